@@ -231,36 +231,42 @@ static int change_by_checkpoint(const struct state *state, struct run *derived,
     return error ? fail("%s", error) : 0;
 }
 
-/* Leaves `shown` closed if no diff was shown, or if all that it showed has been applied. */
-static int open_shown(const struct state *state, const struct run *run, bool wants_ignored,
-                      struct run *shown)
+/* Leaves `shown` closed if no diff was shown. */
+static int open_shown(const struct state *state, const struct run *run, struct run *shown)
 {
     AUTO_HISTORY struct history history = HISTORY_CLOSED;
-    size_t count = 0;
 
     if (history_open(state, run, &history) < 0)
         return -1;
-    if (!index_number(&history, "shown"))
-        return 0;
-    if (open_number(&history, index_number(&history, "shown"), shown) < 0 ||
-        review_pending(shown, &count) < 0)
-        return -1;
-    if (count || wants_ignored || !applied_count(shown))
-        return 0;
-    run_close(shown);
-    return set_index_number(&history, "shown", 0);
+    return index_number(&history, "shown")
+               ? open_number(&history, index_number(&history, "shown"), shown)
+               : 0;
 }
 
-static int apply_while_running(const struct state *state, struct run *run, struct run *derived,
-                               const struct apply_options *options)
+static bool has_more(const struct state *state, struct run *run, const struct run *shown)
 {
     size_t left = 0, pending = 0;
-    int result = change_by_checkpoint(state, derived, options);
 
-    if (result == 0 && review_pending(derived, &left) == 0 &&
-        pending_count(state, run, &pending) == 0 && pending > left)
-        say("the box has made more changes since that moment; `motte diff %s` shows them", run->id);
-    return result;
+    return review_pending(shown, &left) == 0 && pending_count(state, run, &pending) == 0 &&
+           pending > left;
+}
+
+static int apply_shown(const struct state *state, struct run *run, struct run *shown,
+                       const struct apply_options *options)
+{
+    size_t count = 0;
+
+    if (review_pending(shown, &count) == 0 && !count && !options->ignored &&
+        !options->paths.count && has_more(state, run, shown))
+        return fail("all that is pending in run %s is newer than the last `motte diff`; read "
+                    "`motte diff %s` again",
+                    run->id, run->id);
+    if (change_by_checkpoint(state, shown, options) < 0)
+        return -1;
+    if (has_more(state, run, shown))
+        say("the box has made more changes since the last diff; `motte diff %s` shows them",
+            run->id);
+    return 0;
 }
 
 int pending_apply(const struct state *state, struct run *run, const struct apply_options *options)
@@ -269,12 +275,14 @@ int pending_apply(const struct state *state, struct run *run, const struct apply
 
     if (run_derived_name(run))
         return change_by_checkpoint(state, run, options);
-    if (!run->end && run_has_copy(run) &&
-        (open_shown(state, run, options->ignored, &derived) < 0 ||
-         (derived.fd < 0 && open_present(state, run, false, &derived) < 0)))
+    if (!run->end && run_has_copy(run) && open_shown(state, run, &derived) < 0)
         return -1;
     if (derived.fd >= 0)
-        return apply_while_running(state, run, &derived, options);
+        return apply_shown(state, run, &derived, options);
+    if (open_present(state, run, false, &derived) < 0)
+        return -1;
+    if (derived.fd >= 0)
+        return change_by_checkpoint(state, &derived, options);
     if (!run->end && !run_has_copy(run))
         return fail("run %s has `inputs: %s`, so it has no changes to apply", run->id,
                     json_word(run->info, "inputs"));

@@ -21,7 +21,7 @@ int pending_count(const struct state *state, struct run *run, size_t *count);
 int pending_diff(const struct state *state, struct run *run, const struct diff_options *options,
                  FILE *out);
 
-/* Of a running box, it applies the moment that pending_diff showed, if any of that is left. */
+/* Of a running box, it applies the moment that pending_diff showed last, or else the present. */
 int pending_apply(const struct state *state, struct run *run, const struct apply_options *options);
 
 /* The run's latest apply; or all that a live run has changed. */

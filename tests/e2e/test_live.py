@@ -4,7 +4,7 @@ import contextlib
 import pytest
 
 from alongside import BOUNDARIES, Running, host_state, lines, subjects, texts
-from conftest import need, wait_for
+from conftest import MOTTE, need, wait_for
 from folders import assert_sound, changes, git, repository, shell
 
 
@@ -133,6 +133,35 @@ def test_a_file_that_both_changed_is_merged_or_waits(user):
     assert "host\n=======\nbox\n" in box.read("waits")
 
 
+def test_a_file_that_is_open_for_writing_waits_until_it_is_closed(user):
+    path = user.write("log", "old\n")
+    box = live(user)
+    with open(path, "a"):
+        box.sh("echo new > log")
+        settle(box)
+        assert path.read_text() == "old\n"
+        wait_for(lambda: "open for writing" in box.motte("log", "--notices").stdout)
+    wait_for(lambda: path.read_text() == "new\n")
+
+
+@pytest.mark.ordinary
+def test_changes_cross_without_inotify(user):
+    """The limit is set in a user namespace of the test's own."""
+    user.program = str(user.write(user.top / "limited", f"""#!/bin/sh
+        exec unshare --map-current-user --keep-caps sh -c \\
+            'echo 0 > /proc/sys/user/max_inotify_instances && exec setpriv --inh-caps -all \\
+             --ambient-caps -all {user.program} "$@"' - "$@"
+        """, 0o755))
+    process = user.start("echo; read _; echo 1 > a; until test -e b; do sleep .05; done",
+                         "--inputs", "live")
+    user.program = MOTTE
+    wait_for(lambda: "inotify" in user.motte("log", "last", "--notices").stdout)
+    print(file=process.stdin, flush=True)
+    wait_for((user.work / "a").exists)
+    user.write("b")
+    assert process.wait(60) == 0
+
+
 def test_hidden_files_stay_out_however_they_are_saved(user):
     user.write("conf/token", "madeup-1\n")
     user.write(".env", "API_KEY=madeup-0123456789abcdef\n")
@@ -141,6 +170,7 @@ def test_hidden_files_stay_out_however_they_are_saved(user):
     settle(box)
     user.host(need("vim"), "-es", "-u", "NONE", "-c", "set backup", "-c", "s/1/2/", "-c", "wq", "conf/token")
     shell(user, "sed -i s/madeup/madeup-3/ conf/token .env; cp conf/token conf/.token.swp; "
+                "cp conf/token conf/token.~1~; "
                 "cp conf/token conf/tmpXYZ; sleep .1; mv conf/tmpXYZ conf/token; sleep .1")
     settle(box)
     shell(user, "mv conf/token conf/renamed; echo visible > conf/plain")

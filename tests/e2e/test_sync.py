@@ -49,6 +49,7 @@ def test_apply_takes_the_moment_that_was_shown(user):
     box.sh("echo later > a; echo later > b; echo later > CLAUDE.md")
     assert "more changes since" in box.motte("apply").stderr
     box.motte("apply", "--sensitive")
+    assert "newer than the last" in box.motte("apply", "--sensitive", status=125).stderr
     assert shell(user, "cat *") == "shown\nshown\n"
     assert "-shown\n+later" in box.motte("diff").stdout
     box.motte("apply", "--sensitive")
@@ -196,6 +197,18 @@ def test_secrets_and_hidden_files_stay_out(user):
     box.sh("echo ADDED=1 >> .env")
     box.motte("apply")
     assert (user.work / ".env").read_text() == "API_KEY=madeup-key-0123456789abcdef\nDEBUG=1\nADDED=1\n"
+
+
+def test_a_granted_path_in_the_workspace_is_left_alone(user):
+    user.write("data/rows", "1\n")
+    box = Running(user, "--write", "data")
+    box.motte("checkpoint", "early")
+    box.sh("echo 2 > data/rows; echo b > b")
+    user.write("a", "a\n")
+    box.motte("sync")
+    box.motte("rewind", "early")
+    box.sh("echo 3 >> data/rows")
+    assert (user.work / "data/rows").read_text() == "2\n3\n" and box.sh("ls") == "data\n"
 
 
 def test_a_hidden_folder_that_is_renamed_stays_out(user):

@@ -17,6 +17,7 @@
 #include "workspace/changeset/git_copy.h"
 #include "workspace/checkpoint/base.h"
 #include "workspace/checkpoint/derived.h"
+#include "workspace/review/describe.h"
 #include "workspace/sync/scan.h"
 
 #include <sys/fsuid.h>
@@ -299,10 +300,16 @@ static bool build_target(const struct sides *sides, struct changes *target)
 {
     const struct changes *base = &sides->history.now.of[SNAPSHOT_HOST_BASE];
     AUTO_CHANGES struct changes arriving = {0};
+    AUTO_STRV struct strv withheld = {0};
 
     snapshot_compare(base, &sides->host.snapshot, ONLY_DIFFERENCES, &arriving);
     CHANGES_FOREACH (change, &arriving)
-        change->state = change->left_out ? CHANGE_DROPPED : CHANGE_PENDING;
+        if (change->left_out) {
+            strv_take(&withheld, path_join(change->tree ? sides->plan.trees[change->tree].path : "",
+                                           change->path));
+            change->state = CHANGE_DROPPED;
+        }
+    say_names("kept from the box, as hidden, secret, granted or unreadable:", &withheld);
     changes_prune(&arriving);
     if (!arriving.count)
         return false;

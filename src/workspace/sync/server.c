@@ -32,7 +32,7 @@ struct server_state {
 static void send_text(const struct server_state *server, enum workspace_message type,
                       const char *text)
 {
-    struct message message = {type};
+    struct message message = {(int)type};
 
     snprintf(message.text, sizeof message.text, "%s", text);
     channel_send(server->sides.server->channel, &message, NULL, 0);
@@ -256,12 +256,18 @@ static int on_end(void *server, const struct pollfd *wait __attribute__((unused)
     return 1;
 }
 
-static void follow_box_events(struct server_state *server)
+/* An event on one side may free a change of the other's that waits, as when a file is closed. */
+static void follow_events(struct server_state *server)
 {
-    const struct folder_watch *box = &server->sides.box.watch;
+    struct sides *sides = &server->sides;
 
-    if (box->first_ns && box->last_ns > server->unsaved.last_ns)
+    if (sides->box.watch.has_news && sides->arriving.count)
+        watch_note_event(&sides->host.watch);
+    if (sides->host.watch.has_news && sides->waiting.count)
+        watch_note_event(&sides->box.watch);
+    if (sides->box.watch.has_news || sides->box.watch.first_ns > server->unsaved.last_ns)
         watch_note_event(&server->unsaved);
+    sides->box.watch.has_news = sides->host.watch.has_news = false;
 }
 
 static int run_turn(struct server_state *server)
@@ -283,7 +289,7 @@ static int run_turn(struct server_state *server)
     int result = poller_run(&poller);
     if (result != 0)
         return result;
-    follow_box_events(server);
+    follow_events(server);
     if (sides->plan.is_live &&
         (is_due(&sides->host.watch, live_pace) || is_due(&sides->box.watch, live_pace)))
         return with_history(server, exchange, NULL, NULL);

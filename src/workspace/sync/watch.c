@@ -77,6 +77,7 @@ static void take_event(struct folder_watch *watch, const struct inotify_event *e
     watch->needs_whole |= !folder && !(event->mask & IN_IGNORED);
     if (event->mask & IN_IGNORED)
         json_object_del(watch->folders, key);
+    watch->has_news = true;
     watch_note_change(watch, folder ?: "/");
 }
 

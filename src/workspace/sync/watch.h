@@ -14,6 +14,7 @@ struct folder_watch {
     int fd;             /* inotify's, or -1 */
     json_t *folders;    /* the path of each watched folder, by its watch descriptor */
     json_t *changed;    /* its keys are the folders that had events, and all those above them */
+    bool has_news;      /* an event has been read; it is for the owner to clear this */
     bool needs_whole;   /* events were lost */
     bool is_incomplete; /* some folder could not be watched */
     int64_t first_ns, last_ns;   /* of the events since the last scan; 0 if there were none */

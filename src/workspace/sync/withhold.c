@@ -17,8 +17,9 @@ void withhold(struct change *item)
 
 bool is_draft_of(const char *name, const char *original)
 {
-    static const char *const endings[] = {"~",     "#",    ".sw",  ".un~",  ".bak",   ".old",
-                                          ".orig", ".new", ".tmp", ".save", "___jb_", ".kate-swp"};
+    static const char *const endings[] = {"~",     "#",      ".sw",      ".un~", ".~",
+                                          ".bak",  ".old",   ".orig",    ".new", ".tmp",
+                                          ".save", "___jb_", ".kate-swp"};
     const char *rest = text_after(name, original)
                            ?: strchr(".#", *name) ? text_after(name + 1, original)
                                                   : NULL;
