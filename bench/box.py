@@ -55,7 +55,9 @@ def tree(bench: Bench) -> None:
 
 def compiling(bench: Bench, inputs: str = "copy_in") -> None:
     os.chdir(shutil.copytree(bench.top.parent / "source", bench.top / f"source-{inputs}"))
-    build = ["/bin/sh", "-c", "meson setup out && ninja -C out motte motte-guest && rm -r out"]
+    # Without CC, meson would use ccache, whose cache lasts only outside the box.
+    build = ["/bin/sh", "-c",
+             "CC=cc meson setup out && ninja -C out motte motte-guest && rm -r out"]
     inside, outside = bench.race([bench.box("--inputs", inputs, *build), build], 5)
     row(f"compile motte, {inputs}", inside, "outside", outside, 1.10)
 
