@@ -30,7 +30,12 @@ static int by_tree_and_path(const void *left, const void *right)
 
 void changes_sort(struct changes *changes)
 {
-    if (changes->count)
+    size_t sorted = 1;
+
+    while (sorted < changes->count &&
+           change_order(&changes->items[sorted - 1], &changes->items[sorted]) <= 0)
+        sorted++;
+    if (sorted < changes->count)
         qsort(changes->items, changes->count, sizeof *changes->items, by_tree_and_path);
 }
 
@@ -51,14 +56,21 @@ struct change *changes_find_git(const struct changes *changes, size_t checkout, 
     return changes_find(changes, place->tree, path);
 }
 
+/* A merge from the back, since most often a few join a great many. */
 void changes_join(struct changes *changes, struct changes *more)
 {
+    size_t old = changes->count;
+
     if (!more->count)
         return;
+    changes_sort(changes);
+    changes_sort(more);
     CHANGES_FOREACH (change, more)
         append(changes, change);
-    more->count = 0;
-    changes_sort(changes);
+    for (struct change *next = changes_end(changes); more->count;)
+        *--next = old && change_order(&changes->items[old - 1], changes_end(more) - 1) > 0
+                      ? changes->items[--old]
+                      : more->items[--more->count];
 }
 
 static void change_free(struct change *change)

@@ -313,7 +313,8 @@ static bool build_target(const struct sides *sides, struct changes *target)
     changes_prune(&arriving);
     if (!arriving.count)
         return false;
-    snapshot_update(target, base);
+    CHANGES_FOREACH (item, base)
+        snapshot_add(target, item);
     snapshot_update(target, &arriving);
     return true;
 }

@@ -351,6 +351,7 @@ int workspace_serve(const struct workspace_server *spec)
     static struct server_state server = {.unsaved.fd = -1};
     int result = open_sides(spec, &server.sides);
 
+    mallopt(M_MXFAST, 0); /* freeing a listing of git's would leave the next malloc much to tidy */
     watch_note_event(&server.unsaved);
     while (result == 0)
         result = run_turn(&server);
