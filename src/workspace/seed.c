@@ -1,4 +1,5 @@
-/* The earlier run's changes are merged with the mirror, as an apply would with the user's folder. */
+/* The earlier run's changes are merged with the mirror, as an apply would with the user's folder.
+ */
 #include "workspace/seed.h"
 
 #include "lib/base/alloc.h"
@@ -8,10 +9,10 @@
 #include "workspace/apply/rewritten.h"
 #include "workspace/apply/steps.h"
 #include "workspace/apply/write.h"
+#include "workspace/apply/write_copy.h"
 #include "workspace/changeset/lineage.h"
 #include "workspace/review/describe.h"
 #include "workspace/review/review.h"
-#include "workspace/apply/write_copy.h"
 
 struct seed {
     struct changeset set; /* of the earlier run */
@@ -79,7 +80,8 @@ static int plan_seed(struct seed *seed, const struct workspace_request *request,
         merge_decide(&merge) < 0 || refuse_unmergeable(&merge) < 0)
         return -1;
     if (steps_plan(&merge, false, &seed->files) < 0 ||
-        lineage_write(request->run, &seed->set, &seed->files) < 0 || git_values_as_files(&merge, &seed->files, "motte --from", &seed->git_files) < 0)
+        lineage_write(request->run, &seed->set, &seed->files) < 0 ||
+        git_values_as_files(&merge, &seed->files, "motte --from", &seed->git_files) < 0)
         return -1;
     report_notes(&merge);
     return 0;

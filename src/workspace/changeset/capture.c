@@ -8,12 +8,12 @@
 #include "lib/os/spawn.h"
 #include "workspace/changeset/collect.h"
 #include "workspace/changeset/lineage.h"
+#include "workspace/changeset/snapshot.h"
 #include "workspace/direct.h"
 #include "workspace/git/program.h"
-#include "workspace/changeset/snapshot.h"
 
-#include <string.h>
 #include <limits.h>
+#include <string.h>
 
 /* Renames: a deletion and an addition with the same content */
 
@@ -154,8 +154,8 @@ static int collect_overlay(const struct capture_request *request, struct capture
     if (upper < 0)
         return fail_errno("cannot open what the box wrote");
     return collect(tree, upper, job->lowers[tree],
-                   job->plan->is_real_copy ? job->plan->written_ns : 0, &job->set->content,
-                   NULL, job->changes);
+                   job->plan->is_real_copy ? job->plan->written_ns : 0, &job->set->content, NULL,
+                   job->changes);
 }
 
 static int collect_beside(const struct capture_request *request, struct capture *job)
@@ -177,7 +177,8 @@ static int collect_beside(const struct capture_request *request, struct capture 
     return 0;
 }
 
-/* What both sides share stays as no-ops, so that the later stages do not look in the mirror for it. */
+/* What both sides share stays as no-ops, so that the later stages do not look in the mirror for it.
+ */
 static void start_from_snapshot(const struct capture_request *request, struct changes *changes)
 {
     AUTO_CHANGES struct changes between = {0};
@@ -188,8 +189,9 @@ static void start_from_snapshot(const struct capture_request *request, struct ch
         change->state = CHANGE_DROPPED;
     /* Installed packages are most of the files, and matter only to git and to each other. */
     CHANGES_FOREACH (change, &between)
-        needs_packages |= !change_is_noop(change) && (change->tree || is_in_packages(change->path) ||
-                                                      strcasestr(change->path, ".git"));
+        needs_packages |=
+            !change_is_noop(change) &&
+            (change->tree || is_in_packages(change->path) || strcasestr(change->path, ".git"));
     CHANGES_FOREACH (change, &between)
         if (!needs_packages && is_in_packages(change->path))
             change->state = CHANGE_DROPPED;
@@ -208,8 +210,9 @@ static int collect_trees(const struct capture_request *request, struct capture *
         strv_add(&job->changes->trees, plan->trees[tree].path);
         if (lower_open(lower, plan->trees[tree].base, &job->lowers[tree]) < 0 && !plan->is_direct)
             return fail_errno("cannot open %s", lower);
-        if (!request->load && !request->to && (plan->is_direct ? collect_direct(request, tree, job->changes)
-                                               : collect_overlay(request, job, tree)) < 0)
+        if (!request->load && !request->to &&
+            (plan->is_direct ? collect_direct(request, tree, job->changes)
+                             : collect_overlay(request, job, tree)) < 0)
             return -1;
     }
     if (request->load)
@@ -281,19 +284,22 @@ static int capture_confined(void *context)
     const struct capture_request *request = context;
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
     json_auto_t *folders = json_object();
-    struct capture job = {request->plan, &set,
-                          &set.changes,  {LOWER_CLOSED, LOWER_CLOSED, LOWER_CLOSED},
-                          request->load, folders, request};
+    struct capture job = {
+        request->plan, &set,    &set.changes, {LOWER_CLOSED, LOWER_CLOSED, LOWER_CLOSED},
+        request->load, folders, request};
 
     if (confine(request) < 0 ||
         changeset_make(request->run->fd, request->folder, request->run->id, &set) < 0)
         return -1;
     set.content.copies = request->is_derived;
     set.content.shared = request->shared;
-    if (collect_trees(request, &job) < 0 || (!request->is_derived && (lineage_read(request->run, &set) < 0 || lineage_add_undone(&set, job.lowers[0]) < 0)))
+    if (collect_trees(request, &job) < 0 ||
+        (!request->is_derived &&
+         (lineage_read(request->run, &set) < 0 || lineage_add_undone(&set, job.lowers[0]) < 0)))
         return -1;
     classify(&job);
-    if (repositories_capture(&job) < 0 || databases_mark(&job) < 0 || (request->from && finish_from_snapshot(request, &set) < 0))
+    if (repositories_capture(&job) < 0 || databases_mark(&job) < 0 ||
+        (request->from && finish_from_snapshot(request, &set) < 0))
         return -1;
     changeset_drop_content(&set, NULL, 0);
     changes_prune(&set.changes);
@@ -318,8 +324,9 @@ int capture(const struct capture_request *request)
     if (folder < 0)
         return fail_errno("cannot make room for the changes of run %s", request->run->id);
     git_search_path(request->run->workspace);
-    return spawn_call(&(struct spawn){.function = capture_confined,
-                                      .context = (void *)request,
-                                      .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),
-                                      .keep = FDS(request->run->fd, request->shared ? request->shared->fd : -1)});
+    return spawn_call(
+        &(struct spawn){.function = capture_confined,
+                        .context = (void *)request,
+                        .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),
+                        .keep = FDS(request->run->fd, request->shared ? request->shared->fd : -1)});
 }

@@ -6,14 +6,15 @@
 #pragma once
 
 #include "workspace/changeset/changeset.h"
+#include "workspace/hide.h"
 #include "workspace/mirror/lower.h"
 #include "workspace/plan.h"
-#include "workspace/hide.h"
 
 enum capture_purpose {
     FOR_REVIEW,
     FOR_LIVE, /* to apply at once */
-    /* The changes are the user's. Only git's values are sensitive, if they bring what is withheld. */
+    /* The changes are the user's. Only git's values are sensitive, if they bring what is withheld.
+     */
     FOR_SYNC,
 };
 
@@ -23,7 +24,8 @@ struct capture_request {
     struct plan *plan;
     const char *folder; /* beneath the run's: where the changeset goes, if there are changes */
     bool is_derived;    /* the box may still be running, and its own files are not touched */
-    /* Snapshots, or NULL for the mirror and for the box's files; and the store of their contents. */
+    /* Snapshots, or NULL for the mirror and for the box's files; and the store of their contents.
+     */
     const struct changes *from, *to;
     const struct content *shared;
     enum capture_purpose purpose;

@@ -20,7 +20,7 @@ enum { CHANGESET_FORMAT = 2 };
 
 struct changeset {
     char id[RUN_ID_SIZE]; /* of its run */
-    int fd;                     /* -1 if the run changed nothing */
+    int fd;               /* -1 if the run changed nothing */
     char *path;
     struct content content;
     struct changes changes;

@@ -431,8 +431,9 @@ static bool only_changes_upstreams(const struct capture *capture, const struct c
     AUTO_FREE char *before = content_path(&capture->set->content, &change->before);
     AUTO_FREE char *after = content_path(&capture->set->content, &change->after);
 
-    return change->before.kind == KIND_FILE && change->after.kind == KIND_FILE && !change->left_out &&
-           !change_is_noop(change) && !(change->after.mode & ~change->before.mode) &&
+    return change->before.kind == KIND_FILE && change->after.kind == KIND_FILE &&
+           !change->left_out && !change_is_noop(change) &&
+           !(change->after.mode & ~change->before.mode) &&
            git_configs_differ_in_upstreams(before, after);
 }
 
@@ -458,7 +459,8 @@ static const char *classify_in_git_folder(const struct capture *capture, struct 
         classify_lfs_object(change);
     if (changes_checkout(capture->changes, change->checkout)->is_new)
         return classify_in_new_folder(capture, change, reason);
-    if (capture->plan->is_live && text_is(name, "config") && only_changes_upstreams(capture, change))
+    if (capture->plan->is_live && text_is(name, "config") &&
+        only_changes_upstreams(capture, change))
         return NULL;
     return reason;
 }

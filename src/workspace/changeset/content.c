@@ -109,8 +109,9 @@ bool content_has(const struct content *content, const struct node *node)
 {
     const char *name = node->hash.hex;
 
-    return *name && (faccessat(content->fd, name, F_OK, 0) == 0 ||
-                     (content->shared && linkat(content->shared->fd, name, content->fd, name, 0) == 0));
+    return *name &&
+           (faccessat(content->fd, name, F_OK, 0) == 0 ||
+            (content->shared && linkat(content->shared->fd, name, content->fd, name, 0) == 0));
 }
 
 static void link_from_shared(const struct content *content, const struct node *node)

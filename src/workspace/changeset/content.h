@@ -12,9 +12,9 @@ enum { CONTENT_SHOWN_MAX = 32 << 20 }; /* the text of a larger file is never sho
 
 struct content {
     int fd;
-    char *path;      /* for helpers, which get no descriptors */
-    bool copies;     /* its sources may still be written to */
-    bool is_running; /* their box is still running */
+    char *path;                   /* for helpers, which get no descriptors */
+    bool copies;                  /* its sources may still be written to */
+    bool is_running;              /* their box is still running */
     const struct content *shared; /* a store from which it links what it lacks; or NULL */
 };
 

@@ -127,7 +127,8 @@ int lineage_add_undone(struct changeset *set, struct lower lower)
 /* A new object with the keys of the changes that the user has applied from that run. */
 static json_t *list_applied(const struct run *run, const char *id)
 {
-    AUTO_FD int state = openat(run->fd, run_derived_name(run) ? "../../../../.." : "../..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD int state = openat(run->fd, run_derived_name(run) ? "../../../../.." : "../..",
+                               O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_FREE char *path = run_folder(id);
     struct run earlier = {.fd = path ? open_folder(state, path) : -1, .workspace = run->workspace};
     AUTO_FD int folder = earlier.fd;

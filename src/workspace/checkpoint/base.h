@@ -8,7 +8,8 @@
 
 enum direction { TO_HOST, TO_BOX };
 
-/* The changeset that was made from the snapshots `from` and `to`, with its states as they are now. */
+/* The changeset that was made from the snapshots `from` and `to`, with its states as they are now.
+ */
 struct crossing {
     enum direction direction;
     const struct changes *from, *to;
@@ -20,7 +21,8 @@ struct crossing {
 int base_advance(struct history *history, const struct crossing *crossing);
 
 /*
- * For a rewind to `then`: takes back from the bases what has been synced since. Those are the user's
- * changes, so they must not seem to have been reverted by the box. The next sync brings them again.
+ * For a rewind to `then`: takes back from the bases what has been synced since. Those are the
+ * user's changes, so they must not seem to have been reverted by the box. The next sync brings them
+ * again.
  */
 int base_rewind(struct history *history, const struct snapshots *then);

@@ -99,8 +99,9 @@ static int keep_tree(const struct history *history, struct plan *plan, size_t tr
 {
     struct tree_file_name name = tree_file_name("lower", tree);
     AUTO_LOWER struct lower lower = LOWER_CLOSED;
-    AUTO_FD int target =
-        remove_tree(history->fd, name.text) < 0 ? -1 : make_beneath(history->fd, name.text, S_IRWXU);
+    AUTO_FD int target = remove_tree(history->fd, name.text) < 0
+                             ? -1
+                             : make_beneath(history->fd, name.text, S_IRWXU);
     json_auto_t *seen = json_object();
 
     if (target < 0 || lower_open(plan->trees[tree].lower, plan->trees[tree].base, &lower) < 0)

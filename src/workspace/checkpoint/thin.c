@@ -61,8 +61,10 @@ int thin_by_count(struct history *history)
 static void list_content(const struct changes *changes, json_t *sizes)
 {
     CHANGES_FOREACH (item, changes) {
-        json_object_set_new(sizes, item->before.hash.hex, json_integer((json_int_t)item->before.size));
-        json_object_set_new(sizes, item->after.hash.hex, json_integer((json_int_t)item->after.size));
+        json_object_set_new(sizes, item->before.hash.hex,
+                            json_integer((json_int_t)item->before.size));
+        json_object_set_new(sizes, item->after.hash.hex,
+                            json_integer((json_int_t)item->after.size));
     }
 }
 

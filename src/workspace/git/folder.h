@@ -13,7 +13,8 @@ struct git_format git_format_read(const char *config);
 /* Whether a config file sets only what `git init` does, none of which names a program or a path. */
 bool git_config_is_plain(const char *config);
 
-/* Whether two config files differ at most in which of the first one's remotes each branch follows. */
+/* Whether two config files differ at most in which of the first one's remotes each branch follows.
+ */
 bool git_configs_differ_in_upstreams(const char *before, const char *after);
 
 /* Makes `path` beneath `dir`. A linked worktree's belongs at worktrees/NAME. -1 and errno. */

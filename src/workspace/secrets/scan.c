@@ -97,7 +97,9 @@ static bool is_exempt(struct secret_scan *scan, const struct scan_entry *entry,
                       enum secret_file kind)
 {
     return hide_matches(&scan->show, entry->absolute, false) ||
-           (kind != SECRET_FILE_GIT && !(scan->kept_out && strv_has(scan->kept_out, entry->absolute)) && tracked_has(scan->tracked, entry->absolute));
+           (kind != SECRET_FILE_GIT &&
+            !(scan->kept_out && strv_has(scan->kept_out, entry->absolute)) &&
+            tracked_has(scan->tracked, entry->absolute));
 }
 
 /* Terraform's lists, objects and texts of several lines are more than spans.c can read. */

@@ -14,12 +14,12 @@ struct secret_scan {
     struct hide show; /* the patterns of `filesystem.show` */
     struct clean_cache cache;
     const struct strv *kept_out; /* files that stay masked even if git now tracks them; or NULL */
-    json_t *tracked;           /* for tracked_has */
-    json_t *masked, *omitted;  /* their keys are absolute paths */
-    json_t *files_with_values; /* the same, for files that hold a brokered value, with its name */
-    char *text;                /* what the latest entry is to hold */
-    char *window;              /* for the search */
-    size_t longest;            /* of the values to search for, or 0 */
+    json_t *tracked;             /* for tracked_has */
+    json_t *masked, *omitted;    /* their keys are absolute paths */
+    json_t *files_with_values;   /* the same, for files that hold a brokered value, with its name */
+    char *text;                  /* what the latest entry is to hold */
+    char *window;                /* for the search */
+    size_t longest;              /* of the values to search for, or 0 */
 };
 
 int secret_scan_open(struct secret_scan *scan, const struct workspace_request *request, int store);

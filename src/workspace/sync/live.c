@@ -18,10 +18,13 @@ int sides_apply_live(struct sides *sides)
     if (!pending.count)
         return 0;
 
-    struct capture_request request = {.plan = &sides->plan, .from = base, .to = box, .purpose = FOR_LIVE};
-    if (derived_make(history, "live", request, &derived) < 0 || changeset_open(&derived, &set) < 0 ||
+    struct capture_request request = {
+        .plan = &sides->plan, .from = base, .to = box, .purpose = FOR_LIVE};
+    if (derived_make(history, "live", request, &derived) < 0 ||
+        changeset_open(&derived, &set) < 0 ||
         (set.fd >= 0 && review_apply_live(history->state, &derived, &set, &sides->waiting) < 0) ||
-        base_advance(history, &(struct crossing){TO_HOST, base, box, &set.changes, CHANGE_APPLIED}) < 0)
+        base_advance(history,
+                     &(struct crossing){TO_HOST, base, box, &set.changes, CHANGE_APPLIED}) < 0)
         return -1;
     return derived_remove(history, "live");
 }
