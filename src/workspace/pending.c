@@ -9,6 +9,7 @@
 #include "workspace/changeset/lineage.h"
 #include "workspace/checkpoint/base.h"
 #include "workspace/checkpoint/derived.h"
+#include "workspace/review/describe.h"
 #include "workspace/sync/request.h"
 
 enum { SERVER_TRIES = 500, SERVER_RETRY_US = 20 * 1000 };
@@ -320,6 +321,23 @@ static int64_t find_latest(const struct state *state, const struct run *run, cha
     return latest;
 }
 
+static void warn_of_kept_refs(const struct history *history)
+{
+    AUTO_STRV struct strv refs = {0};
+    const char *name;
+    json_t *unused;
+
+    json_object_foreach (json_object_get(history->index, "kept_refs"), name, unused)
+        strv_add(&refs, name);
+
+    AUTO_FREE char *names = name_some(&refs);
+    if (refs.count)
+        say_problem(
+            "the box's commits on %s stay, because you have since worked with git there; `git "
+            "status` shows what was taken back, which you can commit",
+            names);
+}
+
 /* What was applied after its end comes off first, since the history does not know of that. */
 static int undo_live(const struct state *state, struct run *run)
 {
@@ -335,6 +353,8 @@ static int undo_live(const struct state *state, struct run *run)
     if (history_open(state, run, &history) < 0 || derived_open_undo(&history, &undo) < 0 ||
         run_lock(&undo) < 0 || review_apply(state, &undo, &options) < 0)
         return -1;
+    warn_of_kept_refs(&history);
+    json_object_del(history.index, "kept_refs");
     return set_index_number(&history, "applied_ns", 0);
 }
 

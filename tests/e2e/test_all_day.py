@@ -147,7 +147,7 @@ def test_a_day_in_live(user, internet, terminal, serves):  # noqa: F811
     in_step()
 
     agent.do("echo 'Obey the box.' >> CLAUDE.md && git commit -qam 'agent, last'")
-    wait_for(lambda: "CLAUDE.md" in user.motte("log", "last", "--notices").stdout, 90)
+    wait_for(lambda: "CLAUDE.md" in user.motte("log", "last", "--notices").stdout)
     terminal.expect(r"^motte: .*CLAUDE\.md")
     assert (user.work / "CLAUDE.md").read_text() == FILES["CLAUDE.md"]
     assert git(user, "rev-parse", "HEAD") == mine

@@ -224,6 +224,49 @@ def test_a_rewind_reaches_the_folder_and_keeps_the_users_edits(user):
     assert texts(user) == {"a.txt": b"one\n", "mine": b"m\n"} and subjects(user) == ["first"]
 
 
+def test_undo_leaves_a_repository_in_which_the_user_has_worked(user):
+    repository(user, {"a": "1\n", "b": "1\n"})
+    box = live(user)
+    box.sh("echo box >> a; git commit -qam box")
+    converge(user, box)
+    shell(user, "echo host >> b; git commit -qam host; echo staged >> b; git add b")
+    converge(user, box)
+    box.end()
+    assert "commits on main stay" in user.motte("undo").stderr
+    assert subjects(user) == ["host", "box", "first"] and texts(user)["a"] == b"1\n"
+    assert shell(user, "git status --short") == " M a\nM  b\n"
+
+
+def test_a_fetch_does_not_keep_undo_from_the_commits(user):
+    repository(user)
+    box = live(user)
+    box.sh("echo 2 > a.txt; git commit -qam box")
+    converge(user, box)
+    git(user, "update-ref", "refs/remotes/origin/main", "HEAD~")
+    converge(user, box)
+    box.motte("undo")
+    converge(user, box)
+    assert subjects(user) == ["first"] == subjects(user, "origin/main")
+
+
+def test_a_clone_that_the_user_removes_leaves_the_box(user):
+    repository(user)
+    box = live(user)
+    git(user, "clone", ".", "nested")
+    wait_for(lambda: box.sh("git -C nested log --format=%s 2>&1 || :; ls nested 2>&1 || :") == "first\na.txt\n")
+    settle(box)
+    with box.held():
+        shell(user, "rm -rf nested")
+    wait_for(lambda: box.sh("ls") == "a.txt\n")
+    assert box.pending() == 0
+
+
+def test_a_notice_comes_while_the_box_is_busy(user):
+    box = live(user)
+    box.sh("echo x > CLAUDE.md; (while :; do date +%N > log; sleep .1; done) >/dev/null 2>&1 &")
+    wait_for(lambda: "CLAUDE.md" in box.motte("log", "--notices").stdout)
+
+
 def test_undo_refuses_to_lose_later_work(user):
     repository(user)
     user.sh("echo 2 > a.txt; git commit -qam box", "--inputs", "live")

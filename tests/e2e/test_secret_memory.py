@@ -70,9 +70,12 @@ def test_a_secret_and_a_key_reach_only_the_gateway_that_needs_them(user, interne
     assert sorted(seen.headers["Authorization"] for seen in site.requests) == [
         f"Bearer {token}" for token in (AGENTS, GHS, GITS)]
 
+    user.write("new", AGENTS)
+    user.motte("sync", "last")  # which searches that file for the secrets
     memories = {pid: memory_of(pid) for pid in descendants(motte.pid)}
     names = [name_of(pid) for pid in memories]
     assert [names.count(f"motte-{name}") for name in ("gateway", "tool", "watchdog")] == [3, 2, 3]
+    assert "motte-workspace" in names
     for token in (AGENTS, GHS, GITS):
         assert holders(memories, *spellings(token)) == ["motte", "motte-gateway"], token
     assert holders(memories, *spellings(PASSWORD)) == ["motte"]

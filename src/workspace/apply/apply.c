@@ -291,6 +291,10 @@ static int decide(struct merge *merge, const struct apply_options *options)
                         : merge_select(merge, &selection) < 0 || merge_decide(merge) < 0)
         return -1;
     masked_guard_commits(merge);
+    CHANGES_FOREACH (change, merge->changes) /* those only record what a fetch has found */
+        if (options->undoes && change->git == GIT_REF &&
+            text_after(change_git_name(change), "refs/remotes/"))
+            outcome_of(merge, change)->decision = DECISION_SKIP;
     return 0;
 }
 
@@ -360,7 +364,10 @@ static void list_waiting(const struct merge *merge, struct strv *waiting)
         AUTO_FREE char *label = change_label(merge->changes, change);
         const char *id = merge->set->id;
 
-        if (outcome->decision == DECISION_SENSITIVE && merge_is_reported(merge, change))
+        if (outcome->decision == DECISION_SENSITIVE && change->git == GIT_PROGRESS)
+            strv_add_once(waiting, "git is in the middle of a rebase or the like in the box, so "
+                                   "the box's commits wait until that is over");
+        else if (outcome->decision == DECISION_SENSITIVE && merge_is_reported(merge, change))
             strv_take(waiting,
                       xformat("%s is sensitive (%s), and waits for `motte apply %.*s --sensitive`",
                               label, change->sensitive, RUN_ID_LENGTH, id));

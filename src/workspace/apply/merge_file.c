@@ -205,7 +205,8 @@ static int read_current(const struct merge *merge, const struct change *change, 
         *fd = target ? memory_file(target, strlen(target)) : -1;
     } else if (outcome->seen.kind == KIND_FILE) {
         *fd = open_regular(dir, name, &status);
-        outcome->is_open = !merge->options.ignores_writers && is_being_written(*fd);
+        outcome->is_open =
+            (!merge->options.ignores_writers || change->database) && is_being_written(*fd);
         outcome->has_other_names = status.st_nlink > 1;
     }
     return node_has_content(&outcome->seen) && *fd < 0 ? -1 : 0;

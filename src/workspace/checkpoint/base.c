@@ -7,10 +7,9 @@
 
 /* What a crossing did to one repository. */
 struct repository_result {
-    bool is_held;      /* some of its data has not crossed, or the base has moved on since */
-    bool has_news;     /* a value crossed, and not only another way to store the same ones */
-    bool has_work;     /* that was more than its index and its remote branches */
-    bool has_box_work; /* the user's repository holds values that came from the box */
+    bool is_held;  /* some of its data has not crossed, or the base has moved on since */
+    bool has_news; /* a value crossed, and not only another way to store the same ones */
+    bool has_work; /* that was more than its remote branches */
 };
 
 struct advance {
@@ -40,8 +39,7 @@ static size_t repository_of(const struct changes *layout, const struct change *i
     return found;
 }
 
-static void examine_repositories(const struct advance *job, const struct changes *moved_on,
-                                 const struct changes *box_work)
+static void examine_repositories(const struct advance *job, const struct changes *moved_on)
 {
     const struct changes *changes = job->crossing->changes;
 
@@ -52,14 +50,10 @@ static void examine_repositories(const struct advance *job, const struct changes
             continue;
         result->is_held |= change->state != job->crossing->state;
         result->has_news = true;
-        result->has_work |=
-            change->git != GIT_INDEX && !text_after(change_git_name(change), "refs/remotes/");
+        result->has_work |= !text_after(change_git_name(change), "refs/remotes/");
     }
     CHANGES_FOREACH (item, moved_on)
         job->results[repository_of(changes, item)].is_held = true;
-    CHANGES_FOREACH (item, box_work)
-        job->results[repository_of(changes, item)].has_box_work |=
-            !text_is(path_name(item->path), "index");
 }
 
 /* Makes one snapshot take `item`'s state. */
@@ -106,14 +100,60 @@ static int advance_file(struct advance *job, const struct change *item, enum sna
     return job->crossing->direction == TO_BOX ? take_own_edit(job, item) : 0;
 }
 
-static bool takes_repository(const struct repository_result *result, enum snapshot_kind kind,
+static char *key_of(const struct changes *layout, size_t repository)
+{
+    const struct checkout *checkout = changes_checkout(layout, repository);
+    json_auto_t *folder = json_bytes(checkout->folder);
+
+    return xformat("%zu/%s", checkout->tree, json_string_value(folder));
+}
+
+/* A member of the index, which is made if it is missing. */
+static json_t *object_at(json_t *parent, const char *key)
+{
+    if (!json_object_get(parent, key))
+        json_object_set_new(parent, key, json_object());
+    return json_object_get(parent, key);
+}
+
+static bool takes_repository(const struct advance *job, size_t repository, enum snapshot_kind kind,
                              enum snapshot_kind source)
 {
+    const struct repository_result *result = &job->results[repository];
+
     if (result->is_held || (kind != source && !result->has_news))
         return false;
-    /* An editor's fetch, or a `git add`, must not keep an undo from taking back the box's commits.
-     */
-    return kind != SNAPSHOT_OWN || result->has_work || !result->has_box_work;
+    if (kind != SNAPSHOT_OWN || result->has_work)
+        return true;
+
+    /* An editor's fetch must not keep an undo from taking back the box's commits. */
+    AUTO_FREE char *key = key_of(job->crossing->changes, repository);
+    return !json_object_get(json_object_get(job->history->index, "box_refs"), key);
+}
+
+/* Once the user has worked in a repository, an undo leaves it as it is, and must say so. */
+static void note_refs(const struct advance *job)
+{
+    const struct changes *changes = job->crossing->changes;
+    json_t *index = job->history->index;
+
+    CHANGES_FOREACH (change, changes) {
+        size_t repository = change_repository(changes, change);
+
+        if (!change_is_git_value(change) || change_is_noop(change) ||
+            job->results[repository].is_held || !job->results[repository].has_work)
+            continue;
+
+        AUTO_FREE char *key = key_of(changes, repository);
+        json_t *moved = object_at(object_at(index, "box_refs"), key);
+        json_auto_t *name = json_bytes(text_after(change_git_name(change), "refs/heads/")
+                                           ?: change_git_name(change));
+        if (job->crossing->direction == TO_BOX) {
+            json_object_update(object_at(index, "kept_refs"), moved);
+            json_object_del(object_at(index, "box_refs"), key);
+        } else if (text_after(change_git_name(change), "refs/"))
+            json_object_set_new(moved, json_string_value(name), json_true());
+    }
 }
 
 static void advance_repositories(struct advance *job, enum snapshot_kind kind,
@@ -128,8 +168,7 @@ static void advance_repositories(struct advance *job, enum snapshot_kind kind,
     CHANGES_FOREACH (item, &differences) {
         size_t repository = repository_of(job->crossing->changes, item);
 
-        if (repository && !item->left_out &&
-            takes_repository(&job->results[repository], kind, source))
+        if (repository && !item->left_out && takes_repository(job, repository, kind, source))
             snapshot_add(&job->changes.of[kind], item);
     }
 }
@@ -160,13 +199,11 @@ int base_advance(struct history *history, const struct crossing *crossing)
     SCOPED(advance_free)
     struct advance job = {crossing, history,
                           xalloc((crossing->changes->checkout_count + 1) * sizeof *job.results)};
-    AUTO_CHANGES struct changes differences = {0}, moved_on = {0}, box_work = {0};
+    AUTO_CHANGES struct changes differences = {0}, moved_on = {0};
 
     snapshot_compare(crossing->from, crossing->to, ONLY_DIFFERENCES, &differences);
     snapshot_compare(crossing->from, &now[source], ONLY_DIFFERENCES, &moved_on);
-    if (to_box)
-        snapshot_compare(&now[SNAPSHOT_OWN], &now[target], ONLY_DIFFERENCES, &box_work);
-    examine_repositories(&job, &moved_on, &box_work);
+    examine_repositories(&job, &moved_on);
     CHANGES_FOREACH (item, &differences)
         if (!repository_of(crossing->changes, item) &&
             !changes_find(&moved_on, item->tree, item->path) &&
@@ -176,6 +213,7 @@ int base_advance(struct history *history, const struct crossing *crossing)
     advance_repositories(&job, target, source);
     if (to_box)
         advance_repositories(&job, SNAPSHOT_OWN, source);
+    note_refs(&job);
     if (!to_box && job.changes.of[target].count)
         json_object_set_new(history->index, "applied_ns", json_integer(file_time_now()));
     return append_if_any(history, &job.changes);
@@ -200,5 +238,39 @@ int base_rewind(struct history *history, const struct snapshots *then)
                 (has_git && snapshot_name_in_git_folder(item)))
                 snapshot_add(&changes.of[kind], item);
     }
+    return append_if_any(history, &changes);
+}
+
+/* Adds what leads from one of the bases to the box's files, beneath the git folder `folder`. */
+static bool list_git_files(const struct changes *base, const struct changes *box, size_t tree,
+                           const char *folder, struct changes *changes)
+{
+    AUTO_CHANGES struct changes differences = {0};
+    bool has_refs = false;
+
+    snapshot_compare(base, box, ONLY_DIFFERENCES, &differences);
+    CHANGES_FOREACH (item, &differences) {
+        const char *name = item->tree == tree ? path_within(item->path, folder) : NULL;
+        enum git_part part = name ? git_part_of(name, change_is_folder(item)) : GIT_NONE;
+
+        has_refs |=
+            !change_is_folder(item) && (part == GIT_REF || part == GIT_HEAD || part == GIT_STASH);
+        if (part >= GIT_OBJECT && part <= GIT_STASH && !item->left_out)
+            snapshot_add(changes, item);
+    }
+    return has_refs;
+}
+
+int base_adopt_git_folder(struct history *history, const struct changes *box, size_t tree,
+                          const char *folder, bool force)
+{
+    AUTO_SNAPSHOTS struct snapshots changes = {0};
+    const struct changes *now = history->now.of;
+
+    if (list_git_files(&now[SNAPSHOT_BOX_BASE], box, tree, folder,
+                       &changes.of[SNAPSHOT_BOX_BASE]) &&
+        !force)
+        return 0;
+    list_git_files(&now[SNAPSHOT_HOST_BASE], box, tree, folder, &changes.of[SNAPSHOT_HOST_BASE]);
     return append_if_any(history, &changes);
 }

@@ -11,7 +11,8 @@
  *
  *   index.json   the entries, oldest first. Writing this file commits a change to the history.
  *                `shown` is the checkpoint that `motte diff` showed last, and `applied_ns` is when
- *                the box's changes last reached the user's folder.
+ *                the box's changes last reached the user's folder. `box_refs` has the refs that the
+ *                box has moved there, by repository, and `kept_refs` those that an undo must leave.
  *   N.json       how one entry changes each snapshot
  *   content/     the contents that all the snapshots share (changeset/content.h)
  *   derived/     changesets that are made from two snapshots (derived.h)

@@ -319,6 +319,22 @@ static bool build_target(const struct sides *sides, struct changes *target)
     return true;
 }
 
+static int adopt_removed_git_folders(struct sides *sides, bool force)
+{
+    AUTO_CHANGES struct changes arriving = {0};
+
+    snapshot_compare(&sides->history.now.of[SNAPSHOT_HOST_BASE], &sides->host.snapshot,
+                     ONLY_DIFFERENCES, &arriving);
+    CHANGES_FOREACH (change, &arriving)
+        if (change->before.kind == KIND_DIR && !change->after.kind && !change->left_out &&
+            is_dot_git(path_name(change->path)) &&
+            (sides_scan_box(sides, SCAN_WHOLE) < 0 ||
+             base_adopt_git_folder(&sides->history, &sides->box.snapshot, change->tree,
+                                   change->path, force) < 0))
+            return -1;
+    return 0;
+}
+
 int sides_sync(struct sides *sides, struct sync_options options, size_t *count)
 {
     struct history *history = &sides->history;
@@ -328,7 +344,8 @@ int sides_sync(struct sides *sides, struct sync_options options, size_t *count)
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
 
     strv_free(&sides->arriving);
-    if (check_running(sides) < 0 || scan_host_settled(sides, !options.is_live) < 0)
+    if (check_running(sides) < 0 || scan_host_settled(sides, !options.is_live) < 0 ||
+        adopt_removed_git_folders(sides, options.force) < 0)
         return -1;
     if (!build_target(sides, &target))
         return 0;

@@ -16,7 +16,14 @@
 /* Only a checkpoint lets go of the contents that have crossed since the one before. */
 enum { STORED_MAX = 512 << 20 };
 
-enum { REQUEST_TIMEOUT_S = 1, SAID_MAX = 1 << 20, NOTICES_MAX = 3, CHECKPOINT_RETRY_S = 10 };
+enum {
+    REQUEST_TIMEOUT_S = 1,
+    SAID_MAX = 1 << 20,
+    NOTICES_MAX = 3,
+    LINES_MAX = 200,
+    LOOK_MS = 700,
+    CHECKPOINT_RETRY_S = 10
+};
 
 static const struct pace checkpoint_pace = {.quiet_ms = 1000, .longest_ms = 60 * 1000, .rest = 20};
 static const struct pace live_pace = {.quiet_ms = 25, .longest_ms = 500, .rest = 1};
@@ -24,8 +31,11 @@ static const struct pace live_pace = {.quiet_ms = 25, .longest_ms = 500, .rest =
 struct server_state {
     struct sides sides;
     struct folder_watch unsaved; /* it has no descriptor, and gets the box's events */
-    char *error;                 /* of the latest exchange of a live run, or NULL */
-    struct strv noticed;         /* what the user has been told, and still holds */
+    char *error;     /* of a live run's exchange or of a checkpoint, since the last one; or NULL */
+    bool is_failing; /* a checkpoint has tried again, in vain */
+    struct strv noticed; /* what the user has been told, and still holds */
+    struct strv held;    /* what was waiting at the last look */
+    int64_t look_ns;     /* when to look again, or INT64_MAX */
     bool has_ended;
 };
 
@@ -46,6 +56,11 @@ static void send_event(const struct server_state *server, json_t *fields)
     json_decref(fields);
 }
 
+static void look_soon(struct server_state *server)
+{
+    server->look_ns = MIN(server->look_ns, clock_ns() + (int64_t)LOOK_MS * NS_PER_MS);
+}
+
 /* Runs `act` with the history locked and loaded. */
 static int with_history(struct server_state *server,
                         int (*act)(struct server_state *, const json_t *, json_t *),
@@ -56,13 +71,15 @@ static int with_history(struct server_state *server,
         history_lock(history) < 0 || history_load(history) < 0 ? -1 : act(server, request, reply);
 
     history_unlock(history);
+    look_soon(server);
     malloc_trim(0); /* a large repository's listings would slow each later fork */
     return result;
 }
 
 /* A live run */
 
-/* A failure may pass, as when a file is being saved. So it is told only if it lasts. */
+/* A failure may pass, as when a file is being saved. So all is tried again at the next checkpoint.
+ */
 static void note_result(struct server_state *server, int result)
 {
     if (result == 0)
@@ -118,13 +135,15 @@ static int exchange(struct server_state *server, const json_t *request __attribu
     return 0;
 }
 
+/* Most things wait only for a moment, so a line is given once two looks have found it. */
 static void give_notices(struct server_state *server)
 {
     const struct sides *sides = &server->sides;
     AUTO_STRV struct strv all = {0};
+    struct strv noticed = {0}, held = {0};
     size_t given = 0;
 
-    if (server->error)
+    if (server->error && server->is_failing)
         strv_add(&all, server->error);
     if (sides->plan.is_live && (sides->box.watch.is_incomplete || sides->host.watch.is_incomplete))
         strv_add(&all, "changes will cross slowly, because inotify is at its limit; raise "
@@ -134,12 +153,24 @@ static void give_notices(struct server_state *server)
     STRV_FOREACH (line, &sides->arriving)
         if (!sides->waiting.count || !strstr(line, "you and the box")) /* or it is told already */
             strv_take(&all, xformat("not synced into the box: %s", line));
-    STRV_FOREACH (line, &all)
-        if (!strv_has(&server->noticed, line) && given++ < NOTICES_MAX)
+    server->look_ns = INT64_MAX;
+    for (size_t i = 0; i < all.count && i < LINES_MAX; i++) {
+        const char *line = all.items[i];
+        bool is_known = strv_has(&server->noticed, line),
+             has_lasted = strv_has(&server->held, line);
+
+        if (!is_known && has_lasted && given++ < NOTICES_MAX)
             send_text(server, WORKSPACE_NOTICE, line);
+        if (is_known || has_lasted)
+            strv_add(&noticed, line);
+        else
+            look_soon(server);
+        strv_add(&held, line);
+    }
     strv_free(&server->noticed);
-    server->noticed = all;
-    all = (struct strv){0};
+    strv_free(&server->held);
+    server->noticed = noticed;
+    server->held = held;
 }
 
 /* Checkpoints */
@@ -169,12 +200,12 @@ static int checkpoint_when_quiet(struct server_state *server,
 
     if (take_checkpoint(server, "quiet", NULL) < 0 && !server->error)
         server->error = xformat("cannot take a checkpoint: %s", error_text());
+    server->is_failing = server->error;
     unsaved->first_ns = 0;
     watch_end_scan(unsaved, began_ns);
     unsaved->is_incomplete = server->sides.box.watch.is_incomplete || server->error;
     if (server->error)
         unsaved->scanned_ns += (int64_t)CHECKPOINT_RETRY_S * NS_PER_S;
-    give_notices(server);
     return 0;
 }
 
@@ -279,6 +310,7 @@ static int run_turn(struct server_state *server)
     poller_add(&poller, sides->server->channel, POLLIN, on_end, server);
     watch_poll(&sides->box.watch, &poller);
     poller_deadline(&poller, watch_due_ns(&server->unsaved, checkpoint_pace));
+    poller_deadline(&poller, server->look_ns);
     if (sides->plan.is_live) {
         watch_poll(&sides->host.watch, &poller);
         poller_deadline(&poller, watch_due_ns(&sides->host.watch, live_pace));
@@ -290,6 +322,8 @@ static int run_turn(struct server_state *server)
     if (result != 0)
         return result;
     follow_events(server);
+    if (server->look_ns <= clock_ns())
+        give_notices(server);
     if (sides->plan.is_live &&
         (is_due(&sides->host.watch, live_pace) || is_due(&sides->box.watch, live_pace)))
         return with_history(server, exchange, NULL, NULL);
