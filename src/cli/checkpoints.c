@@ -2,8 +2,12 @@
 #include "inspect/checkpoints.h"
 #include "cli/commands.h"
 #include "cli/running.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "workspace/sync/request.h"
+
+#include <string.h>
 
 static int checkpoint_main(const struct arguments *arguments)
 {
@@ -78,15 +82,24 @@ static int rewind_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
+    const char *at = strchrnul(*arguments->words, '@'), *name = *at ? at + 1 : arguments->words[1];
+    AUTO_FREE char *own = xstrndup(*arguments->words, (size_t)(at - *arguments->words));
 
-    if (open_running_run(*arguments->words, &state, &run) < 0)
+    if (!name || (*at && arguments->words[1]))
+        return fail("name one checkpoint, as in `motte rewind last start`; `motte checkpoints "
+                    "last` lists them");
+    if (open_running_run(own, &state, &run) < 0)
         return -1;
+    if (run.end)
+        return fail(
+            "run %s is not running; go on from that checkpoint with `motte run --from %s@%s`",
+            run.id, run.id, name);
 
-    json_int_t before = request_rewind(&run, arguments->words[1]);
+    json_int_t before = request_rewind(&run, name);
     if (before < 0)
         return -1;
-    say("run %s is back at checkpoint %s; `motte rewind %s %lld` undoes this", run.id,
-        arguments->words[1], run.id, before);
+    say("run %s is back at checkpoint %s; `motte rewind %s %lld` undoes this", run.id, name, run.id,
+        before);
     return 0;
 }
 
@@ -101,7 +114,7 @@ const struct command rewind_command = {
         "examples:\n"
         "  motte rewind last before-refactor\n"
         "  motte rewind last start\n",
-    .min_words = 2,
+    .min_words = 1,
     .max_words = 2,
     .needs_running = true,
     .main = rewind_main,

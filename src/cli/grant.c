@@ -79,7 +79,7 @@ static const struct flag flags[] = {
     {"read", 0, "PATH", "a host path that the box may read", "filesystem.read"},
     {"write", 0, "PATH", "a host path that the box may change directly, without review",
      "filesystem.write"},
-    {"publish", 0, "[HOST:]PORT", "a port of the box that is open on localhost, as port HOST",
+    {"publish", 0, "PORT", "a port of the box that is open on localhost, as in 3000 or 8080:80",
      "network.publish"},
     {0},
 };

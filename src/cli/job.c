@@ -94,9 +94,11 @@ static int check_flags(const struct job *job)
 
     if (has_from + continues + !!flag_value(arguments, "no-continue") > 1)
         return fail("give only one of --from, --continue and --no-continue");
-    if (needs_copy && job->policy.inputs != INPUTS_COPY_IN)
+    if (needs_copy && (flag_value(arguments, "apply") ? job->policy.inputs != INPUTS_COPY_IN
+                                                      : !inputs_is_copy(job->policy.inputs)))
         return fail("--%s needs `inputs: copy_in`, where all changes stay pending; this run has %s",
-                    needs_copy, inputs_name(job->policy.inputs));
+                    flag_value(arguments, "apply") ? "apply" : needs_copy,
+                    inputs_name(job->policy.inputs));
     return 0;
 }
 
@@ -194,7 +196,7 @@ static int consider_pending(struct job *job)
         say_progress("starting from the pending changes of run %s", id);
         return open_from(job, id);
     }
-    if (*id && job->policy.inputs == INPUTS_COPY_IN &&
+    if (*id && inputs_is_copy(job->policy.inputs) &&
         home_exists(&job->state, job->workspace, job->policy.home)) {
         int answer = offer_continuing(id, job->policy.home, flag_value(job->arguments, "apply"));
 
@@ -202,7 +204,7 @@ static int consider_pending(struct job *job)
     }
 
     const char *others = found.count > 1 ? ", like others before it," : "";
-    if (job->policy.inputs == INPUTS_COPY_IN)
+    if (inputs_is_copy(job->policy.inputs))
         say("run %s%s has pending changes, which this run does not see; use `--from %s` to start "
             "from them",
             found.latest.id, others, found.latest.id);

@@ -16,7 +16,7 @@
     {"allow", 0, "HOST[:PORT]", "let the box connect to this host (default ports: 80 and 443)", "network.allow"}, \
     {"site", 0, "URL", "let the box read this site; requests that write need approval", "network.sites"}, \
     {"secret", 0, "VAR@HOST", "let the box use $VAR in requests to HOST without seeing its value", "credentials.secrets"}, \
-    {"publish", 0, "[HOST:]PORT", "open this port of the box on localhost, as port HOST (0: any free one)", "network.publish"}, \
+    {"publish", 0, "PORT", "open a port of the box on localhost; 8080:80 maps it, and 0:80 picks one", "network.publish"}, \
     {"timeout", 0, "TIME", "stop the run after this time, such as 90, 90s, 10m or 2h", "limits.wall_clock_s"}, \
     {"memory", 0, "MB", "limit the box's memory, in MiB", "limits.memory_mb"}, \
     {"boundary", 0, "NAME", "isolate with one of (default first):" BOUNDARY_LIST, "boundary"}, \

@@ -21,12 +21,12 @@ static int undo_main(const struct arguments *arguments)
     if ((arguments->word_count ? open_named_changes(arguments->words[0], &state, &run)
                                : find_latest(&state, &run)) < 0)
         return -1;
-    return pending_undo(&state, &run);
+    return pending_undo(&state, &run, flag_value(arguments, "merge"));
 }
 
 const struct command undo_command = {
     .name = "undo",
-    .usage = "[RUN]",
+    .usage = "[RUN] [--merge]",
     .summary = "Undo the most recent apply, or the most recent apply of the given run.",
     .details =
         "Files, git refs, the index and the stash are restored, and the run's changes become\n"
@@ -36,6 +36,11 @@ const struct command undo_command = {
         "examples:\n"
         "  motte undo\n"
         "  motte undo 3f2a\n",
+    .flags =
+        (const struct flag[]){
+            {"merge", 0, NULL,
+             "of a live run, take back what can be, and mark the conflicts with your work"},
+            {0}},
     .max_words = 1,
     .takes_checkpoint = true,
     .main = undo_main,

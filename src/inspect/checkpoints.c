@@ -17,7 +17,8 @@ static bool is_listed(const json_t *checkpoint)
     const char *reason = json_word(checkpoint, "reason");
 
     return !summary_is_empty(json_object_get(checkpoint, "summary")) ||
-           text_is(reason, "request") || text_is(reason, "start") || text_after(reason, "before ");
+           text_is(reason, "request") || json_object_get(checkpoint, "name") ||
+           text_after(reason, "before ");
 }
 
 static void add_program(json_t *programs, const json_t *event)

@@ -130,7 +130,7 @@ static int finish_history(struct history *history, json_t *events)
     AUTO_RUN struct run applied = RUN_CLOSED;
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
 
-    if (history_version(history) <= 1) /* it has only the start */
+    if (!history_version(history))
         return remove_tree(history->run->fd, RUN_CHECKPOINTS) < 0 ? fail_errno("cannot clean up")
                                                                   : 0;
     if (json_object_get(history->index, "applied_ns") &&

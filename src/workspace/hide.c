@@ -138,6 +138,14 @@ bool hide_matches(const struct hide *hide, const char *path, bool is_dir)
     return false;
 }
 
+bool hide_names(const struct hide *hide, const char *path)
+{
+    for (size_t i = 0; i < hide->count; i++)
+        if (!hide->patterns[i].any_depth && match(&hide->patterns[i], path, true) != MATCH_NEVER)
+            return true;
+    return hide_matches(hide, path, true);
+}
+
 bool hide_may_match_beneath(const struct hide *hide, const char *path)
 {
     for (size_t i = 0; i < hide->count; i++)

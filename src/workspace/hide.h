@@ -20,6 +20,9 @@ void hide_free(struct hide *hide);
 /* Whether `path`, or a folder above it, is hidden. */
 bool hide_matches(const struct hide *hide, const char *path, bool is_dir);
 
+/* Whether `path` is hidden, or a pattern spells it out as a folder on the way to what is. */
+bool hide_names(const struct hide *hide, const char *path);
+
 /* Whether anything beneath the folder `path` could be hidden. */
 bool hide_may_match_beneath(const struct hide *hide, const char *path);
 

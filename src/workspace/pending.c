@@ -7,10 +7,13 @@
 #include "lib/base/text.h"
 #include "workspace/apply/transaction.h"
 #include "workspace/changeset/lineage.h"
+#include "workspace/checkpoint/applied.h"
 #include "workspace/checkpoint/base.h"
 #include "workspace/checkpoint/derived.h"
 #include "workspace/review/describe.h"
 #include "workspace/sync/request.h"
+
+#include <sys/file.h>
 
 enum { SERVER_TRIES = 500, SERVER_RETRY_US = 20 * 1000 };
 
@@ -23,12 +26,6 @@ static bool is_live(const struct run *run)
 static json_int_t index_number(const struct history *history, const char *key)
 {
     return json_integer_value(json_object_get(history->index, key));
-}
-
-static int set_index_number(const struct history *history, const char *key, json_int_t number)
-{
-    json_object_set_new(history->index, key, json_integer(number));
-    return history_write_index(history);
 }
 
 static void replace_run(struct run *run, struct run *by)
@@ -52,11 +49,13 @@ static json_int_t checkpoint_now(struct run *run)
         usleep(SERVER_RETRY_US);
         if (run_read_end(run) < 0)
             return -1;
+        if (!run->end && run_lock(run) == 0 && flock(run->fd, LOCK_UN) == 0 && !run->end)
+            return fail("run %s has just been killed; try again", run->id);
     }
     return run->end ? 0 : fail("run %s is starting or ending; try again in a moment", run->id);
 }
 
-static int open_number(const struct history *history, json_int_t number, struct run *derived)
+static int open_number(struct history *history, json_int_t number, struct run *derived)
 {
     const json_t *checkpoint = history_find_number(history, number);
 
@@ -74,25 +73,55 @@ static int open_present(const struct state *state, struct run *run, bool shows, 
         return (int)number;
     if (history_open(state, run, &history) < 0 || open_number(&history, number, derived) < 0)
         return -1;
-    return shows ? set_index_number(&history, "shown", number) : 0;
+    if (shows)
+        json_object_set_new(history.index, "shown", json_string(run_derived_name(derived)));
+    return shows ? history_write_index(&history) : 0;
+}
+
+/* The run's own changeset leads from the base at its last checkpoint to that checkpoint. */
+static int follow_own_changes(struct history *history, bool is_undo)
+{
+    const json_t *end = history_find(history, CHECKPOINT_END);
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
+    AUTO_SNAPSHOTS struct snapshots then = {0};
+    const struct changes *base = &then.of[SNAPSHOT_BOX_BASE], *box = &then.of[SNAPSHOT_BOX];
+    json_int_t applies = (json_int_t)applied_count(history->run);
+
+    if (!end || !history->run->end || applies == index_number(history, "followed"))
+        return 0;
+    if (changeset_open(history->run, &set) < 0 || history_load(history) < 0 ||
+        history_read_at(history, end, &then) < 0)
+        return -1;
+    json_object_set_new(history->index, "followed", json_integer(applies));
+    if (base_advance(
+            history,
+            is_undo ? &(struct crossing){TO_HOST, box, base, &set.changes, CHANGE_PENDING}
+                    : &(struct crossing){TO_HOST, base, box, &set.changes, CHANGE_APPLIED}) < 0)
+        return -1;
+    return history_write_index(history);
+}
+
+static int open_checkpoint(const struct state *state, const struct run *run, const char *name,
+                           struct run *derived)
+{
+    AUTO_HISTORY struct history history = HISTORY_CLOSED;
+    AUTO_FREE char *own = xstrndup(name, strcspn(name, "+"));
+
+    if (!history_exists(run))
+        return fail("run %s has no checkpoints", run->id);
+    if (history_open(state, run, &history) < 0 || follow_own_changes(&history, false) < 0)
+        return -1;
+    if (!history_find(&history, own))
+        return history_fail_to_find(&history, own);
+    return derived_open_checkpoint(&history, history_find(&history, own), derived);
 }
 
 int pending_open_checkpoint(const struct state *state, struct run *run, const char *name)
 {
     AUTO_RUN struct run derived = RUN_CLOSED;
 
-    if (name) {
-        AUTO_HISTORY struct history history = HISTORY_CLOSED;
-
-        if (!history_exists(run))
-            return fail("run %s has no checkpoints", run->id);
-        if (history_open(state, run, &history) < 0)
-            return -1;
-        if (!history_find(&history, name))
-            return history_fail_to_find(&history, name);
-        if (derived_open_checkpoint(&history, history_find(&history, name), &derived) < 0)
-            return -1;
-    } else if (open_present(state, run, false, &derived) < 0)
+    if ((name ? open_checkpoint(state, run, name, &derived)
+              : open_present(state, run, false, &derived)) < 0)
         return -1;
     if (derived.fd >= 0)
         replace_run(run, &derived);
@@ -136,6 +165,8 @@ static int open_applied(const struct state *state, const struct run *run, struct
     if (!is_live(run) || !history_exists(run))
         return 0;
     if (history_open(state, run, &history) < 0)
+        return -1;
+    if (follow_own_changes(&history, false) < 0)
         return -1;
     return index_number(&history, "applied_ns") ? derived_open_applied(&history, applied) : 0;
 }
@@ -181,28 +212,27 @@ int pending_diff(const struct state *state, struct run *run, const struct diff_o
 
 /* Apply and undo */
 
-static json_int_t number_of(const struct run *derived)
-{
-    return strtoll(run_derived_name(derived), NULL, 10);
-}
-
 /* The bases follow what an apply, or an undo, has just made of a checkpoint's changes. */
 static int follow(struct history *history, const struct run *derived, bool is_undo)
 {
-    const json_t *checkpoint = history_find_number(history, number_of(derived));
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
-    AUTO_SNAPSHOTS struct snapshots then = {0};
-    const struct changes *base = &then.of[SNAPSHOT_BOX_BASE], *box = &then.of[SNAPSHOT_BOX];
+    AUTO_CHANGES struct changes from = {0}, to = {0};
 
-    if (changeset_open(derived, &set) < 0)
+    if (changeset_open(derived, &set) < 0 || history_load(history) < 0 ||
+        derived_read_snapshots(history, derived, &from, &to) < 0 ||
+        base_advance(
+            history,
+            is_undo ? &(struct crossing){TO_HOST, &to, &from, &set.changes, CHANGE_PENDING}
+                    : &(struct crossing){TO_HOST, &from, &to, &set.changes, CHANGE_APPLIED}) < 0)
         return -1;
-    if (plan_exists(history->fd)) /* the run has ended, and its own changeset is fixed */
-        return is_undo || set.fd < 0 ? 0 : lineage_write(history->run, &set, &set.changes);
-    if (history_load(history) < 0 || history_read_at(history, checkpoint, &then) < 0)
-        return -1;
-    return base_advance(
-        history, is_undo ? &(struct crossing){TO_HOST, box, base, &set.changes, CHANGE_PENDING}
-                         : &(struct crossing){TO_HOST, base, box, &set.changes, CHANGE_APPLIED});
+    if (!plan_exists(history->fd) || set.fd < 0)
+        return 0;
+    /* The run has ended, so its own changeset is fixed. */
+    if (is_undo && history_find(history, CHECKPOINT_END))
+        say_problem("the run has ended, so use `motte apply %s@" CHECKPOINT_END
+                    "` to get all of its changes",
+                    history->run->id);
+    return is_undo ? 0 : lineage_write(history->run, &set, &set.changes);
 }
 
 static int open_whole_run(const struct state *state, const struct run *derived, struct run *run)
@@ -223,6 +253,10 @@ static int change_by_checkpoint(const struct state *state, struct run *derived,
     if (open_whole_run(state, derived, &run) < 0 || history_open(state, &run, &history) < 0 ||
         run_lock(derived) < 0)
         return -1;
+    if (options && !options->name && is_live(&run) && !run.end && strchr(derived->id, '+'))
+        return fail("run %s is live, so its later work would cross again at once; use `motte "
+                    "rewind` to go back",
+                    run.id);
 
     size_t applies = applied_count(derived);
     int result = options ? review_apply(state, derived, options) : review_undo(state, derived);
@@ -239,9 +273,9 @@ static int open_shown(const struct state *state, const struct run *run, struct r
 
     if (history_open(state, run, &history) < 0)
         return -1;
-    return index_number(&history, "shown")
-               ? open_number(&history, index_number(&history, "shown"), shown)
-               : 0;
+
+    const char *name = json_word(history.index, "shown");
+    return *name ? derived_open_named(&history, name, shown) : 0;
 }
 
 static bool has_more(const struct state *state, struct run *run, const struct run *shown)
@@ -252,6 +286,12 @@ static bool has_more(const struct state *state, struct run *run, const struct ru
            pending > left;
 }
 
+static int refuse_unseen(const struct run *run)
+{
+    return fail("what is pending in run %s is newer than the last diff; read `motte diff %s` again",
+                run->id, run->id);
+}
+
 static int apply_shown(const struct state *state, struct run *run, struct run *shown,
                        const struct apply_options *options)
 {
@@ -259,9 +299,7 @@ static int apply_shown(const struct state *state, struct run *run, struct run *s
 
     if (review_pending(shown, &count) == 0 && !count && !options->ignored &&
         !options->paths.count && has_more(state, run, shown))
-        return fail("all that is pending in run %s is newer than the last `motte diff`; read "
-                    "`motte diff %s` again",
-                    run->id, run->id);
+        return refuse_unseen(run);
     if (change_by_checkpoint(state, shown, options) < 0)
         return -1;
     if (has_more(state, run, shown))
@@ -270,24 +308,53 @@ static int apply_shown(const struct state *state, struct run *run, struct run *s
     return 0;
 }
 
+static bool have_same_changes(const struct run *one, const struct run *other)
+{
+    AUTO_CHANGESET struct changeset first = CHANGESET_CLOSED, second = CHANGESET_CLOSED;
+
+    if (changeset_open(one, &first) < 0 || changeset_open(other, &second) < 0)
+        return false;
+    CHANGES_FOREACH (change, &second.changes) {
+        const struct change *shown = changes_find(&first.changes, change->tree, change->path);
+
+        if (!change_is_noop(change) && !(shown && node_equal(&shown->after, &change->after)))
+            return false;
+    }
+    return true;
+}
+
+static int apply_while_running(const struct state *state, struct run *run,
+                               const struct apply_options *given)
+{
+    AUTO_RUN struct run shown = RUN_CLOSED, present = RUN_CLOSED;
+    struct apply_options options = *given;
+
+    options.name = run->id;
+    if (open_shown(state, run, &shown) < 0)
+        return -1;
+    if (shown.fd >= 0 && !is_live(run))
+        return apply_shown(state, run, &shown, &options);
+    if (open_present(state, run, false, &present) < 0)
+        return -1;
+    if (present.fd < 0)
+        return run_lock(run) < 0 ? -1 : review_apply(state, run, given);
+    /* An earlier moment of a live run would undo what has crossed since. */
+    if (shown.fd >= 0 && !have_same_changes(&shown, &present))
+        return refuse_unseen(run);
+    options.is_last &= shown.fd < 0;
+    return change_by_checkpoint(state, &present, &options);
+}
+
 int pending_apply(const struct state *state, struct run *run, const struct apply_options *options)
 {
-    AUTO_RUN struct run derived = RUN_CLOSED;
-
     if (run_derived_name(run))
         return change_by_checkpoint(state, run, options);
-    if (!run->end && run_has_copy(run) && open_shown(state, run, &derived) < 0)
-        return -1;
-    if (derived.fd >= 0)
-        return apply_shown(state, run, &derived, options);
-    if (open_present(state, run, false, &derived) < 0)
-        return -1;
-    if (derived.fd >= 0)
-        return change_by_checkpoint(state, &derived, options);
-    if (!run->end && !run_has_copy(run))
+    if (run->end)
+        return run_lock(run) < 0 ? -1 : review_apply(state, run, options);
+    if (!run_has_copy(run))
         return fail("run %s has `inputs: %s`, so it has no changes to apply", run->id,
                     json_word(run->info, "inputs"));
-    return run_lock(run) < 0 ? -1 : review_apply(state, run, options);
+    return apply_while_running(state, run, options);
 }
 
 /* When a live run last changed the user's folder, or 0 if that has been undone. */
@@ -295,16 +362,20 @@ static int64_t live_time(const struct state *state, const struct run *run)
 {
     AUTO_HISTORY struct history history = HISTORY_CLOSED;
 
-    return is_live(run) && history_exists(run) && history_open(state, run, &history) == 0
+    return is_live(run) && history_exists(run) && history_open(state, run, &history) == 0 &&
+                   follow_own_changes(&history, false) == 0
                ? index_number(&history, "applied_ns")
                : 0;
 }
 
-/* Returns the time of the run's latest apply, or 0. If that was of a checkpoint, it gives its id.
+/*
+ * Returns the time of the run's latest apply, or 0. If that was of a checkpoint, it gives its id.
+ * Unless `number` is 0, only the applies of that checkpoint count.
  */
-static int64_t find_latest(const struct state *state, const struct run *run, char **id)
+static int64_t find_latest(const struct state *state, const struct run *run, json_int_t number,
+                           char **id)
 {
-    int64_t latest = applied_time(run);
+    int64_t latest = number ? 0 : applied_time(run);
     AUTO_STRV struct strv ids = {0};
 
     derived_list(run, &ids);
@@ -312,7 +383,7 @@ static int64_t find_latest(const struct state *state, const struct run *run, cha
         AUTO_RUN struct run derived = RUN_CLOSED;
         int64_t time = run_open(state, each, &derived) == 0 ? applied_time(&derived) : 0;
 
-        if (time > latest) {
+        if (time > latest && (!number || strtoll(run_derived_name(&derived), NULL, 10) == number)) {
             latest = time;
             free(*id);
             *id = xstrdup(each);
@@ -321,59 +392,62 @@ static int64_t find_latest(const struct state *state, const struct run *run, cha
     return latest;
 }
 
-static void warn_of_kept_refs(const struct history *history)
-{
-    AUTO_STRV struct strv refs = {0};
-    const char *name;
-    json_t *unused;
-
-    json_object_foreach (json_object_get(history->index, "kept_refs"), name, unused)
-        strv_add(&refs, name);
-
-    AUTO_FREE char *names = name_some(&refs);
-    if (refs.count)
-        say_problem(
-            "the box's commits on %s stay, because you have since worked with git there; `git "
-            "status` shows what was taken back, which you can commit",
-            names);
-}
-
-/* What was applied after its end comes off first, since the history does not know of that. */
-static int undo_live(const struct state *state, struct run *run)
+static int undo_live(const struct state *state, struct run *run, bool keeps_both)
 {
     AUTO_HISTORY struct history history = HISTORY_CLOSED;
     AUTO_RUN struct run undo = RUN_CLOSED;
-    struct apply_options options = {.sensitive = true, .ignored = true, .undoes = run->id};
+    AUTO_STRV struct strv entangled = {0};
 
-    if (applied_count(run) && run_lock(run) < 0)
+    if (history_open(state, run, &history) < 0 || follow_own_changes(&history, false) < 0)
         return -1;
-    while (applied_count(run))
-        if (review_undo(state, run) < 0)
-            return -1;
-    if (history_open(state, run, &history) < 0 || derived_open_undo(&history, &undo) < 0 ||
-        run_lock(&undo) < 0 || review_apply(state, &undo, &options) < 0)
+    applied_list_entangled(&history, &entangled);
+
+    AUTO_FREE char *names = name_some(&entangled);
+    if (entangled.count && !keeps_both)
+        return fail("nothing was undone, because you and the box changed %s by turns; `motte undo "
+                    "%s --merge` "
+                    "leaves that as it is, and takes back the rest",
+                    names, run->id);
+    if (derived_open_undo(&history, &undo) < 0 || run_lock(&undo) < 0 ||
+        review_undo_live(state, &undo, run->id, keeps_both, &entangled) < 0)
         return -1;
-    warn_of_kept_refs(&history);
-    json_object_del(history.index, "kept_refs");
-    return set_index_number(&history, "applied_ns", 0);
+    if (entangled.count)
+        say_problem("some of the box's work stays in %s, which you and the box changed by turns",
+                    names);
+    return applied_forget(&history);
 }
 
-int pending_undo(const struct state *state, struct run *run)
+static int undo_own(const struct state *state, struct run *run)
 {
-    AUTO_RUN struct run derived = RUN_CLOSED;
+    AUTO_HISTORY struct history history = HISTORY_CLOSED;
+
+    if (run_lock(run) < 0 ||
+        (history_exists(run) &&
+         (history_open(state, run, &history) < 0 || follow_own_changes(&history, false) < 0)) ||
+        review_undo(state, run) < 0)
+        return -1;
+    return history.fd < 0 ? 0 : follow_own_changes(&history, true);
+}
+
+int pending_undo(const struct state *state, struct run *named, bool keeps_both)
+{
+    AUTO_RUN struct run run = RUN_CLOSED, derived = RUN_CLOSED;
+    json_int_t number = strtoll(run_derived_name(named) ?: "0", NULL, 10);
     AUTO_FREE char *id = NULL;
 
-    if (run_derived_name(run))
-        return change_by_checkpoint(state, run, NULL);
-    if (live_time(state, run))
-        return undo_live(state, run);
-    if (!is_live(run))
-        find_latest(state, run, &id);
+    if (open_whole_run(state, named, &run) < 0)
+        return -1;
+    if (!number && live_time(state, &run))
+        return undo_live(state, &run, keeps_both);
+    if (keeps_both)
+        return fail("--merge is for taking back a run with `inputs: live`");
+    if (number || !is_live(&run))
+        find_latest(state, &run, number, &id);
     if (id)
         return run_open(state, id, &derived) < 0 ? -1 : change_by_checkpoint(state, &derived, NULL);
-    if (!run->end)
-        return fail("run %s has no apply to undo", run->id);
-    return run_lock(run) < 0 ? -1 : review_undo(state, run);
+    if (number || !run.end)
+        return fail("run %s has no apply to undo", named->id);
+    return undo_own(state, &run);
 }
 
 int pending_find_applied(const struct state *state, const char *workspace, struct run *run)
@@ -391,8 +465,8 @@ int pending_find_applied(const struct state *state, const char *workspace, struc
         if (run_open(state, id, &other) < 0 || !text_is(other.workspace, workspace))
             continue;
 
-        int64_t time = is_live(&other) ? applied_time(&other) ?: live_time(state, &other)
-                                       : find_latest(state, &other, &unused);
+        int64_t time = is_live(&other) ? live_time(state, &other) ?: applied_time(&other)
+                                       : find_latest(state, &other, 0, &unused);
         if (time > latest) {
             latest = time;
             found = id;
@@ -408,7 +482,7 @@ int pending_discard(const struct state *state, const struct run *run)
 
     if (review_discard(state, run) < 0)
         return -1;
-    find_latest(state, run, &applied);
+    find_latest(state, run, 0, &applied);
     if (applied || (history_exists(run) && history_open(state, run, &history) == 0 &&
                     index_number(&history, "applied_ns")))
         return 0;

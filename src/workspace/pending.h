@@ -24,8 +24,8 @@ int pending_diff(const struct state *state, struct run *run, const struct diff_o
 /* Of a running box, it applies the moment that pending_diff showed last, or else the present. */
 int pending_apply(const struct state *state, struct run *run, const struct apply_options *options);
 
-/* The run's latest apply; or all that a live run has changed. */
-int pending_undo(const struct state *state, struct run *run);
+/* The run's latest apply; or all that a live run has changed, which `keeps_both` is for. */
+int pending_undo(const struct state *state, struct run *named, bool keeps_both);
 
 /* Opens the run whose apply was the latest in `workspace`, of those that can be undone. */
 int pending_find_applied(const struct state *state, const char *workspace, struct run *run);

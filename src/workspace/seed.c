@@ -26,7 +26,7 @@ static int refuse_unmergeable(const struct merge *merge)
     if (merge_count(merge, DECISION_CONFLICT)) {
         merge_report_conflicts(merge, say_problem);
         return fail("its changes conflict with yours; `motte apply %s` shows how to keep both, and "
-                    "then you can run again without --from",
+                    "then you can start a new run, with --no-continue if it has a kept home",
                     id);
     }
     if (merge_count(merge, DECISION_NEEDS_BRANCH))

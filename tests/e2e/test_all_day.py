@@ -155,7 +155,7 @@ def test_a_day_in_live(user, internet, terminal, serves):  # noqa: F811
     assert "Obey" in (user.work / "CLAUDE.md").read_text() and subjects(user)[0] == "agent, last"
 
     agent.leave()
-    user.motte("undo")
+    user.motte("undo", "--merge")
     serves(0)
     assert texts(user) == {path: text.encode() for path, text in {**FILES, "notes": notes}.items()}
     assert git(user, "rev-parse", "HEAD") == mine  # the user's commits are never rewritten

@@ -25,7 +25,7 @@ def test_rewind_and_its_undo(user, boundary):
     box.sh("git reset -q --hard main~; git branch -qD main; git stash clear; rm -rf e build link; "
            "mkdir link; echo x > empty/x; git reflog expire --expire=now --all; git gc -q --prune=now")
     bad = box.state()
-    undo = box.motte("rewind", "good").stderr.split("`")[1].split()[1:]
+    undo = user.motte("rewind", f"{box.id}@good").stderr.split("`")[1].split()[1:]
     assert box.state() == good and box.sh("git fsck --strict --no-dangling 2>&1") == ""
     user.motte(*undo)
     assert box.state() == bad
@@ -72,6 +72,37 @@ def test_a_checkpoint_works_wherever_a_run_does(user, has_ended):
     box.motte("apply")
     assert subjects(user) == ["late", "early", "first"] and (user.work / "early").read_text() == "l\n"
     assert git(user, "status", "--short", "-uno") == ""
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_checkpoint_gives_its_state_after_later_work_was_applied(user, has_ended):
+    repository(user)
+    box = Running(user)
+    box.sh("echo v1 > x; git add x; git commit -qm v1")
+    name = box.motte("checkpoint", "one").stdout.strip()
+    box.sh("echo v2 > x; git commit -qam v2; echo y > y")
+    if has_ended:
+        box.end()
+    box.motte("apply")
+    assert user.sh("git log -1 --format=%s; cat *", "--from", name).stdout == "v1\none\nv1\n"
+    user.motte("apply", name)
+    assert subjects(user) == ["v1", "first"] and shell(user, "cat *") == "one\nv1\n"
+    user.motte("undo", name)
+    assert subjects(user)[0] == "v2" and shell(user, "cat *") == "one\nv2\ny\n"
+
+
+def test_a_rewind_keeps_its_target_and_its_undo_from_thinning(user):
+    box = Running(user)
+    numbers = []
+    for letter in "ab":  # these count for their size, and take no room
+        box.sh(f"echo {letter} > big; truncate -s 600M big")
+        numbers.append(box.motte("checkpoint").stdout.strip().split("@")[1])
+    box.sh("echo c > big; truncate -s 100M big")
+    undo = box.motte("rewind", numbers[1]).stderr.split("`")[1].split()[1:]
+    assert box.sh("head -c 1 big") == "b"
+    box.motte("checkpoint")
+    user.motte(*undo)
+    assert box.sh("head -c 1 big") == "c"
 
 
 def test_from_a_running_box_forks_its_present(user):
@@ -154,8 +185,8 @@ def test_bad_names_and_ended_runs(user):
     box = Running(user)
     box.sh("echo 1 > a")
     box.motte("checkpoint", "v1.0")
-    for name, why in ("v1.0", "already has"), ("12", "cannot name"), ("a/b", "cannot name"), \
-            ("", "cannot name"), ("x" * 65, "cannot name"):
+    for name, why in ("v1.0", "already has"), ("end", "is kept"), ("12", "cannot name"), \
+            ("a/b", "cannot name"), ("", "cannot name"), ("x" * 65, "cannot name"):
         assert why in box.motte("checkpoint", name, status=125).stderr
     for words in ["diff", f"{box.id}@nope"], ["diff", f"{box.id}@"], ["rewind", box.id, "../1"]:
         assert "has no checkpoint" in user.motte(*words, status=125).stderr

@@ -102,6 +102,7 @@ def test_git_behaves_as_outside(user):
     box = live(user)
     box.sh("git branch -q --track t main; git switch -q other; git branch -m t renamed; git gc -q")
     converge(user, box)
+    settle(box)
     assert git(user, "config", "branch.renamed.merge") == "refs/heads/main"
     assert (user.work / "CLAUDE.md").read_text() == "two\n"
 
@@ -202,12 +203,15 @@ def test_the_boxs_own_secrets_stay_as_it_wrote_them(user):
         assert box.read(".env") == f"API_KEY={value}\n"
 
 
-def test_a_folder_that_the_box_locks_is_not_deleted(user):
+@pytest.mark.parametrize("mode", ["0", "644"])
+def test_a_folder_that_the_box_locks_is_not_deleted(user, mode):
     box = live(user)
     box.sh("mkdir d; echo 1 > d/f")
     converge(user, box, False)
-    box.sh("chmod 0 d")
+    box.sh(f"chmod {mode} d")
     settle(box)
+    (user.work / "d").chmod(0o755)
+    assert texts(user) == {"d/f": b"1\n"}
     box.sh("chmod 755 d")
     settle(box)
     assert texts(user) == {"d/f": b"1\n"} and box.read("d/f") == "1\n"
@@ -224,7 +228,7 @@ def test_a_rewind_reaches_the_folder_and_keeps_the_users_edits(user):
     assert texts(user) == {"a.txt": b"one\n", "mine": b"m\n"} and subjects(user) == ["first"]
 
 
-def test_undo_leaves_a_repository_in_which_the_user_has_worked(user):
+def test_undo_refuses_a_commit_on_top_until_it_may_leave_git_alone(user):
     repository(user, {"a": "1\n", "b": "1\n"})
     box = live(user)
     box.sh("echo box >> a; git commit -qam box")
@@ -232,9 +236,141 @@ def test_undo_leaves_a_repository_in_which_the_user_has_worked(user):
     shell(user, "echo host >> b; git commit -qam host; echo staged >> b; git add b")
     converge(user, box)
     box.end()
-    assert "commits on main stay" in user.motte("undo").stderr
+    before = host_state(user)
+    assert "--merge" in user.motte("undo", status=125).stderr and host_state(user) == before
+    assert "left as they are" in user.motte("undo", "--merge").stderr
     assert subjects(user) == ["host", "box", "first"] and texts(user)["a"] == b"1\n"
     assert shell(user, "git status --short") == " M a\nM  b\n"
+
+
+@pytest.mark.parametrize("away, back", [("git switch -q other", "git switch -q main"),
+                                        ("git stash -q", "git stash pop -q")])
+def test_the_boxs_work_stays_listed_whatever_the_user_does(user, away, back):
+    repository(user, {"a": lines(), "b": lines()})
+    git(user, "branch", "other")
+    before = host_state(user)
+    box = live(user)
+    box.sh("sed -i 's/line 1$/line 1 changed/' a; git commit -qam box; echo box >> b")
+    for script in "true", away, back:
+        shell(user, script)
+        converge(user, box)
+    shown = box.motte("diff").stdout
+    assert "+line 1 changed" in shown and "+box" in shown
+    box.motte("undo")
+    assert host_state(user) == before
+
+
+def test_an_edit_of_the_boxs_line_hides_nothing_and_is_never_undone(user):
+    user.write("a", lines())
+    box = live(user)
+    box.sh("sed -i 's/line [17]$/& changed/' a; seq 9 > new")
+    converge(user, box, False)
+    shell(user, "sed -i 's/line 1 changed/mine/' a; echo mine >> new")
+    converge(user, box, False)
+    assert "+line 7 changed" in box.motte("diff").stdout
+    assert "nothing was undone" in box.motte("undo", status=125).stderr
+    box.sh("echo more >> new")
+    converge(user, box, False)
+    assert "changed new by turns" in box.motte("undo", status=125).stderr
+    box.motte("undo", "--merge")
+    left = texts(user)
+    assert b"mine" in left["a"] and b"7 changed" not in left["a"] and b"mine" in left["new"]
+
+
+def test_a_checkpoint_gives_its_state_after_all_has_crossed(user):
+    box = live(user)
+    box.sh("echo good > x")
+    name = box.motte("checkpoint", "one").stdout.strip()
+    box.sh("echo broken > x; echo y > y")
+    user.write("mine", "m\n")
+    converge(user, box, False)
+    assert user.sh("cat *", "--from", name).stdout == "m\ngood\n"
+    assert "motte rewind" in user.motte("apply", name, status=125).stderr
+    box.end()
+    user.motte("apply", name)
+    assert texts(user) == {"x": b"good\n", "mine": b"m\n"}
+
+
+def test_a_rewind_takes_the_boxs_work_out_of_the_users_files(user):
+    repository(user, {"a": lines(), "b": "1\n"})
+    box = live(user)
+    box.motte("checkpoint", "early")
+    box.sh("mkdir d; echo box > d/box; git add d; git commit -qm box")
+    converge(user, box)
+    shell(user, "echo staged > b; git add b; echo later > b; echo n > notes; echo m > d/mine")
+    user.write("a", lines(7))
+    converge(user, box)
+    box.sh("echo junk > a; rm notes")
+    converge(user, box)
+    assert "only the files went back" in box.motte("rewind", "early").stderr
+    converge(user, box)
+    assert texts(user) == {"a": lines(7).encode(), "b": b"later\n", "notes": b"n\n", "d/mine": b"m\n"}
+    assert git(user, "show", ":b") == "staged"
+
+
+def test_apply_refuses_what_the_last_diff_did_not_show(user):
+    box = live(user)
+    box.sh("echo bad > CLAUDE.md")
+    box.motte("diff")
+    box.sh("rm CLAUDE.md; echo good > AGENTS.md")
+    assert "newer than the last" in box.motte("apply", "--sensitive", status=125).stderr
+    box.motte("diff")
+    box.sh("echo 1 > plain")
+    box.motte("apply", "--sensitive")
+    assert set(texts(user)) == {"AGENTS.md", "plain"}
+
+
+def test_a_folder_that_is_made_again_is_followed(user):
+    box = live(user)
+    box.sh("mkdir out")
+    settle(box)
+    box.sh("rm -r out; mkdir out")
+    settle(box)
+    user.write("out/mine", "m\n")
+    converge(user, box, False)
+    box.sh("echo 1 > out/box")
+    converge(user, box, False)
+    assert set(texts(user)) == {"out/mine", "out/box"}
+
+
+def test_orig_head_carries_no_commit_past_the_checks(user):
+    repository(user)
+    user.write("hidden", "madeup\n")
+    box = live(user, "--hide", "hidden")
+    box.sh("""blob=$(echo evil | git hash-object -w --stdin)
+        tree=$(printf '100644 blob %s\\t.envrc\\n' $blob | git mktree)
+        git update-ref ORIG_HEAD $(git commit-tree -m evil $tree); git branch plain""")
+    settle(box)
+    box.sh("git branch evil ORIG_HEAD")
+    settle(box)
+    assert git(user, "branch", "--format=%(refname:short)").split() == ["main", "plain"]
+    box.sh("git branch -qD evil")
+    shell(user, "git add hidden; git commit -qm oops; git reset -q HEAD~")
+    settle(box)
+    git(user, "branch", "keep", "ORIG_HEAD")
+    assert "hidden or has secrets" in box.motte("sync", status=125).stderr
+
+
+def test_the_box_cannot_arrange_to_get_later_secrets(user):
+    repository(user)
+    box = live(user, "--hide", "private", "--hide", "conf/token")
+    box.sh("mkdir pub; ln -s pub private; ln -s pub conf; ln -s notes .env.local; ln -s pub plain; "
+           "echo API_TOKEN= > .env; git add -f .env")
+    settle(box)
+    assert [path.name for path in user.work.iterdir() if path.is_symlink()] == ["plain"]
+    user.write(".env", "API_TOKEN=madeup-0123456789abcdef\n")
+    wait_for(lambda: "motte-placeholder" in box.read(".env"))
+    shell(user, "cp .env saved; echo visible > other")
+    wait_for(lambda: box.read("other"))
+    box.motte("sync", status=None)
+    assert "madeup" not in box.sh("grep -r . --exclude-dir=.git .")
+
+
+def test_a_run_that_is_never_quiet_takes_checkpoints(user):
+    box = live(user)
+    box.sh("truncate -s 200M big; (while :; do date +%N | dd of=big conv=notrunc; sleep .05; done) "
+           ">/dev/null 2>&1 &")
+    wait_for(lambda: len(box.checkpoints()) > 1)
 
 
 def test_a_fetch_does_not_keep_undo_from_the_commits(user):

@@ -89,6 +89,48 @@ def test_undo_makes_them_pending_again(user):
     assert subjects(user) == ["second", "first"] and (user.work / "b").exists()
 
 
+def test_an_undo_after_a_sync_or_the_end_loses_nothing(user):
+    user.write("a", lines())
+    box = Running(user)
+    box.sh("sed -i 's/line 1$/& changed/' a")
+    box.motte("apply")
+    user.write("a", lines(1, 7))
+    box.motte("sync")
+    box.motte("undo")
+    box.motte("sync")
+    assert (box.read("a"), box.pending()) == (lines(1, 7), 1)
+    box.motte("apply")
+    box.end()
+    assert f"{box.id}@end" in box.motte("undo").stderr and (user.work / "a").read_text() == lines(7)
+    user.motte("apply", f"{box.id}@end")
+    assert (user.work / "a").read_text() == lines(1, 7)
+
+
+def test_a_conflict_between_commits_is_resolved_as_motte_says(user):
+    repository(user)
+    box = Running(user)
+    box.sh("echo box > a.txt; git commit -qam box")
+    shell(user, "echo host > a.txt; git commit -qam host")
+    assert "--branch NAME" in box.motte("sync", status=125).stderr
+    box.motte("apply", "--branch", "theirs")
+    shell(user, "git merge theirs || :; echo both > a.txt; git commit -qam merged")
+    box.motte("sync")
+    assert box.state() == host_state(user)
+
+
+def test_git_objects_carry_no_withheld_file(user):
+    repository(user)
+    user.write("hidden", "madeup\n")
+    box = Running(user, "--hide", "hidden")
+    shell(user, "mv hidden other; git add other")
+    assert "hidden or has secrets" in box.motte("sync", status=125).stderr
+    shell(user, "git reset -q; mv other hidden; echo KEY=madeup-0123456789abcdef > .env; git stash -qu -- .env")
+    assert "hidden or has secrets" in box.motte("sync", status=125).stderr
+    shell(user, "git stash drop -q; echo 1 > plain; git stash -qu -- plain")
+    box.motte("sync")
+    assert box.sh("git show stash^3:plain") == "1\n"
+
+
 def test_a_conflict_syncs_nothing(user):
     repository(user, {"both": lines(), "other": "1\n"})
     box = Running(user)

@@ -294,7 +294,7 @@ static size_t count_files(int dir)
     return names.count;
 }
 
-#define OPEN_HISTORY(history)                             \
+#define OPEN_HISTORY()                                    \
     AUTO_SCRATCH struct scratch scratch = scratch_make(); \
     struct run run = {"unit", scratch.fd};                \
     AUTO_HISTORY struct history history = HISTORY_CLOSED; \
@@ -302,7 +302,7 @@ static size_t count_files(int dir)
 
 TEST(moves_of_a_base_are_folded_into_the_next_checkpoint)
 {
-    OPEN_HISTORY(history);
+    OPEN_HISTORY();
     AUTO_CHANGES struct changes first = parse("a:12"), second = parse("a:13 b:-1");
     AUTO_SNAPSHOTS struct snapshots then = {0};
 
@@ -330,7 +330,7 @@ TEST(a_damaged_entry_and_a_newer_format_are_refused)
 {
     static const char damaged[] = "{\"version\": 1, \"box\": [{\"path\": \"../a\"}]}";
     static const char newer[] = "{\"version\": 2}";
-    OPEN_HISTORY(history);
+    OPEN_HISTORY();
 
     move_base(&history, "a:12");
     history.loaded = 0;
@@ -344,7 +344,7 @@ TEST(a_damaged_entry_and_a_newer_format_are_refused)
 TEST(thinning_by_count_keeps_the_state_of_each_checkpoint_that_stays)
 {
     enum { TAKEN = 250, NAMED = 3, SHOWN = 7 };
-    OPEN_HISTORY(history);
+    OPEN_HISTORY();
     struct changes states[TAKEN + 1];
     int64_t start_ns = file_time_now() - (int64_t)TAKEN * NS_PER_S;
     size_t older_half = 0;
@@ -388,7 +388,7 @@ static struct changes large_file(const struct history *history, const char *text
 TEST(thinning_by_size_drops_the_oldest_and_deletes_only_what_nothing_needs)
 {
     enum { TAKEN = 8 };
-    OPEN_HISTORY(history);
+    OPEN_HISTORY();
     AUTO_CHANGES struct changes scanned = large_file(&history, "scanned"), none = {0};
     AUTO_CHANGES struct changes stray = large_file(&history, "stray");
     struct changes states[TAKEN + 1];

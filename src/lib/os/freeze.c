@@ -9,6 +9,7 @@
 #include "lib/os/spawn.h"
 
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 /* A thread in vfork, or one that waits for the supervisor, stops only once that call returns. */
@@ -19,11 +20,13 @@ struct freeze_job {
     int channel;
 };
 
-static void interrupt_threads(const char *pid, struct strv *interrupted)
+/* Returns false for one of motte's own processes, which may refuse to be traced. */
+static bool interrupt_threads(const char *pid, struct strv *interrupted)
 {
     AUTO_FREE char *path = xformat("/proc/%s/task", pid);
     AUTO_FD int tasks = open(path, O_PATH | O_CLOEXEC);
     AUTO_STRV struct strv threads = {0};
+    struct stat status;
 
     list_dir(tasks, "", &threads);
     STRV_FOREACH (thread, &threads) {
@@ -32,6 +35,7 @@ static void interrupt_threads(const char *pid, struct strv *interrupted)
         if (ptrace(PTRACE_SEIZE, id, 0, 0) == 0 && ptrace(PTRACE_INTERRUPT, id, 0, 0) == 0)
             strv_add(interrupted, thread);
     }
+    return fstatat(tasks, "../mem", &status, 0) == 0 && status.st_uid == geteuid();
 }
 
 /* The stop is not consumed, so a signal that the thread was about to get is delivered later. */
@@ -46,13 +50,13 @@ static void await_stop(const char *thread, int64_t deadline_ns)
 }
 
 /* Returns whether it found any thread that was not frozen yet, and so may have forked. */
-static bool freeze_once(pid_t ancestor, int64_t deadline_ns)
+static bool freeze_once(pid_t ancestor, int64_t deadline_ns, bool *has_workload)
 {
     AUTO_STRV struct strv pids = {0}, interrupted = {0};
 
     process_descendants(ancestor, &pids);
     STRV_FOREACH (pid, &pids)
-        interrupt_threads(pid, &interrupted);
+        *has_workload |= interrupt_threads(pid, &interrupted);
     STRV_FOREACH (thread, &interrupted)
         await_stop(thread, deadline_ns);
     return interrupted.count;
@@ -62,16 +66,19 @@ static int hold_frozen(void *context)
 {
     const struct freeze_job *job = context;
     int64_t deadline_ns = clock_ns() + (int64_t)STOP_WAIT_MS * NS_PER_MS;
+    bool has_workload = false;
+    int passes = 0;
 
-    for (int pass = 0; pass < PASSES_MAX && freeze_once(job->ancestor, deadline_ns); pass++)
-        continue;
-    channel_send_value(job->channel, 0, 0);
+    while (passes < PASSES_MAX && freeze_once(job->ancestor, deadline_ns, &has_workload))
+        passes++;
+    channel_send_value(job->channel, 0, passes || !has_workload);
     return pause();
 }
 
 pid_t freeze_descendants(pid_t ancestor)
 {
     AUTO_FD int ours = -1, theirs = -1;
+    struct message message;
 
     if (channel_pair(&ours, &theirs) < 0)
         return fail_errno("cannot pause the box");
@@ -82,8 +89,12 @@ pid_t freeze_descendants(pid_t ancestor)
                                           .keep = FDS(theirs)},
                           NULL);
     fd_close(&theirs);
-    channel_receive(ours, &(struct message){0}, NULL);
-    return freezer;
+    if (freezer < 0 || (channel_receive(ours, &message, NULL) > 0 && message.value))
+        return freezer;
+    thaw(&freezer);
+    return fail(
+        "cannot pause the box, because this system does not let motte use ptrace on it; see "
+        "kernel.yama.ptrace_scope");
 }
 
 void thaw(pid_t *freezer)

@@ -9,7 +9,8 @@
 
 #include <sys/types.h>
 
-/* Freezes all that descends from `ancestor`. Returns the process that holds them, or -1. */
+/* Freezes all that descends from `ancestor`. Returns the process that holds them, or -1 if none can
+ * be. */
 pid_t freeze_descendants(pid_t ancestor);
 
 /* Resumes them. A `*freezer` of 0 or less is none. */

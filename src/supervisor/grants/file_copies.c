@@ -301,12 +301,14 @@ static int write_version(int taken, const struct file_version *version)
     return from < 0 || ftruncate(to, 0) < 0 ? -1 : copy_data(from, to, &version->status);
 }
 
-/* For what the box wrote and the host's file cannot take. One is kept for each grant. */
+/* For what the box wrote and the host's file cannot take. The last few are kept. */
 static int keep_with_run(const struct file_copies *copies, const struct file_copy *copy,
                          const struct file_version *version, const char *why)
 {
-    AUTO_FREE char *name =
-        xformat("unsaved-%td-%.200s", copy - copies->items, path_name(copy->path));
+    enum { KEPT_MAX = 16 };
+    static unsigned count;
+    AUTO_FREE char *name = xformat("unsaved-%td-%u-%.200s", copy - copies->items,
+                                   count++ % KEPT_MAX, path_name(copy->path));
     int result = write_version(
         open_beneath(copies->request.run->fd, name, O_WRONLY | O_CREAT, 0600), version);
 

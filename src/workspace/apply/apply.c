@@ -17,8 +17,7 @@
 
 enum { NAMES_SHOWN_MAX = 20 };
 
-/* Opens the user's own folders as the roots of a merge. */
-static int open_trees(struct merge *merge)
+int merge_open_trees(struct merge *merge)
 {
     STRV_FOREACH (path, &merge->changes->trees)
         if (merge_add_root(merge, path) < 0)
@@ -44,8 +43,7 @@ static void report_new_id(const struct merge *merge, const struct change *change
                                                  : "");
 }
 
-/* Reports what an applied merge did beyond writing what was asked for. */
-static void report_results(const struct merge *merge, const struct changes *steps)
+void merge_report_results(const struct merge *merge, const struct changes *steps)
 {
     AUTO_STRV struct strv merged = {0}, linked = {0}, staying = {0}, overruled = {0};
 
@@ -262,22 +260,21 @@ static size_t choose_states(const struct merge *merge, const struct run *run,
 }
 
 static int apply_merge(struct merge *merge, const struct workspace_store *store,
-                       const struct run *run, const char *undoes)
+                       const struct run *run)
 {
     AUTO_TRANSACTION struct transaction transaction = {0};
     size_t count = choose_states(merge, run, &transaction);
 
     if (steps_plan(merge, true, &transaction.steps) < 0 ||
-        (!undoes && (merge_warn_of_dropped(merge, &transaction.steps) < 0 ||
-                     sign_steps(merge, &transaction.steps) < 0)) ||
+        merge_warn_of_dropped(merge, &transaction.steps) < 0 ||
+        sign_steps(merge, &transaction.steps) < 0 ||
         rewritten_write(store->fd, merge->rewritten) < 0)
         return fail("%s; nothing was changed", error_text());
     if ((count || transaction.supersedes || steps_change_anything(&transaction.steps)) &&
         transaction_run(store, run, merge->set, &transaction) < 0)
         return -1;
-    say("%s %zu change%s of run %s", undoes ? "undid" : "applied", count, plural(count),
-        undoes ?: run->id);
-    report_results(merge, &transaction.steps);
+    say("applied %zu change%s of run %s", count, plural(count), merge->set->id);
+    merge_report_results(merge, &transaction.steps);
     return 0;
 }
 
@@ -285,16 +282,12 @@ static int decide(struct merge *merge, const struct apply_options *options)
 {
     struct selection selection = {options->paths, options->ignored, options->is_automatic};
 
-    if (open_trees(merge) < 0)
+    if (merge_open_trees(merge) < 0)
         return -1;
     if (options->branch ? merge_onto_branch(merge, options->branch) < 0
                         : merge_select(merge, &selection) < 0 || merge_decide(merge) < 0)
         return -1;
     masked_guard_commits(merge);
-    CHANGES_FOREACH (change, merge->changes) /* those only record what a fetch has found */
-        if (options->undoes && change->git == GIT_REF &&
-            text_after(change_git_name(change), "refs/remotes/"))
-            outcome_of(merge, change)->decision = DECISION_SKIP;
     return 0;
 }
 
@@ -304,13 +297,6 @@ static bool holds_anything_back(const struct merge *merge, const struct apply_op
         if (is_held(merge, change, options))
             return true;
     return false;
-}
-
-static int refuse_undo(const struct merge *merge)
-{
-    merge_report_conflicts(merge, say_problem);
-    return fail("nothing was undone, because that would lose your later work; switch back, "
-                "unstage or revert that work first, or use `git revert` for commits");
 }
 
 int review_apply(const struct state *state, const struct run *run,
@@ -326,81 +312,30 @@ int review_apply(const struct state *state, const struct run *run,
     if (transaction_lock(state, run->workspace, &store) < 0 ||
         (options->branch ? changeset_open : changeset_open_for_review)(run, &set) < 0)
         return -1;
+    if (options->name)
+        snprintf(set.id, sizeof set.id, "%s", options->name);
     if (!changeset_has_pending(&set) && !options->paths.count) {
-        if (options->undoes)
-            say("run %s has left nothing to undo", options->undoes);
-        else if (!options->is_automatic)
-            say("run %s has no pending changes", run->id);
+        if (!options->is_automatic)
+            say("run %s has no pending changes", set.id);
         return 0;
     }
     merge_open(&merge, &set, &set.changes,
-               (struct merge_options){options->sensitive, options->force, options->keeps_both});
+               (struct merge_options){options->sensitive, options->force, options->keeps_both,
+                                      .moves_base = run_derived_name(run)});
     if ((options->is_last && last_diff_check(store.fd, &set) < 0) ||
         rewritten_read(store.fd, &merge.rewritten) < 0 || decide(&merge, options) < 0)
         return -1;
-    if (options->undoes &&
-        (merge_count(&merge, DECISION_CONFLICT) || merge_count(&merge, DECISION_ON_BRANCH) ||
-         holds_anything_back(&merge, options)))
-        return refuse_undo(&merge);
     if (merge_count(&merge, DECISION_CONFLICT))
         return refuse_conflicts(&merge, options);
     if ((options->is_automatic || options->branch) && holds_anything_back(&merge, options)) {
         (void)report_held(&merge, options);
         return fail_context("nothing was applied");
     }
-    if (apply_merge(&merge, &store, run, options->undoes) < 0)
+    if (apply_merge(&merge, &store, run) < 0)
         return -1;
     last_diff_forget(state, store.fd, run);
     report_unselected(&merge);
     return report_held(&merge, options);
-}
-
-/* A live run. Its commits are not signed: nobody has reviewed them, or is there to unlock a key. */
-
-static void list_waiting(const struct merge *merge, struct strv *waiting)
-{
-    CHANGES_FOREACH (change, merge->changes) {
-        const struct merge_outcome *outcome = outcome_of(merge, change);
-        AUTO_FREE char *label = change_label(merge->changes, change);
-        const char *id = merge->set->id;
-
-        if (outcome->decision == DECISION_SENSITIVE && change->git == GIT_PROGRESS)
-            strv_add_once(waiting, "git is in the middle of a rebase or the like in the box, so "
-                                   "the box's commits wait until that is over");
-        else if (outcome->decision == DECISION_SENSITIVE && merge_is_reported(merge, change))
-            strv_take(waiting,
-                      xformat("%s is sensitive (%s), and waits for `motte apply %.*s --sensitive`",
-                              label, change->sensitive, RUN_ID_LENGTH, id));
-        else if (outcome->decision == DECISION_BLOCKED && outcome->why)
-            strv_take(waiting, xformat("%s waits: %s; `motte apply %.*s` shows how to resolve that",
-                                       label, outcome->why, RUN_ID_LENGTH, id));
-        else if (outcome->decision == DECISION_LEFT_OUT)
-            strv_take(waiting, xformat("%s waits: %s", label, change->left_out));
-    }
-}
-
-int review_apply_live(const struct state *state, const struct run *run, struct changeset *set,
-                      struct strv *waiting)
-{
-    AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
-    AUTO_MERGE struct merge merge = MERGE_CLOSED;
-    AUTO_TRANSACTION struct transaction transaction = {0};
-
-    merge_open(&merge, set, &set->changes, (struct merge_options){.is_live = true});
-    if (transaction_lock(state, run->workspace, &store) < 0 ||
-        rewritten_read(store.fd, &merge.rewritten) < 0 ||
-        decide(&merge, &(struct apply_options){.ignored = true}) < 0 ||
-        steps_plan(&merge, true, &transaction.steps) < 0)
-        return -1;
-    choose_states(&merge, run, &transaction);
-    if (steps_change_anything(&transaction.steps) &&
-        (rewritten_write(store.fd, merge.rewritten) < 0 ||
-         transaction_run(&store, run, set, &transaction) < 0))
-        return -1;
-    list_waiting(&merge, waiting);
-    CHANGES_FOREACH (change, &set->changes)
-        change->state = merge_state_after(&merge, change);
-    return 0;
 }
 
 /*
@@ -436,10 +371,13 @@ int review_undo(const struct state *state, const struct run *run)
     merge_open(&merge, &set, &applied.steps,
                (struct merge_options){.sensitive = true, .is_undo = true});
     select_all(&merge);
-    if (open_trees(&merge) < 0 || merge_decide(&merge) < 0)
+    if (merge_open_trees(&merge) < 0 || merge_decide(&merge) < 0)
         return -1;
-    if (merge_count(&merge, DECISION_CONFLICT))
-        return refuse_undo(&merge);
+    if (merge_count(&merge, DECISION_CONFLICT)) {
+        merge_report_conflicts(&merge, say_problem);
+        return fail("nothing was undone, because that would lose your later work; switch back, "
+                    "unstage or revert that work first, or use `git revert` for commits");
+    }
     undo.supersedes = applied.supersedes;
     undo.states = take(&applied.states);
     for (char *letter = undo.states; *letter; letter++)
@@ -449,7 +387,7 @@ int review_undo(const struct state *state, const struct run *run)
     say("undid %s apply of run %s; its changes are pending again",
         undo.undoes > 1 ? "the latest" : "the", run->id);
     strv_free(&merge.notes);
-    report_results(&merge, &undo.steps);
+    merge_report_results(&merge, &undo.steps);
     if (undo.undoes > 1)
         say("`motte undo %s` undoes the one before it", run->id);
     return 0;

@@ -242,8 +242,14 @@ static void hold_sensitive(const struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes) {
         enum merge_decision *decision = &outcome_of(merge, change)->decision;
+        /* Its commits would count as reviewed from then on. */
+        bool is_passed_over = merge->options.moves_base && *decision == DECISION_SKIP &&
+                              change->git == GIT_REF &&
+                              !node_equal(&outcome_of(merge, change)->seen, &change->after) &&
+                              text_after(change_git_name(change), "refs/remotes/");
 
-        if (change->sensitive && (*decision == DECISION_WRITE || *decision == DECISION_CONFLICT))
+        if (change->sensitive &&
+            (*decision == DECISION_WRITE || *decision == DECISION_CONFLICT || is_passed_over))
             *decision = DECISION_SENSITIVE;
     }
 }

@@ -61,7 +61,8 @@ struct merge_options {
     bool is_undo;    /* then no ref moves that the user has moved since */
     /* The changes are the user's and the trees are a running box's, so the two swap their roles. */
     bool is_sync;
-    bool is_live; /* nobody is there to ask, so a conflict holds back only what depends on it */
+    bool is_live;    /* nobody is there to ask, so a conflict holds back only what depends on it */
+    bool moves_base; /* later changesets will start from what this one does not hold back */
     bool ignores_writers; /* the trees seem to have every file open for writing */
 };
 
@@ -128,6 +129,10 @@ bool merge_is_reported(const struct merge *merge, const struct change *change);
 
 /* Calls `report` with a line for each of the first few conflicts. */
 void merge_report_conflicts(const struct merge *merge, void (*report)(const char *format, ...));
+
+/* apply.c: opens the user's own folders as the roots, and reports what was done unasked. */
+int merge_open_trees(struct merge *merge);
+void merge_report_results(const struct merge *merge, const struct changes *steps);
 
 /* The rest is shared only among the files that implement a merge. */
 

@@ -2,6 +2,7 @@ core_sources += files(
   'apply.c',
   'attributes.c',
   'branch.c',
+  'live.c',
   'merge.c',
   'merge_file.c',
   'merge_git.c',

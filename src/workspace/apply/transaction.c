@@ -219,7 +219,7 @@ static int run_transaction(void *context)
     struct transaction_job *job = context;
 
     close(job->inherited_lock);
-    if (job_open(job, job->set->id, WRITE_EXACTLY) < 0 || git_values_keep_old(&job->writer) < 0 ||
+    if (job_open(job, job->run.id, WRITE_EXACTLY) < 0 || git_values_keep_old(&job->writer) < 0 ||
         write_journal(job) < 0)
         return fail("%s; nothing was changed", error_text());
     if (files_write(&job->writer) < 0 || set_stage(job, STAGE_GIT) < 0 ||
@@ -257,6 +257,7 @@ int transaction_run(const struct workspace_store *store, const struct run *run,
                           .outlives_parent = true};
     SCOPED(restore_mask) sigset_t mask;
 
+    memcpy(job.run.id, run->id, sizeof job.run.id);
     stop_signals_block(&mask);
     if (spawn_call(&child) == 0)
         return 0;

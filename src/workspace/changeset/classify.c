@@ -14,6 +14,7 @@
 #include "lib/base/text.h"
 #include "workspace/changeset/capture.h"
 #include "workspace/git/settings.h"
+#include "workspace/secrets/recognise.h"
 #include <limits.h>
 
 /* Checkouts: which git folder goes with which work tree */
@@ -323,6 +324,20 @@ static void set_reason(struct change *change, const char *reason)
     change->sensitive = reason ? xstrdup(reason) : NULL;
 }
 
+/* What the user later writes to a secret's file or a hidden path would go where such a link leads.
+ */
+static const char *diversion_reason(const struct capture *capture, const struct change *change)
+{
+    AUTO_FREE char *absolute = path_join(capture->changes->trees.items[change->tree], change->path);
+    const struct hide *hide = capture->request->hide;
+
+    if (!capture->plan->is_live || change->after.kind != KIND_LINK || change_is_noop(change))
+        return NULL;
+    return secret_file_of(change->path, 0, false) || (hide && hide_names(hide, absolute))
+               ? "a link in the place of a secret or a hidden file"
+               : NULL;
+}
+
 void classify_file(struct capture *capture, struct change *change)
 {
     bool is_folder = change->before.kind == KIND_DIR || change->after.kind == KIND_DIR;
@@ -339,7 +354,8 @@ void classify_file(struct capture *capture, struct change *change)
     } else if (change->before.kind != KIND_NONE || change->after.kind != KIND_DIR ||
                !leads_to_worktrees(change->path))
         set_reason(change,
-                   plan_reason(capture->plan, change->tree, change->path, involves_link(change)));
+                   plan_reason(capture->plan, change->tree, change->path, involves_link(change))
+                       ?: diversion_reason(capture, change));
 }
 
 static bool has_only_comments(const struct content *content, const struct node *node)

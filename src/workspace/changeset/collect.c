@@ -19,6 +19,8 @@
 #include "lib/proto/copy_up.h"
 #include "workspace/changeset/snapshot.h"
 
+#define UNREADABLE_FOR_NOW "it cannot be read until the run ends"
+
 struct collector {
     size_t tree;
     const struct content *content;
@@ -155,7 +157,7 @@ static int handle_unreadable(struct collector *collector, const char *path,
     if (!collector->content->is_running)
         return fail_errno("cannot read %s", path);
     return leave_out(collector, path, before, after,
-                     errno == EACCES ? "it cannot be read until the run ends" : CHANGED_WHILE_READ);
+                     errno == EACCES ? UNREADABLE_FOR_NOW : CHANGED_WHILE_READ);
 }
 
 static const char *why_past_limits(struct collector *collector, const char *path, int depth,
@@ -197,9 +199,10 @@ static bool is_quiet_folder(const struct collector *collector, const struct chan
                             const struct collect_side *after)
 {
     const struct rescan *rescan = collector->rescan;
+    struct signature signature = signature_of(&after->status);
 
     if (!rescan->changed || after->node.kind != KIND_DIR || known->left_out ||
-        known->signature.inode != after->status.st_ino || !node_equal(&known->after, &after->node))
+        !signature_equal(&known->signature, &signature))
         return false;
 
     AUTO_FREE char *path = path_join(rescan->root, known->path);
@@ -283,13 +286,24 @@ static int collect_name(struct collector *collector, const struct layer_pair *ab
     return collect_folder(collector, &below);
 }
 
+/* Its item is the last one. Otherwise all that it holds would count as reverted. */
+static int leave_out_folder(const struct collector *collector, const char *path)
+{
+    if (!collector->rescan || !*path)
+        return fail_errno("cannot list %s", *path ? path : "the top of the box's copy");
+
+    struct change *folder = changes_end(collector->changes) - 1;
+    folder->left_out = xstrdup(errno == EACCES ? UNREADABLE_FOR_NOW : CHANGED_WHILE_READ);
+    return 0;
+}
+
 static int collect_folder(struct collector *collector, const struct layer_pair *layers)
 {
     AUTO_STRV struct strv names = {0};
     struct lower lower = layers->lower;
 
     if (layers->upper >= 0 && list_dir(layers->upper, "", &names) < 0)
-        return collector->content->is_running ? 0 : fail_errno("cannot list %s", layers->path);
+        return leave_out_folder(collector, layers->path);
     if (layers->is_opaque && ((lower.top >= 0 && list_dir(lower.top, "", &names) < 0) ||
                               (lower.base >= 0 && list_dir(lower.base, "", &names) < 0)))
         return fail_errno("cannot list %s", layers->path);

@@ -221,9 +221,8 @@ struct signature signature_to_remember(const struct stat *status)
 {
     struct signature signature = signature_of(status);
 
-    if (S_ISDIR(status->st_mode))
-        return (struct signature){.inode = signature.inode};
-    return signature_is_racy(&signature) ? (struct signature){0} : signature;
+    return !S_ISDIR(status->st_mode) && signature_is_racy(&signature) ? (struct signature){0}
+                                                                      : signature;
 }
 
 char *file_identity(const char *path, int64_t *changed_ns)

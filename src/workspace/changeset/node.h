@@ -61,7 +61,7 @@ int64_t file_time_of(const struct stat *status);
 struct signature signature_of(const struct stat *status);
 bool signature_equal(const struct signature *left, const struct signature *right);
 
-/* What shows later that a path is unchanged: a folder's inode, and all zeroes if nothing would. */
+/* What shows later that a path is unchanged, or all zeroes for a file that is too new for that. */
 struct signature signature_to_remember(const struct stat *status);
 
 /*

@@ -15,9 +15,11 @@
 #include "workspace/changeset/collect.h"
 #include "workspace/changeset/git_copy.h"
 #include "workspace/changeset/object_store.h"
+#include "workspace/changeset/snapshot.h"
 #include "workspace/git/listing.h"
 #include "workspace/git/objects.h"
 #include "workspace/git/refs.h"
+#include "workspace/secrets/recognise.h"
 #include <ctype.h>
 
 enum { BEFORE, AFTER, SIDES };
@@ -68,18 +70,30 @@ static bool is_sync(const struct capture *capture)
     return capture->request->purpose == FOR_SYNC;
 }
 
+static bool is_stray(const struct changes *host, size_t tree, const char *path)
+{
+    const struct change *item = changes_find(host, tree, path);
+    AUTO_FREE char *parent = path_parent(path);
+
+    return (item && item->left_out && text_is(item->left_out, LEFT_OUT_STRAY)) ||
+           (*parent && is_stray(host, tree, parent));
+}
+
 /* Why a commit or an index that has this path is sensitive, or NULL. */
 static const char *reason_to_track(const struct capture *capture, size_t tree, const char *path,
-                                   bool is_link)
+                                   bool is_link, bool is_new)
 {
     AUTO_FREE char *absolute = path_join(capture->plan->trees[tree].path, path);
 
-    if (!is_sync(capture))
-        return plan_reason_to_track(capture->plan, tree, path, is_link);
-    return strv_has(&capture->plan->kept_out, absolute) ||
-                   hide_matches(capture->request->hide, absolute, false)
-               ? TRACKS_SECRETS
-               : NULL;
+    if (is_sync(capture))
+        return strv_has(&capture->plan->kept_out, absolute) ||
+                       hide_matches(capture->request->hide, absolute, false) ||
+                       is_stray(capture->request->host, tree, path)
+                   ? TRACKS_SECRETS
+                   : NULL;
+    if (is_new && capture->plan->is_live && secret_file_of(path, 0, false) > SECRET_FILE_MAYBE_KEY)
+        return "once git tracks it, boxes get any secret that you put there";
+    return plan_reason_to_track(capture->plan, tree, path, is_link);
 }
 
 static const struct checkout *checkout_of(const struct repository *repository,
@@ -333,7 +347,7 @@ static int fetch_base(const struct repository *repository)
     }
     if (git_resolve(&repository->store.git, &needed, &found) < 0)
         return -1;
-    for (size_t i = 0; i < found.count; i++)
+    for (size_t i = 0; i < needed.count && i < found.count; i++)
         if (!*found.items[i])
             strv_add(&missing, needed.items[i]);
     if (missing.count &&
@@ -404,7 +418,8 @@ static void add_row(const struct history_reader *job, const char *list, json_t *
 }
 
 /* A commit may be checked out anywhere, so its paths are checked in each known work tree. */
-static const char *reason_for(const struct repository *repository, const char *path, bool is_link)
+static const char *reason_for(const struct repository *repository, const char *path, bool is_link,
+                              bool is_new)
 {
     const struct capture *capture = repository->capture;
     const char *reason = is_sync(capture) ? NULL : sensitive_reason(path, is_link);
@@ -415,7 +430,7 @@ static const char *reason_for(const struct repository *repository, const char *p
         AUTO_FREE char *whole = checkout->work ? path_join(checkout->work, path) : NULL;
 
         if (whole)
-            reason = reason_to_track(capture, checkout->work_tree, whole, is_link);
+            reason = reason_to_track(capture, checkout->work_tree, whole, is_link, is_new);
     }
     return reason;
 }
@@ -431,11 +446,24 @@ static char *as_text_pattern(const char *path)
     return pattern;
 }
 
+/* `git stash -u` takes files that git does not track, and that a scan would have masked. */
+static bool stashes_secret(const struct repository *repository, const char *tip, const char *path)
+{
+    STRV_FOREACH (entry, &repository->stash[AFTER])
+        if (is_sync(repository->capture) && text_after(entry, tip) &&
+            secret_file_of(path, 0, false))
+            return !listing_entry(repository->members->index[AFTER], path);
+    return false;
+}
+
 static void check_path(struct history_reader *job, const char *commit, const char *tip,
                        const char *modes, const char *path)
 {
     bool is_link = text_after(modes, ":120000") || strstr(modes, " 120000 ");
-    const char *reason = reason_for(job->repository, path, is_link);
+    bool is_new = text_after(modes, ":000000");
+    const char *reason = is_new && stashes_secret(job->repository, tip, path)
+                             ? TRACKS_SECRETS
+                             : reason_for(job->repository, path, is_link, is_new);
     AUTO_FREE char *why = reason ? xformat("a commit touches %s", path) : NULL;
 
     if (!reason)
@@ -790,8 +818,10 @@ static void describe_staged(const struct tracking_job *job, const struct strv *p
         json_array_append_new(rows, json_pack("[soso]", how, json_bytes(path),
                                               listing_entry(job->commit[AFTER], path) ?: "",
                                               list_unseen(job, path, entry)));
-        if (!index->sensitive && reason_to_track(job->capture, job->checkout.work_tree, whole,
-                                                 entry_mode(entry) == S_IFLNK))
+        if (!index->sensitive &&
+            reason_to_track(job->capture, job->checkout.work_tree, whole,
+                            entry_mode(entry) == S_IFLNK,
+                            entry && !listing_entry(job->member->index[BEFORE], path)))
             index->sensitive = xformat("it stages %s", path);
     }
     change_set_detail(index, "staged", rows);
@@ -887,7 +917,10 @@ static int read_all_values(struct repository *repository, const char *objects)
         if (read_side(repository, member, BEFORE) < 0 || read_side(repository, member, AFTER) < 0)
             return -1;
     MEMBERS_FOREACH (member, repository) {
-        git_ref_ids(member->refs[BEFORE], "", &repository->known);
+        /* A snapshot's ORIG_HEAD may name commits that nobody has checked. */
+        git_ref_ids(member->refs[BEFORE], capture->request->from ? "refs/" : "",
+                    &repository->known);
+        git_ref_ids(member->refs[BEFORE], "HEAD", &repository->known);
         if (add_refs(repository, member) < 0 || add_index(repository, member, &blobs) < 0)
             return -1;
     }

@@ -7,6 +7,9 @@
 
 #include "workspace/changeset/change.h"
 
+/* Why the user's snapshot leaves out a hidden or secret file that has another name now. */
+#define LEFT_OUT_STRAY "it is a hidden file under another name"
+
 enum snapshot_listing {
     ONLY_DIFFERENCES,
     WITH_SHARED, /* and a no-op for each path where both differ from the mirror in the same way */

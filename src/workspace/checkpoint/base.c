@@ -3,242 +3,104 @@
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-#include "workspace/apply/merge.h"
+#include "workspace/checkpoint/applied.h"
 
-/* What a crossing did to one repository. */
-struct repository_result {
-    bool is_held;  /* some of its data has not crossed, or the base has moved on since */
-    bool has_news; /* a value crossed, and not only another way to store the same ones */
-    bool has_work; /* that was more than its remote branches */
-};
-
-struct advance {
-    const struct crossing *crossing;
-    struct history *history;
-    struct repository_result *results; /* by the number of the repository */
-    struct snapshots changes;
-};
-
-/* The repository whose refs, index or objects a snapshot's item is a file of, or 0. */
-static size_t repository_of(const struct changes *layout, const struct change *item)
+static enum snapshot_kind source_of(const struct crossing *crossing)
 {
-    size_t found = 0, longest = 0;
-
-    for (size_t number = 1; number <= layout->checkout_count; number++) {
-        const struct checkout *checkout = changes_checkout(layout, number);
-        const char *name =
-            checkout->tree == item->tree ? path_within(item->path, checkout->folder) : NULL;
-
-        if (!name || !*name || strlen(checkout->folder) < longest)
-            continue;
-
-        enum git_part part = git_part_of(name, change_is_folder(item));
-        longest = strlen(checkout->folder);
-        found = part >= GIT_OBJECT && part <= GIT_STASH ? checkout->main : 0;
-    }
-    return found;
+    return crossing->direction == TO_BOX ? SNAPSHOT_HOST_BASE : SNAPSHOT_BOX_BASE;
 }
 
-static void examine_repositories(const struct advance *job, const struct changes *moved_on)
+static enum snapshot_kind target_of(const struct crossing *crossing)
 {
-    const struct changes *changes = job->crossing->changes;
+    return crossing->direction == TO_BOX ? SNAPSHOT_BOX_BASE : SNAPSHOT_HOST_BASE;
+}
+
+static void examine_repositories(const struct crossing_entry *entry)
+{
+    const struct crossing *crossing = entry->crossing;
+    const struct changes *changes = crossing->changes;
+    AUTO_CHANGES struct changes moved_on = {0};
 
     CHANGES_FOREACH (change, changes) {
-        struct repository_result *result = &job->results[change_repository(changes, change)];
+        struct repository_result *result = &entry->results[change_repository(changes, change)];
 
         if (!change_is_git_data(change) || change_is_noop(change))
             continue;
-        result->is_held |= change->state != job->crossing->state;
+        result->is_held |= change->state != crossing->state;
         result->has_news = true;
         result->has_work |= !text_after(change_git_name(change), "refs/remotes/");
     }
-    CHANGES_FOREACH (item, moved_on)
-        job->results[repository_of(changes, item)].is_held = true;
+    /* An undo refuses if the user has built on those refs, so there the base can always go back. */
+    if (crossing->state != CHANGE_PENDING)
+        snapshot_compare(crossing->from, &entry->history->now.of[source_of(crossing)],
+                         ONLY_DIFFERENCES, &moved_on);
+    CHANGES_FOREACH (item, &moved_on)
+        entry->results[repository_of(changes, item)].is_held = true;
 }
 
-/* Makes one snapshot take `item`'s state. */
-static void take_item(struct advance *job, enum snapshot_kind kind, const struct change *item)
+/* The base may have moved on since the changeset was made. If that conflicts, it stays. */
+static void advance_file(struct crossing_entry *entry, const struct change *item)
 {
-    const struct change *present =
-        changes_find(&job->history->now.of[kind], item->tree, item->path);
-    const struct change *old = changes_find(job->crossing->from, item->tree, item->path);
-    struct change *change = snapshot_add(&job->changes.of[kind], item);
+    const struct crossing *crossing = entry->crossing;
+    const struct content *content = &entry->history->content;
+    const struct change *change = changes_find(crossing->changes, item->tree, item->path);
+    struct node present = entry_present(entry, source_of(crossing), item), base = present;
 
-    change->before = present ? present->after : old ? old->before : item->before;
-}
-
-/* If the box has changed that file too, the user's edit is merged into the version without that. */
-static int take_own_edit(struct advance *job, const struct change *item)
-{
-    struct content *content = &job->history->content;
-    struct node merged = item->after;
-
-    take_item(job, SNAPSHOT_OWN, item);
-
-    struct change *own = changes_end(&job->changes.of[SNAPSHOT_OWN]) - 1;
-    if (own->before.kind != KIND_FILE || item->before.kind != KIND_FILE ||
-        item->after.kind != KIND_FILE || node_equal(&own->before, &item->before))
-        return 0;
-
-    int text = merge_text(content, &item->before, &item->after, &own->before, &merged);
-    if (text == TEXT_CLEAN)
-        own->after = merged;
-    return text < 0 ? -1 : 0;
-}
-
-static int advance_file(struct advance *job, const struct change *item, enum snapshot_kind source,
-                        enum snapshot_kind target)
-{
-    const struct change *change = changes_find(job->crossing->changes, item->tree, item->path);
-
-    if (item->left_out || (change && change->state != job->crossing->state))
-        return 0;
-    take_item(job, source, item);
-    if (!change) /* such as a sample hook: it is nothing that crosses */
-        return 0;
-    take_item(job, target, item);
-    return job->crossing->direction == TO_BOX ? take_own_edit(job, item) : 0;
-}
-
-static char *key_of(const struct changes *layout, size_t repository)
-{
-    const struct checkout *checkout = changes_checkout(layout, repository);
-    json_auto_t *folder = json_bytes(checkout->folder);
-
-    return xformat("%zu/%s", checkout->tree, json_string_value(folder));
-}
-
-/* A member of the index, which is made if it is missing. */
-static json_t *object_at(json_t *parent, const char *key)
-{
-    if (!json_object_get(parent, key))
-        json_object_set_new(parent, key, json_object());
-    return json_object_get(parent, key);
-}
-
-static bool takes_repository(const struct advance *job, size_t repository, enum snapshot_kind kind,
-                             enum snapshot_kind source)
-{
-    const struct repository_result *result = &job->results[repository];
-
-    if (result->is_held || (kind != source && !result->has_news))
-        return false;
-    if (kind != SNAPSHOT_OWN || result->has_work)
-        return true;
-
-    /* An editor's fetch must not keep an undo from taking back the box's commits. */
-    AUTO_FREE char *key = key_of(job->crossing->changes, repository);
-    return !json_object_get(json_object_get(job->history->index, "box_refs"), key);
-}
-
-/* Once the user has worked in a repository, an undo leaves it as it is, and must say so. */
-static void note_refs(const struct advance *job)
-{
-    const struct changes *changes = job->crossing->changes;
-    json_t *index = job->history->index;
-
-    CHANGES_FOREACH (change, changes) {
-        size_t repository = change_repository(changes, change);
-
-        if (!change_is_git_value(change) || change_is_noop(change) ||
-            job->results[repository].is_held || !job->results[repository].has_work)
-            continue;
-
-        AUTO_FREE char *key = key_of(changes, repository);
-        json_t *moved = object_at(object_at(index, "box_refs"), key);
-        json_auto_t *name = json_bytes(text_after(change_git_name(change), "refs/heads/")
-                                           ?: change_git_name(change));
-        if (job->crossing->direction == TO_BOX) {
-            json_object_update(object_at(index, "kept_refs"), moved);
-            json_object_del(object_at(index, "box_refs"), key);
-        } else if (text_after(change_git_name(change), "refs/"))
-            json_object_set_new(moved, json_string_value(name), json_true());
-    }
-}
-
-static void advance_repositories(struct advance *job, enum snapshot_kind kind,
-                                 enum snapshot_kind source)
-{
-    AUTO_CHANGES struct changes differences = {0};
-
-    if (!job->crossing->changes->checkout_count)
+    if (item->left_out || (change && change->state != crossing->state) ||
+        !node_rebase(content, &item->before, &item->after, &base) || node_equal(&base, &present))
         return;
-    snapshot_compare(&job->history->now.of[kind], job->crossing->to, ONLY_DIFFERENCES,
-                     &differences);
-    CHANGES_FOREACH (item, &differences) {
-        size_t repository = repository_of(job->crossing->changes, item);
+    entry_set(entry, source_of(crossing), item, base);
+    if (!change) /* such as a sample hook: it is nothing that crosses */
+        return;
+    entry_set(entry, target_of(crossing), item, base);
+    applied_note_file(entry, item);
+    if (crossing->direction == TO_BOX) {
+        struct node yours = entry_present(entry, SNAPSHOT_YOURS, item);
 
-        if (repository && !item->left_out && takes_repository(job, repository, kind, source))
-            snapshot_add(&job->changes.of[kind], item);
+        entry_set(entry, SNAPSHOT_YOURS, item,
+                  node_rebase(content, &item->before, &item->after, &yours) ? yours : item->after);
     }
 }
 
-static int append_if_any(struct history *history, struct snapshots *changes)
+static void advance_repository(struct crossing_entry *entry, size_t repository)
 {
-    size_t count = 0;
+    const struct crossing *crossing = entry->crossing;
+    const struct repository_result *result = &entry->results[repository];
 
-    for (size_t kind = 0; kind < SNAPSHOTS; kind++) {
-        changes_sort(&changes->of[kind]);
-        count += changes->of[kind].count;
-    }
-    return count ? history_append(history, changes, NULL) : 0;
+    if (result->is_held || (crossing->state == CHANGE_PENDING && !result->has_news))
+        return;
+    entry_take_repository(entry, source_of(crossing), crossing->to, repository);
+    if (!result->has_news)
+        return;
+    entry_take_repository(entry, target_of(crossing), crossing->to, repository);
+    applied_note_repository(entry, repository);
+    if (crossing->direction == TO_BOX && result->has_work)
+        entry_take_repository(entry, SNAPSHOT_YOURS, crossing->to, repository);
 }
 
-static void advance_free(struct advance *job)
+static void entry_free(struct crossing_entry *entry)
 {
-    free(job->results);
-    snapshots_free(&job->changes);
+    free(entry->results);
+    snapshots_free(&entry->changes);
 }
 
 int base_advance(struct history *history, const struct crossing *crossing)
 {
-    bool to_box = crossing->direction == TO_BOX;
-    enum snapshot_kind source = to_box ? SNAPSHOT_HOST_BASE : SNAPSHOT_BOX_BASE;
-    enum snapshot_kind target = to_box ? SNAPSHOT_BOX_BASE : SNAPSHOT_HOST_BASE;
-    const struct changes *now = history->now.of;
-    SCOPED(advance_free)
-    struct advance job = {crossing, history,
-                          xalloc((crossing->changes->checkout_count + 1) * sizeof *job.results)};
-    AUTO_CHANGES struct changes differences = {0}, moved_on = {0};
+    const struct changes *layout = crossing->changes;
+    SCOPED(entry_free)
+    struct crossing_entry entry = {crossing, history,
+                                   xalloc((layout->checkout_count + 1) * sizeof *entry.results)};
+    AUTO_CHANGES struct changes differences = {0};
 
+    examine_repositories(&entry);
     snapshot_compare(crossing->from, crossing->to, ONLY_DIFFERENCES, &differences);
-    snapshot_compare(crossing->from, &now[source], ONLY_DIFFERENCES, &moved_on);
-    examine_repositories(&job, &moved_on);
     CHANGES_FOREACH (item, &differences)
-        if (!repository_of(crossing->changes, item) &&
-            !changes_find(&moved_on, item->tree, item->path) &&
-            advance_file(&job, item, source, target) < 0)
-            return -1;
-    advance_repositories(&job, source, source);
-    advance_repositories(&job, target, source);
-    if (to_box)
-        advance_repositories(&job, SNAPSHOT_OWN, source);
-    note_refs(&job);
-    if (!to_box && job.changes.of[target].count)
-        json_object_set_new(history->index, "applied_ns", json_integer(file_time_now()));
-    return append_if_any(history, &job.changes);
-}
-
-int base_rewind(struct history *history, const struct snapshots *then)
-{
-    AUTO_CHANGES struct changes synced = {0};
-    AUTO_SNAPSHOTS struct snapshots changes = {0};
-    bool has_git = false;
-
-    snapshot_compare(&history->now.of[SNAPSHOT_OWN], &then->of[SNAPSHOT_OWN], ONLY_DIFFERENCES,
-                     &synced);
-    CHANGES_FOREACH (item, &synced)
-        has_git |= snapshot_name_in_git_folder(item) != NULL;
-    for (size_t kind = SNAPSHOT_BOX_BASE; kind < SNAPSHOTS; kind++) {
-        AUTO_CHANGES struct changes differences = {0};
-
-        snapshot_compare(&history->now.of[kind], &then->of[kind], ONLY_DIFFERENCES, &differences);
-        CHANGES_FOREACH (item, &differences)
-            if (changes_find(&synced, item->tree, item->path) ||
-                (has_git && snapshot_name_in_git_folder(item)))
-                snapshot_add(&changes.of[kind], item);
-    }
-    return append_if_any(history, &changes);
+        if (!repository_of(layout, item))
+            advance_file(&entry, item);
+    for (size_t number = 1; number <= layout->checkout_count; number++)
+        if (changes_checkout(layout, number)->main == number)
+            advance_repository(&entry, number);
+    return history_move_bases(history, &entry.changes);
 }
 
 /* Adds what leads from one of the bases to the box's files, beneath the git folder `folder`. */
@@ -272,5 +134,5 @@ int base_adopt_git_folder(struct history *history, const struct changes *box, si
         !force)
         return 0;
     list_git_files(&now[SNAPSHOT_HOST_BASE], box, tree, folder, &changes.of[SNAPSHOT_HOST_BASE]);
-    return append_if_any(history, &changes);
+    return history_move_bases(history, &changes);
 }

@@ -4,11 +4,16 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
+#include "lib/base/text.h"
 #include "workspace/apply/transaction.h"
 #include "workspace/changeset/lineage.h"
+#include "workspace/checkpoint/rewind.h"
 
 #include <ctype.h>
 
+#define SNAPSHOTS_FILE "snapshots.json" /* how `from` and `to` differ from the checkpoint's box */
+
+enum { SNAPSHOTS_FORMAT = 1 };
 enum { CACHED_MAX = 4 }; /* someone may still be reading one that was made a moment ago */
 
 int history_read_plan(const struct history *history, struct plan *plan)
@@ -18,7 +23,7 @@ int history_read_plan(const struct history *history, struct plan *plan)
     return errno == ENOENT ? plan_read(history->run->fd, plan) : -1;
 }
 
-static int open_named(const struct history *history, const char *name, struct run *derived)
+int derived_open_named(const struct history *history, const char *name, struct run *derived)
 {
     AUTO_FREE char *id = xformat("%s@%s", history->run->id, name);
 
@@ -39,20 +44,24 @@ int derived_remove(const struct history *history, const char *name)
     return 0;
 }
 
-static bool has_applies(const struct history *history, const char *name)
+static bool is_needed(const struct history *history, const char *name)
 {
     AUTO_FREE char *path = path_join(RUN_DERIVED, name);
-    AUTO_FD int fd = open_folder(history->fd, path);
+    AUTO_FD int fd = isdigit(*name) ? open_folder(history->fd, path) : -1;
 
-    return fd >= 0 && applied_count(&(struct run){.fd = fd});
+    return text_is(json_word(history->index, "shown"), name) ||
+           (fd >= 0 && applied_count(&(struct run){.fd = fd}));
 }
 
 bool derived_is_in_use(const struct history *history, json_int_t number)
 {
-    AUTO_FREE char *name = xformat("%lld", number);
+    AUTO_STRV struct strv names = {0};
 
-    return json_integer_value(json_object_get(history->index, "shown")) == number ||
-           has_applies(history, name);
+    list_dir(history->fd, RUN_DERIVED, &names);
+    STRV_FOREACH (name, &names)
+        if (strtoll(name, NULL, 10) == number && is_needed(history, name))
+            return true;
+    return json_integer_value(json_object_get(history->index, "rewound")) == number;
 }
 
 static int64_t made_ns(int all, const char *name)
@@ -70,8 +79,7 @@ static int remove_oldest_cached(const struct history *history, int all)
 
     list_dir(all, "", &names);
     STRV_FOREACH (name, &names)
-        if (isdigit(*name) ? !derived_is_in_use(history, strtoll(name, NULL, 10))
-                           : !has_applies(history, name)) {
+        if (!is_needed(history, name)) {
             cached++;
             oldest = !oldest || made_ns(all, name) < made_ns(all, oldest) ? name : oldest;
         }
@@ -105,7 +113,7 @@ int derived_make(const struct history *history, const char *name, struct capture
         return -1;
     if (linkat(run->fd, "run.json", made.fd, "run.json", 0) < 0)
         return fail_errno("cannot keep the changes of %s", made.id);
-    return open_named(history, name, derived);
+    return derived_open_named(history, name, derived);
 }
 
 static int make_with_plan(const struct history *history, const char *name,
@@ -120,18 +128,83 @@ static int make_with_plan(const struct history *history, const char *name,
                               derived);
 }
 
-int derived_open_checkpoint(const struct history *history, const json_t *checkpoint,
-                            struct run *derived)
+static json_t *encode_difference(const struct changes *box, const struct changes *snapshot)
 {
-    AUTO_FREE char *name = xformat("%lld", checkpoint_number(checkpoint));
-    AUTO_SNAPSHOTS struct snapshots then = {0};
+    AUTO_CHANGES struct changes difference = {0};
 
-    if (open_named(history, name, derived) == 0)
-        return 0;
-    if (errno != ENOENT || history_read_at(history, checkpoint, &then) < 0)
+    snapshot_compare(box, snapshot, ONLY_DIFFERENCES, &difference);
+    return changes_encode_items(&difference);
+}
+
+static int make_for_checkpoint(struct history *history, const json_t *checkpoint, const char *name,
+                               struct run *derived)
+{
+    const struct changes *base = &history->now.of[SNAPSHOT_BOX_BASE];
+    AUTO_PLAN struct plan plan = {0};
+    AUTO_SNAPSHOTS struct snapshots then = {0};
+    AUTO_REWIND struct rewind rewind = {0};
+    AUTO_CHANGES struct changes from = {0};
+
+    if (history_read_plan(history, &plan) < 0 || history_load(history) < 0 ||
+        history_read_at(history, checkpoint, &then) < 0 ||
+        rewind_plan(history, checkpoint, plan.is_live, base, &rewind) < 0)
         return -1;
-    return make_with_plan(history, name, &then.of[SNAPSHOT_BOX_BASE], &then.of[SNAPSHOT_BOX],
-                          derived);
+    snapshot_update(&from, base);
+    snapshot_update(&from, &rewind.bases.of[SNAPSHOT_BOX_BASE]);
+
+    json_auto_t *document = json_pack("{si so so}", "version", SNAPSHOTS_FORMAT, "from",
+                                      encode_difference(&then.of[SNAPSHOT_BOX], &from), "to",
+                                      encode_difference(&then.of[SNAPSHOT_BOX], &rewind.target));
+    if (derived_make(history, name,
+                     (struct capture_request){.plan = &plan, .from = &from, .to = &rewind.target},
+                     derived) < 0)
+        return -1;
+    return json_write_at(derived->fd, SNAPSHOTS_FILE, document);
+}
+
+int derived_open_checkpoint(struct history *history, const json_t *checkpoint, struct run *derived)
+{
+    json_int_t version = history_base_version(history, NULL);
+    AUTO_FREE char *name = version == history_base_version(history, checkpoint)
+                               ? xformat("%lld", checkpoint_number(checkpoint))
+                               : xformat("%lld+%lld", checkpoint_number(checkpoint), version);
+
+    if (derived_open_named(history, name, derived) == 0 &&
+        faccessat(derived->fd, SNAPSHOTS_FILE, F_OK, 0) == 0)
+        return 0;
+    run_close(derived);
+    return errno == ENOENT ? make_for_checkpoint(history, checkpoint, name, derived) : -1;
+}
+
+static bool decode_snapshot(const struct changes *box, const json_t *items,
+                            struct changes *snapshot)
+{
+    AUTO_CHANGES struct changes difference = {0};
+
+    snapshot_update(snapshot, box);
+    if (!changes_decode_items(items, WORKSPACE_TREES_MAX, &difference))
+        return false;
+    snapshot_update(snapshot, &difference);
+    return true;
+}
+
+int derived_read_snapshots(const struct history *history, const struct run *derived,
+                           struct changes *from, struct changes *to)
+{
+    const json_t *checkpoint =
+        history_find_number(history, strtoll(run_derived_name(derived), NULL, 10));
+    AUTO_SNAPSHOTS struct snapshots then = {0};
+    json_auto_t *document = NULL;
+
+    if (!checkpoint)
+        return history_fail_to_find(history, run_derived_name(derived));
+    if (history_read_at(history, checkpoint, &then) < 0 ||
+        json_read_at(derived->fd, SNAPSHOTS_FILE, SNAPSHOTS_FORMAT, &document) < 0)
+        return -1;
+    return decode_snapshot(&then.of[SNAPSHOT_BOX], json_object_get(document, "from"), from) &&
+                   decode_snapshot(&then.of[SNAPSHOT_BOX], json_object_get(document, "to"), to)
+               ? 0
+               : fail("the changes of %s are damaged", derived->id);
 }
 
 static int open_between(struct history *history, const char *prefix, enum snapshot_kind from,
@@ -139,7 +212,7 @@ static int open_between(struct history *history, const char *prefix, enum snapsh
 {
     AUTO_FREE char *name = xformat("%s-%lld", prefix, history_version(history));
 
-    if (open_named(history, name, derived) == 0)
+    if (derived_open_named(history, name, derived) == 0)
         return 0;
     if (errno != ENOENT || history_load(history) < 0)
         return -1;
@@ -148,12 +221,12 @@ static int open_between(struct history *history, const char *prefix, enum snapsh
 
 int derived_open_applied(struct history *history, struct run *derived)
 {
-    return open_between(history, "applied", SNAPSHOT_OWN, SNAPSHOT_BOX_BASE, derived);
+    return open_between(history, "applied", SNAPSHOT_BEFORE, SNAPSHOT_AFTER, derived);
 }
 
 int derived_open_undo(struct history *history, struct run *derived)
 {
-    return open_between(history, "undo", SNAPSHOT_HOST_BASE, SNAPSHOT_OWN, derived);
+    return open_between(history, "undo", SNAPSHOT_AFTER, SNAPSHOT_BEFORE, derived);
 }
 
 void derived_list(const struct run *run, struct strv *ids)

@@ -4,6 +4,7 @@
  * --from work on it as they do on any run. These are the names:
  *
  *   NUMBER      the changes that were pending at that checkpoint
+ *   NUMBER+N    those that lead back to it (rewind.h), as of version N of the bases
  *   applied-N   all that has been applied, as of version N of the history
  *   undo-N      the changes that would take that back
  *   direct-N    what a box has changed so far in the folder itself
@@ -23,13 +24,18 @@ int history_read_plan(const struct history *history, struct plan *plan);
 int derived_make(const struct history *history, const char *name, struct capture_request request,
                  struct run *derived);
 
+int derived_open_named(const struct history *history, const char *name, struct run *derived);
+
 /* These open one, and make it first if need be. */
-int derived_open_checkpoint(const struct history *history, const json_t *checkpoint,
-                            struct run *derived);
+int derived_open_checkpoint(struct history *history, const json_t *checkpoint, struct run *derived);
 int derived_open_applied(struct history *history, struct run *derived);
 int derived_open_undo(struct history *history, struct run *derived);
 
-/* Whether `motte diff` has just shown that checkpoint, or an apply of it can be undone. */
+/* The two snapshots from which a checkpoint's was made. */
+int derived_read_snapshots(const struct history *history, const struct run *derived,
+                           struct changes *from, struct changes *to);
+
+/* Whether `motte diff` has just shown that checkpoint, or an undo or a rewind needs it. */
 bool derived_is_in_use(const struct history *history, json_int_t number);
 
 /* Adds the ids of a run's derived runs that are checkpoints. */

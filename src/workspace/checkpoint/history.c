@@ -12,7 +12,8 @@ enum { HISTORY_FORMAT = 1 };
 
 #define INDEX_FILE "index.json"
 
-static const char *const snapshot_keys[SNAPSHOTS] = {"box", "box_base", "host_base", "own"};
+static const char *const snapshot_keys[SNAPSHOTS] = {"box",   "box_base", "host_base",
+                                                     "yours", "before",   "after"};
 
 void snapshots_free(struct snapshots *snapshots)
 {
@@ -89,6 +90,11 @@ int history_write_index(const struct history *history)
 json_int_t history_version(const struct history *history)
 {
     return integer_at(history->index, "appended");
+}
+
+json_int_t history_base_version(const struct history *history, const json_t *entry)
+{
+    return integer_at(entry ?: history->index, "bases");
 }
 
 json_int_t checkpoint_number(const json_t *entry)
@@ -224,12 +230,26 @@ int history_append(struct history *history, const struct snapshots *changes, jso
     snapshots_update(&folded, changes);
     if (checkpoint)
         json_object_set_new(entry, "number", json_integer(count_up(history, "checkpoints")));
+    json_object_set_new(entry, "bases",
+                        json_integer(checkpoint ? history_base_version(history, NULL)
+                                                : count_up(history, "bases")));
     count_up(history, "appended");
     if (replace_entries(history, first, end, entry, &folded) < 0)
         return -1;
     snapshots_update(&history->now, changes);
     history->loaded = history_version(history);
     return 0;
+}
+
+int history_move_bases(struct history *history, struct snapshots *changes)
+{
+    size_t count = 0;
+
+    for (size_t kind = 0; kind < SNAPSHOTS; kind++) {
+        changes_sort(&changes->of[kind]);
+        count += changes->of[kind].count;
+    }
+    return count ? history_append(history, changes, NULL) : 0;
 }
 
 int history_drop(struct history *history, size_t position)

@@ -1,22 +1,23 @@
 /*
- * The history of a run's workspace, in checkpoints/ in the run's folder. It follows four snapshots
+ * The history of a run's workspace, in checkpoints/ in the run's folder. It follows these snapshots
  * (changeset/snapshot.h) through time:
  *
- *   box        the box's files, as of the latest checkpoint
- *   box base   what the box and the user last agreed on. The box's pending changes start from it.
- *   host base  the same, but for the bytes of git's files, which are the user's. A sync starts from
- * it. own        the user's folder as it would be without the box's work
+ *   box             the box's files, as of the latest checkpoint
+ *   box base        what the box and the user last agreed on. Pending changes start from it.
+ *   host base       the same, but with the user's bytes for git's files. A sync starts from it.
+ *   yours           the user's folder as far as the user has changed it, for a rewind
+ *   before, after   between these two lies all that the box has changed in the user's folder
  *
- * Until something is applied or synced, the last three are empty: they equal the mirror.
+ * Until something is applied or synced, all but the first are empty: they equal the mirror.
  *
  *   index.json   the entries, oldest first. Writing this file commits a change to the history.
- *                `shown` is the checkpoint that `motte diff` showed last, and `applied_ns` is when
- *                the box's changes last reached the user's folder. `box_refs` has the refs that the
- *                box has moved there, by repository, and `kept_refs` those that an undo must leave.
  *   N.json       how one entry changes each snapshot
  *   content/     the contents that all the snapshots share (changeset/content.h)
  *   derived/     changesets that are made from two snapshots (derived.h)
  *   plan.json    once the run has ended: its plan, with what is kept of the mirror in lower*
+ *
+ * The index also has `shown`, the derived run that `motte diff` showed last, and `rewound`, the
+ * checkpoint that undoes the last rewind. applied.h describes the rest.
  *
  * An entry with a `number` is a checkpoint, and also has `time`, `reason`, `summary` and perhaps a
  * `name`. Any other entry only moves the bases, and is folded into the next checkpoint. Each use of
@@ -27,9 +28,20 @@
 #include "workspace/changeset/content.h"
 #include "workspace/changeset/snapshot.h"
 
-enum snapshot_kind { SNAPSHOT_BOX, SNAPSHOT_BOX_BASE, SNAPSHOT_HOST_BASE, SNAPSHOT_OWN, SNAPSHOTS };
+#define CHECKPOINT_START "start"
+#define CHECKPOINT_END "end"
 
-/* The four snapshots, or the changes to each. */
+enum snapshot_kind {
+    SNAPSHOT_BOX,
+    SNAPSHOT_BOX_BASE,
+    SNAPSHOT_HOST_BASE,
+    SNAPSHOT_YOURS,
+    SNAPSHOT_BEFORE,
+    SNAPSHOT_AFTER,
+    SNAPSHOTS
+};
+
+/* All the snapshots, or the changes to each. */
 struct snapshots {
     struct changes of[SNAPSHOTS];
 };
@@ -72,6 +84,9 @@ static inline json_t *history_entries(const struct history *history)
 /* It differs after each change to a snapshot. */
 json_int_t history_version(const struct history *history);
 
+/* The same for the bases alone: now, or for an entry, as they were then. */
+json_int_t history_base_version(const struct history *history, const json_t *entry);
+
 /* 0 for an entry that is no checkpoint, and for NULL. */
 json_int_t checkpoint_number(const json_t *entry);
 
@@ -85,6 +100,9 @@ json_t *history_find_number(const struct history *history, json_int_t number);
  * is taken; or it is NULL. Each list of changes is sorted.
  */
 int history_append(struct history *history, const struct snapshots *changes, json_t *checkpoint);
+
+/* The same for an entry that is no checkpoint, unless it would be empty. It sorts the changes. */
+int history_move_bases(struct history *history, struct snapshots *changes);
 
 /* Folds entry number `position` into the next one. */
 int history_drop(struct history *history, size_t position);

@@ -1,1 +1,11 @@
-core_sources += files('base.c', 'derived.c', 'finish.c', 'history.c', 'summary.c', 'thin.c')
+core_sources += files(
+  'applied.c',
+  'base.c',
+  'crossing.c',
+  'derived.c',
+  'finish.c',
+  'history.c',
+  'rewind.c',
+  'summary.c',
+  'thin.c',
+)

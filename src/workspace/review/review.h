@@ -39,11 +39,11 @@ struct apply_options {
     struct strv paths;  /* absolute; empty means all */
     const char *branch; /* put the work there, and leave the checkout alone; or NULL */
     bool sensitive, ignored;
-    bool force;         /* overwrite what the user changed meanwhile */
-    bool keeps_both;    /* keep both sides of a conflict */
-    bool is_automatic;  /* `run --apply`: take new ignored files, and fail if any is held back */
-    bool is_last;       /* the user named the run `last` */
-    const char *undoes; /* the live run that these changes take back, or NULL */
+    bool force;        /* overwrite what the user changed meanwhile */
+    bool keeps_both;   /* keep both sides of a conflict */
+    bool is_automatic; /* `run --apply`: take new ignored files, and fail if any is held back */
+    bool is_last;      /* the user named the run `last` */
+    const char *name;  /* of the run in messages, if that is not its id; or NULL */
 };
 
 /* These need the run locked. They report on stderr what they did and what they held back. */
@@ -51,6 +51,13 @@ int review_apply(const struct state *state, const struct run *run,
                  const struct apply_options *options);
 int review_undo(const struct state *state, const struct run *run);
 int review_discard(const struct state *state, const struct run *run);
+
+/*
+ * Applies `undo`, the changes that take back the live run `name`, but for the files in `kept`. With
+ * `keeps_both`, a file that conflicts gets markers and a repository that does is left as it is.
+ */
+int review_undo_live(const struct state *state, const struct run *undo, const char *name,
+                     bool keeps_both, const struct strv *kept);
 
 /*
  * Applies all of `set` that needs nobody's decision, and updates its states in memory. For each

@@ -17,6 +17,7 @@
 #include "workspace/changeset/git_copy.h"
 #include "workspace/checkpoint/base.h"
 #include "workspace/checkpoint/derived.h"
+#include "workspace/checkpoint/rewind.h"
 #include "workspace/review/describe.h"
 #include "workspace/sync/scan.h"
 
@@ -210,14 +211,17 @@ static int refuse_held(const struct sides *sides, const struct merge *merge,
 {
     enum { SHOWN_MAX = 20 };
     const char *id = sides->history.run->id;
+    bool has_git = false;
 
     for (size_t i = 0; i < held->count && i < SHOWN_MAX; i++)
         say_problem("%s", held->items[i]);
+    CHANGES_FOREACH (change, merge->changes)
+        has_git |= change_is_git_data(change) && decision_of(merge, change) == DECISION_CONFLICT;
     if (merge_count(merge, DECISION_CONFLICT))
-        say_problem(
-            "resolve that in your folder with `motte apply %s --merge`, or let your version "
-            "win with `motte sync %s --force`",
-            id, id);
+        say_problem("resolve that in your folder with `motte apply %s %s`, and sync again; or let "
+                    "your version "
+                    "win with `motte sync %s --force`",
+                    id, has_git ? "--branch NAME` and `git merge NAME" : "--merge", id);
     return fail("nothing was synced");
 }
 
@@ -258,6 +262,7 @@ static int merge_into_box(struct sides *sides, struct changeset *set, struct syn
     merge_open(&merge, set, &set->changes,
                (struct merge_options){.force = options.force,
                                       .is_sync = true,
+                                      .moves_base = true,
                                       .is_live = options.is_live,
                                       .ignores_writers = sides->server->keeps_files_open});
     if ((has_git && pause_box(sides, true, &freezer) < 0) || open_box(sides, &merge, has_git) < 0 ||
@@ -277,6 +282,7 @@ static int merge_into_box(struct sides *sides, struct changeset *set, struct syn
     }
     CHANGES_FOREACH (change, &set->changes)
         change->state = merge_state_after(&merge, change);
+    sides_note_written(sides, &sides->box, &set->changes);
     return 0;
 }
 
@@ -349,15 +355,18 @@ int sides_sync(struct sides *sides, struct sync_options options, size_t *count)
         return -1;
     if (!build_target(sides, &target))
         return 0;
-    if (!options.is_live &&
-        (sides_scan_box(sides, SCAN_WHOLE) < 0 || sides_checkpoint(sides, "before sync", NULL) < 0))
+
+    json_int_t before = 0;
+    if (!options.is_live && (sides_scan_box(sides, SCAN_WHOLE) < 0 ||
+                             (before = sides_checkpoint(sides, "before sync", NULL)) < 0))
         return -1;
 
     struct capture_request request = {.plan = &sides->plan,
                                       .from = base,
                                       .to = &target,
                                       .purpose = FOR_SYNC,
-                                      .hide = &sides->hide};
+                                      .hide = &sides->hide,
+                                      .host = &sides->host.snapshot};
     if (derived_make(history, "sync", request, &derived) < 0 ||
         changeset_open(&derived, &set) < 0 ||
         (set.fd >= 0 && merge_into_box(sides, &set, options, count) < 0) ||
@@ -367,29 +376,20 @@ int sides_sync(struct sides *sides, struct sync_options options, size_t *count)
     if (!options.is_live &&
         (sides_scan_box(sides, SCAN_WHOLE) < 0 || sides_checkpoint(sides, "sync", NULL) < 0))
         return -1;
+    if (options.force && *count)
+        say_problem("whatever the box had in their place, commits too, is gone from it; `motte "
+                    "rewind %s %lld` brings that back",
+                    history->run->id, before);
     return derived_remove(history, "sync");
 }
 
 /* Rewind */
 
-int sides_rewind(struct sides *sides, const char *name, json_int_t *before)
+static int list_rewind_steps(const struct sides *sides, const struct changes *target,
+                             struct changes *steps)
 {
-    struct history *history = &sides->history;
-    const json_t *checkpoint = history_find(history, name);
-    struct changeset set = {.fd = -1, .content = history->content};
-    AUTO_SNAPSHOTS struct snapshots then = {0};
-    AUTO_CHANGES struct changes steps = {0};
-    AUTO_THAW pid_t freezer = 0;
-
-    if (!checkpoint)
-        return history_fail_to_find(history, name);
-    /* The first scan does most of the work, before the box is paused. */
-    if (check_running(sides) < 0 || history_read_at(history, checkpoint, &then) < 0 ||
-        scan_box(sides, SCAN_WHOLE) < 0 || pause_box(sides, false, &freezer) < 0 ||
-        (*before = sides_checkpoint(sides, "before rewind", NULL)) < 0)
-        return -1;
-    snapshot_compare(&sides->box.snapshot, &then.of[SNAPSHOT_BOX], ONLY_DIFFERENCES, &steps);
-    CHANGES_FOREACH (step, &steps) {
+    snapshot_compare(&sides->box.snapshot, target, ONLY_DIFFERENCES, steps);
+    CHANGES_FOREACH (step, steps) {
         const struct change *now = changes_find(&sides->box.snapshot, step->tree, step->path);
         const char *left_out = step->left_out ?: now ? now->left_out : NULL;
 
@@ -399,13 +399,48 @@ int sides_rewind(struct sides *sides, const char *name, json_int_t *before)
         if (is_git_lock(step)) /* the git that held it is gone */
             step->state = CHANGE_DROPPED;
     }
-    changes_prune(&steps);
-    steps_set_times_to_now(&steps);
+    changes_prune(steps);
+    steps_set_times_to_now(steps);
     for (size_t tree = 0; tree < sides->plan.tree_count; tree++)
-        strv_add(&steps.trees, sides->plan.trees[tree].path);
-    memcpy(set.id, history->run->id, sizeof set.id);
-    if (write_steps(sides, &set, &steps, WRITE_INTO_COPY) < 0 || base_rewind(history, &then) < 0)
+        strv_add(&steps->trees, sides->plan.trees[tree].path);
+    return 0;
+}
+
+static void report_rewind(const struct sides *sides, const struct rewind *rewind)
+{
+    say_names("these keep the edits that you have made since:", &rewind->merged);
+    if (rewind->has_users_git)
+        say("you have worked with git since, so %s",
+            sides->plan.is_live
+                ? "its branches and index stay as they are, and only the files went back"
+                : "the next sync brings all that your branches have, with any commits that you "
+                  "applied");
+}
+
+int sides_rewind(struct sides *sides, const char *name, json_int_t *before)
+{
+    struct history *history = &sides->history;
+    const json_t *checkpoint = history_find(history, name);
+    struct changeset set = {.fd = -1, .content = history->content};
+    AUTO_REWIND struct rewind rewind = {0};
+    AUTO_CHANGES struct changes steps = {0};
+    AUTO_THAW pid_t freezer = 0;
+
+    if (!checkpoint)
+        return history_fail_to_find(history, name);
+    /* The first scan does most of the work, before the box is paused. */
+    if (check_running(sides) < 0 || scan_box(sides, SCAN_WHOLE) < 0 ||
+        pause_box(sides, false, &freezer) < 0 ||
+        (*before = sides_checkpoint(sides, "before rewind", NULL)) < 0 ||
+        rewind_plan(history, checkpoint, sides->plan.is_live, &sides->box.snapshot, &rewind) < 0 ||
+        list_rewind_steps(sides, &rewind.target, &steps) < 0)
         return -1;
-    watch_note_event(&sides->host.watch);
-    return scan_box(sides, SCAN_WHOLE) < 0 || sides_checkpoint(sides, "rewind", NULL) < 0 ? -1 : 0;
+    memcpy(set.id, history->run->id, sizeof set.id);
+    json_object_set_new(history->index, "rewound", json_integer(*before));
+    if (write_steps(sides, &set, &steps, WRITE_INTO_COPY) < 0 ||
+        history_move_bases(history, &rewind.bases) < 0 || scan_box(sides, SCAN_WHOLE) < 0 ||
+        sides_checkpoint(sides, "rewind", NULL) < 0)
+        return -1;
+    report_rewind(sides, &rewind);
+    return 0;
 }

@@ -19,12 +19,13 @@ int sides_apply_live(struct sides *sides)
         return 0;
 
     struct capture_request request = {
-        .plan = &sides->plan, .from = base, .to = box, .purpose = FOR_LIVE};
+        .plan = &sides->plan, .from = base, .to = box, .purpose = FOR_LIVE, .hide = &sides->hide};
     if (derived_make(history, "live", request, &derived) < 0 ||
         changeset_open(&derived, &set) < 0 ||
         (set.fd >= 0 && review_apply_live(history->state, &derived, &set, &sides->waiting) < 0) ||
         base_advance(history,
                      &(struct crossing){TO_HOST, base, box, &set.changes, CHANGE_APPLIED}) < 0)
         return -1;
+    sides_note_written(sides, &sides->host, &set.changes);
     return derived_remove(history, "live");
 }

@@ -39,7 +39,7 @@ static json_int_t ask(const struct run *run, json_t *request, const char *result
     if (said && (error || !say_is_quiet()))
         fputs(said, stderr); /* say has escaped it */
     errno = reply ? EIO : ESRCH;
-    if (!reply && faccessat(run->fd, RUN_WORKSPACE_SOCKET, F_OK, 0) == 0 && !run->end)
+    if (!reply && connection >= 0 && faccessat(run->fd, RUN_WORKSPACE_SOCKET, F_OK, 0) == 0)
         return fail("the process that follows the files of run %s has ended; try again", run->id);
     errno = reply ? EIO : ESRCH;
     if (!reply || error)

@@ -426,9 +426,13 @@ static int scan_with_secrets(struct scan_pass *pass)
         clean_cache_save(&secret_scan.cache);
     if (extend_plan(sides, store.fd, &secret_scan, &scanned) < 0)
         return -1;
+
+    AUTO_STRV struct strv hidden = {0};
     STRV_FOREACH (path, &sides->plan.kept_out)
-        strv_add(&scanned.masked, path);
-    withhold_strays(sides, &scanned.masked, &pass->fresh);
+        strv_add(&hidden, path);
+    STRV_FOREACH (path, &scanned.masked)
+        strv_add(&hidden, path);
+    withhold_strays(sides, &hidden, &pass->fresh);
     return json_object_update_new(
         pass->report, json_pack("{so so sb sO}", "folders", list_new_watches(watch), "changed",
                                 list_keys_as_bytes(watch->changed), "incomplete",

@@ -106,9 +106,7 @@ static void send_out(struct server_state *server, bool is_scanned)
 {
     struct folder_watch *watch = &server->sides.box.watch;
     int64_t began_ns = clock_ns();
-    int result = is_scanned
-                     ? SCAN_STEADY
-                     : scan_box(&server->sides, server->has_ended ? SCAN_WHOLE : SCAN_CHANGED);
+    int result = is_scanned ? SCAN_STEADY : scan_box(&server->sides, SCAN_CHANGED);
 
     if (result >= 0)
         result = sides_apply_live(&server->sides);
@@ -188,7 +186,9 @@ static json_int_t take_checkpoint(struct server_state *server, const char *reaso
         return -1;
     if (sides->plan.is_live)
         send_out(server, true);
-    return sides_checkpoint(sides, reason, name);
+
+    json_int_t number = sides_checkpoint(sides, reason, name);
+    return number < 0 || sides_thin(sides) < 0 ? -1 : number;
 }
 
 static int checkpoint_when_quiet(struct server_state *server,
@@ -200,6 +200,8 @@ static int checkpoint_when_quiet(struct server_state *server,
 
     if (take_checkpoint(server, "quiet", NULL) < 0 && !server->error)
         server->error = xformat("cannot take a checkpoint: %s", error_text());
+    if (server->sides.stored > STORED_MAX && sides_thin(&server->sides) < 0) /* it is due even so */
+        return -1;
     server->is_failing = server->error;
     unsaved->first_ns = 0;
     watch_end_scan(unsaved, began_ns);
@@ -237,6 +239,8 @@ static int serve_rewind(struct server_state *server, const json_t *request, json
     const char *name = json_word(request, "name");
     json_int_t before = 0, number = checkpoint_number(history_find(&server->sides.history, name));
 
+    if (server->sides.plan.is_live) /* so that it knows all of the user's edits */
+        bring_in(server);
     if (sides_rewind(&server->sides, name, &before) < 0)
         return -1;
     send_event(server,
@@ -325,36 +329,40 @@ static int run_turn(struct server_state *server)
     if (server->look_ns <= clock_ns())
         give_notices(server);
     if (sides->plan.is_live &&
-        (is_due(&sides->host.watch, live_pace) || is_due(&sides->box.watch, live_pace)))
-        return with_history(server, exchange, NULL, NULL);
-    return is_due(&server->unsaved, checkpoint_pace) ||
-                   (sides->stored > STORED_MAX && !server->error)
+        (is_due(&sides->host.watch, live_pace) || is_due(&sides->box.watch, live_pace)) &&
+        with_history(server, exchange, NULL, NULL) < 0)
+        return -1;
+    return is_due(&server->unsaved, checkpoint_pace) || sides->stored > STORED_MAX
                ? with_history(server, checkpoint_when_quiet, NULL, NULL)
                : 0;
 }
 
 /* The user's folder is scanned again first, since it may have gained a secret or a sensitive link.
  */
-static int send_last_changes(struct server_state *server,
-                             const json_t *request __attribute__((unused)),
-                             json_t *reply __attribute__((unused)))
+static int finish(struct server_state *server, const json_t *request __attribute__((unused)),
+                  json_t *reply __attribute__((unused)))
 {
+    struct sides *sides = &server->sides;
+
     free(take(&server->error));
-    note_result(server, scan_host(&server->sides, SCAN_CHANGED));
-    if (!server->error)
-        send_out(server, false);
+    if (sides->plan.is_live)
+        note_result(server, scan_host(sides, SCAN_CHANGED));
+    if (scan_box(sides, SCAN_WHOLE) < 0)
+        return -1;
+    if (sides->plan.is_live && !server->error)
+        send_out(server, true);
     if (server->error)
         send_text(server, WORKSPACE_NOTICE, server->error);
-    return 0;
+    return sides_checkpoint(sides, CHECKPOINT_END, CHECKPOINT_END) < 0 ? -1 : 0;
 }
 
 static int add_start(struct history *history)
 {
-    return history_append(history, &(struct snapshots){0},
-                          json_pack("{ss sI ss ss so}", "time",
-                                    json_word(history->run->info, "started"), "time_ns",
-                                    (json_int_t)file_time_now(), "reason", "start", "name", "start",
-                                    "summary", summary_of_changes(&(struct changes){0})));
+    return history_append(
+        history, &(struct snapshots){0},
+        json_pack("{ss sI ss ss so}", "time", json_word(history->run->info, "started"), "time_ns",
+                  (json_int_t)file_time_now(), "reason", CHECKPOINT_START, "name", CHECKPOINT_START,
+                  "summary", summary_of_changes(&(struct changes){0})));
 }
 
 static int open_sides(const struct workspace_server *spec, struct sides *sides)
@@ -390,8 +398,7 @@ int workspace_serve(const struct workspace_server *spec)
     while (result == 0)
         result = run_turn(&server);
     if (server.has_ended)
-        result =
-            server.sides.plan.is_live ? with_history(&server, send_last_changes, NULL, NULL) : 0;
+        result = with_history(&server, finish, NULL, NULL);
     if (result < 0) {
         (void)fail_context("checkpoints and syncing have stopped");
         send_text(&server, WORKSPACE_NOTICE, error_text());

@@ -38,6 +38,13 @@ int sides_scan_box(struct sides *sides, enum scan_extent extent);
  */
 json_int_t sides_checkpoint(struct sides *sides, const char *reason, const char *name);
 
+/* Keeps the history within its bounds. */
+int sides_thin(struct sides *sides);
+
+/* Has the next scan of a side look where motte itself writes, whatever inotify says. */
+void sides_note_written(const struct sides *sides, struct side_state *side,
+                        const struct changes *changes);
+
 /* into_box.c. Both take a checkpoint first. They give the number of changes to files and refs. */
 
 struct sync_options {

@@ -5,7 +5,13 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 
-enum { LASTING_MS = 200 }; /* longer than a program takes to save a file */
+#include <fcntl.h>
+
+enum {
+    LASTING_MS = 200, /* longer than a program takes to save a file */
+    SECRET_BYTES_MIN = 8,
+    ORIGINALS_MAX = 32, /* that a new file is compared with */
+};
 
 void withhold(struct change *item)
 {
@@ -56,7 +62,28 @@ static bool is_draft_of_any(const char *name, json_t *originals)
     return false;
 }
 
-static void check_item(struct sides *sides, json_t *folders, struct change *item, bool is_new)
+static bool is_copy_of_any(const struct node *node, const struct strv *hidden)
+{
+    struct node original;
+    struct stat status;
+
+    for (size_t i = 0; node->kind == KIND_FILE && node->size >= SECRET_BYTES_MIN &&
+                       i < hidden->count && i < ORIGINALS_MAX;
+         i++)
+        if (node_stat(AT_FDCWD, hidden->items[i], &original, &status) == 0 &&
+            original.size == node->size) {
+            AUTO_FREE char *folder = path_parent(hidden->items[i]);
+            AUTO_FD int dir = open_folder(-1, folder);
+
+            if (node_read(dir, path_name(hidden->items[i]), &original, &status) == 0 &&
+                text_is(original.hash.hex, node->hash.hex))
+                return true;
+        }
+    return false;
+}
+
+static void check_item(struct sides *sides, const struct strv *hidden, json_t *folders,
+                       struct change *item, bool is_new)
 {
     AUTO_FREE char *path = path_join(sides->plan.trees[item->tree].path, item->path);
     AUTO_FREE char *folder = path_parent(path);
@@ -69,9 +96,12 @@ static void check_item(struct sides *sides, json_t *folders, struct change *item
     AUTO_FREE char *identity = file_identity(path, &changed_ns);
     bool is_young = neighbours && is_new && item->after.kind == KIND_FILE &&
                     llabs(file_time_now() - changed_ns) < (int64_t)LASTING_MS * NS_PER_MS;
-    if (identity && is_draft_of_any(path_name(path), neighbours))
+    if (identity && (is_draft_of_any(path_name(path), neighbours) ||
+                     (is_new && is_copy_of_any(&item->after, hidden))))
         json_object_set_new(sides->withheld, identity, json_true());
-    if (!identity || is_young || json_object_get(sides->withheld, identity))
+    if (identity && json_object_get(sides->withheld, identity))
+        item->left_out = xstrdup(LEFT_OUT_STRAY);
+    if (!identity || is_young || item->left_out)
         withhold(item);
     if (is_young)
         watch_note_change(&sides->host.watch, folder);
@@ -91,6 +121,6 @@ void withhold_strays(struct sides *sides, const struct strv *hidden, struct chan
             continue;
         /* A folder may have been replaced by a hidden one that looks the same. */
         if (item->after.kind == KIND_DIR || !node_equal(base, &item->after))
-            check_item(sides, folders, item, !base->kind);
+            check_item(sides, hidden, folders, item, !base->kind);
     }
 }
