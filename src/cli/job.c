@@ -245,7 +245,7 @@ int job_settle_changes(const struct state *state, const struct run *run, bool ap
     if (pending_summary(state, run) < 0)
         return -1;
     if (applies && status == 0)
-        return review_apply(state, run, &(struct apply_options){.is_automatic = true});
+        return pending_apply_own(state, run, &(struct apply_options){.is_automatic = true});
     if (!has_pending(run))
         return 0;
     /* What the user then does by hand is not the command's doing, and leaves its status alone. */

@@ -126,7 +126,7 @@ int offer_changes(const struct state *state, const struct run *run, bool may_ask
         choice = ask("[a]pply, [s]how, [d]iscard, or [K]eep for later?",
                      (const char *const[]){"keep", "apply", "show", "discard", NULL});
         if (choice == 'a')
-            return review_apply(state, run, &(struct apply_options){0});
+            return pending_apply_own(state, run, &(struct apply_options){0});
         if (choice == 'd')
             return pending_discard(state, run);
         if (choice == 's' && show(run) < 0)

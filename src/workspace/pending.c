@@ -242,8 +242,24 @@ static int open_whole_run(const struct state *state, const struct run *derived, 
     return run_open(state, id, run);
 }
 
-/* For NULL `options` it undoes. An apply that fails may still have applied what was not held back.
- */
+static int apply_with(const struct history *history, const struct run *run,
+                      struct apply_options options)
+{
+    options.has_synced = json_is_true(json_object_get(history->index, "synced"));
+    return review_apply(history->state, run, &options);
+}
+
+int pending_apply_own(const struct state *state, const struct run *run,
+                      const struct apply_options *options)
+{
+    AUTO_HISTORY struct history history = HISTORY_CLOSED;
+
+    if (!history_exists(run))
+        return review_apply(state, run, options);
+    return history_open(state, run, &history) < 0 ? -1 : apply_with(&history, run, *options);
+}
+
+/* For NULL `options` it undoes. A failed apply may still have applied what was not held back. */
 static int change_by_checkpoint(const struct state *state, struct run *derived,
                                 const struct apply_options *options)
 {
@@ -259,7 +275,7 @@ static int change_by_checkpoint(const struct state *state, struct run *derived,
                     run.id);
 
     size_t applies = applied_count(derived);
-    int result = options ? review_apply(state, derived, options) : review_undo(state, derived);
+    int result = options ? apply_with(&history, derived, *options) : review_undo(state, derived);
     AUTO_FREE char *error = result < 0 ? xstrdup(error_text()) : NULL;
     if (applied_count(derived) != applies && follow(&history, derived, !options) < 0)
         return -1;
@@ -337,7 +353,7 @@ static int apply_while_running(const struct state *state, struct run *run,
     if (open_present(state, run, false, &present) < 0)
         return -1;
     if (present.fd < 0)
-        return run_lock(run) < 0 ? -1 : review_apply(state, run, given);
+        return run_lock(run) < 0 ? -1 : pending_apply_own(state, run, given);
     /* An earlier moment of a live run would undo what has crossed since. */
     if (shown.fd >= 0 && !have_same_changes(&shown, &present))
         return refuse_unseen(run);
@@ -350,7 +366,7 @@ int pending_apply(const struct state *state, struct run *run, const struct apply
     if (run_derived_name(run))
         return change_by_checkpoint(state, run, options);
     if (run->end)
-        return run_lock(run) < 0 ? -1 : review_apply(state, run, options);
+        return run_lock(run) < 0 ? -1 : pending_apply_own(state, run, options);
     if (!run_has_copy(run))
         return fail("run %s has `inputs: %s`, so it has no changes to apply", run->id,
                     json_word(run->info, "inputs"));
@@ -392,6 +408,31 @@ static int64_t find_latest(const struct state *state, const struct run *run, jso
     return latest;
 }
 
+/* No sync follows the undo of a run that has ended, so the bases go back here. */
+static int follow_undo(struct history *history, const struct run *undo)
+{
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
+    AUTO_CHANGES struct changes after = {0}, before = {0};
+
+    if (changeset_open(undo, &set) < 0 || history_load(history) < 0)
+        return -1;
+    snapshot_update(&after, &history->now.of[SNAPSHOT_AFTER]);
+    snapshot_update(&before, &history->now.of[SNAPSHOT_BEFORE]);
+    return base_advance(history,
+                        &(struct crossing){TO_HOST, &after, &before, &set.changes, CHANGE_PENDING});
+}
+
+/* When the run's last checkpoint was taken, if it has ended. */
+static int64_t end_time(const struct state *state, const struct run *run)
+{
+    AUTO_HISTORY struct history history = HISTORY_CLOSED;
+
+    return run->end && history_open(state, run, &history) == 0
+               ? json_integer_value(
+                     json_object_get(history_find(&history, CHECKPOINT_END), "time_ns"))
+               : 0;
+}
+
 static int undo_live(const struct state *state, struct run *run, bool keeps_both)
 {
     AUTO_HISTORY struct history history = HISTORY_CLOSED;
@@ -414,6 +455,8 @@ static int undo_live(const struct state *state, struct run *run, bool keeps_both
     if (entangled.count)
         say_problem("some of the box's work stays in %s, which you and the box changed by turns",
                     names);
+    if (run->end && follow_undo(&history, &undo) < 0)
+        return -1;
     return applied_forget(&history);
 }
 
@@ -437,12 +480,13 @@ int pending_undo(const struct state *state, struct run *named, bool keeps_both)
 
     if (open_whole_run(state, named, &run) < 0)
         return -1;
-    if (!number && live_time(state, &run))
+    if (find_latest(state, &run, number, &id) <=
+        (is_live(&run) && !number ? end_time(state, &run) ?: INT64_MAX : 0))
+        free(take(&id));
+    if (!number && (!id || keeps_both) && live_time(state, &run))
         return undo_live(state, &run, keeps_both);
     if (keeps_both)
         return fail("--merge is for taking back a run with `inputs: live`");
-    if (number || !is_live(&run))
-        find_latest(state, &run, number, &id);
     if (id)
         return run_open(state, id, &derived) < 0 ? -1 : change_by_checkpoint(state, &derived, NULL);
     if (number || !run.end)

@@ -24,6 +24,10 @@ int pending_diff(const struct state *state, struct run *run, const struct diff_o
 /* Of a running box, it applies the moment that pending_diff showed last, or else the present. */
 int pending_apply(const struct state *state, struct run *run, const struct apply_options *options);
 
+/* Applies the changeset of a run that has ended, and that the caller has locked. */
+int pending_apply_own(const struct state *state, const struct run *run,
+                      const struct apply_options *options);
+
 /* The run's latest apply; or all that a live run has changed, which `keeps_both` is for. */
 int pending_undo(const struct state *state, struct run *named, bool keeps_both);
 

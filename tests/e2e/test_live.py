@@ -411,3 +411,86 @@ def test_undo_refuses_to_lose_later_work(user):
     shell(user, "git reset -q --hard HEAD~")
     user.motte("undo")
     assert subjects(user) == ["first"]
+
+
+def by_turns(user, box, *scripts):
+    """A script that starts with "box:" runs there."""
+    for script in scripts:
+        box.sh(script[4:]) if script.startswith("box:") else shell(user, script)
+        converge(user, box)
+
+
+@pytest.mark.parametrize("staging", ["git add -A", "git commit -qam box"])
+def test_undo_keeps_the_users_edit_that_the_box_staged(user, staging):
+    repository(user, {"a": lines()})
+    box = live(user)
+    by_turns(user, box, "box:sed -i 's/line 1$/& changed/' a", "sed -i 's/line 7$/& changed/' a", f"box:{staging}")
+    box.motte("undo")
+    assert texts(user)["a"].decode() == lines(7) and shell(user, "git status --short") == " M a\n"
+
+
+@pytest.mark.parametrize("back", [["undo", "--merge"], ["rewind", "stashed"]])
+def test_a_stash_that_the_box_popped_comes_back(user, back):
+    repository(user, {"a": "1\n", "b": "1\n"})
+    box = live(user)
+    by_turns(user, box, "echo mine >> a; git stash -q")
+    box.motte("checkpoint", "stashed")
+    by_turns(user, box, "box:git stash pop -q; echo n > n; git add n; git commit -qm n n",
+             "echo u >> b; git commit -qm u b")
+    box.motte(*back)
+    converge(user, box)
+    assert "+mine" in shell(user, "git stash show -p") and subjects(user) == ["u", "n", "first"]
+
+
+def test_undo_keeps_the_boxs_stash_of_the_users_edit(user):
+    repository(user, {"b": "1\n"})
+    box = live(user)
+    by_turns(user, box, "box:echo box >> b", "echo mine >> b", "box:git stash -q")
+    box.motte("undo", "--merge")
+    assert "+mine" in shell(user, "git stash show -p")
+
+
+def test_work_that_was_stashed_while_the_box_went_on_is_undone(user):
+    repository(user, {"a": lines()})
+    box = live(user)
+    by_turns(user, box, "box:sed -i 's/line 1$/& changed/' a", "git stash -q",
+             "box:sed -i 's/line 7$/& changed/' a", "git add a; git stash pop -q")
+    assert all(f"+line {n} changed" in box.motte("diff").stdout for n in (1, 7))
+    box.motte("undo")
+    assert texts(user)["a"].decode() == lines()
+
+
+def test_undo_does_not_forget_the_boxs_switch_of_branch(user):
+    repository(user)
+    shell(user, "git switch -qc other; echo o > o; git add o; git commit -qm o; git switch -q main")
+    box = live(user)
+    by_turns(user, box, "box:git switch -q other", "git tag t", "box:echo n > n; git add n")
+    assert "HEAD" in box.motte("undo", status=125).stderr
+
+
+def test_a_rewind_leaves_the_remote_branches(user):
+    repository(user)
+    box = live(user)
+    box.motte("checkpoint", "one")
+    by_turns(user, box, "box:echo 2 > a.txt; git commit -qam box", "git update-ref refs/remotes/origin/new HEAD")
+    box.motte("rewind", "one")
+    converge(user, box)
+    assert subjects(user) == ["first"] and box.sh("git log --format=%s origin/new") == "box\nfirst\n"
+
+
+def test_undo_after_the_end_takes_the_latest_step_and_can_be_redone(user):
+    repository(user)
+    box = live(user)
+    by_turns(user, box, "box:echo 1 > x")
+    box.motte("checkpoint", "one")
+    by_turns(user, box, "box:echo 2 > x; git add x; git commit -qm box")
+    box.end()
+    last = host_state(user)
+    user.motte("apply", f"{box.id}@one")
+    assert texts(user)["x"] == b"1\n"
+    box.motte("undo")
+    assert host_state(user) == last
+    box.motte("undo")
+    assert "x" not in texts(user) and subjects(user) == ["first"]
+    user.motte("apply", f"{box.id}@end")
+    assert host_state(user) == last

@@ -300,3 +300,36 @@ def test_a_box_without_a_copy_is_refused(user, inputs):
     box = Running(user, "--inputs", inputs)
     for words in ["sync"], ["checkpoint"], ["rewind", "start"], ["apply"]:
         assert f"inputs: {inputs}" in box.motte(*words, status=125).stderr
+
+
+@pytest.mark.parametrize("copy, is_seen", [("copy", True), ("hidden.bak", False), (".hidden.swp", False)])
+def test_a_committed_copy_of_a_hidden_file_stays_out_once_it_is_deleted(user, copy, is_seen):
+    repository(user)
+    user.write("hidden", "a made-up secret\n")
+    box = Running(user, "--hide", "hidden")
+    shell(user, f"cp hidden {copy}; git add {copy}; git commit -qm oops")
+    if is_seen:
+        box.motte("sync", status=125)
+    shell(user, f"git rm -q {copy}; git commit -qm gone")
+    assert "hidden or has secrets" in box.motte("sync", status=125).stderr
+    shell(user, "git reset -q --hard HEAD~2; echo 1 > a.txt.bak; git add a.txt.bak; git commit -qm plain")
+    box.motte("sync")
+    assert box.sh("git show HEAD:a.txt.bak") == "1\n"
+
+
+@pytest.mark.parametrize("rewinds", [False, True])
+@pytest.mark.parametrize("work", ["git commit -qam box", "git add a", "sed -i 's/line 1$/& changed/' a"])
+def test_going_back_takes_out_applied_work_and_keeps_a_synced_edit(user, work, rewinds):
+    repository(user, {"a": lines()})
+    box = Running(user)
+    name = box.motte("checkpoint", "one").stdout.strip()
+    user.write("a", lines(7))
+    box.motte("sync")
+    box.sh(work)
+    box.motte("apply")
+    if rewinds:
+        box.motte("rewind", "one")
+        box.end()
+    user.motte("apply", box.id if rewinds else name)
+    assert (user.work / "a").read_text() == lines(7) and subjects(user) == ["first"]
+    assert shell(user, "git status --short") == " M a\n"

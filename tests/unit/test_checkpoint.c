@@ -2,11 +2,11 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "unit.h"
+#include "workspace/changeset/draft.h"
 #include "workspace/checkpoint/summary.h"
 #include "workspace/checkpoint/thin.h"
 #include "workspace/git/program.h"
 #include "workspace/sync/watch.h"
-#include "workspace/sync/withhold.h"
 
 /* Lists of changes as text */
 
@@ -343,14 +343,14 @@ TEST(a_damaged_entry_and_a_newer_format_are_refused)
 
 TEST(thinning_by_count_keeps_the_state_of_each_checkpoint_that_stays)
 {
-    enum { TAKEN = 250, NAMED = 3, SHOWN = 7 };
+    enum { TAKEN = 250, NAMED = 3, REWOUND = 7 };
     OPEN_HISTORY();
     struct changes states[TAKEN + 1];
     int64_t start_ns = file_time_now() - (int64_t)TAKEN * NS_PER_S;
     size_t older_half = 0;
 
     seed_randomness();
-    json_object_set_new(history.index, "shown", json_integer(SHOWN));
+    json_object_set_new(history.index, "rewound", json_integer(REWOUND));
     for (int64_t number = 1; number <= TAKEN; number++) {
         states[number] = random_snapshot();
         take_checkpoint(&history, &states[number], start_ns + number * NS_PER_S,
@@ -363,7 +363,7 @@ TEST(thinning_by_count_keeps_the_state_of_each_checkpoint_that_stays)
         AUTO_SNAPSHOTS struct snapshots then = {0};
         AUTO_CHANGES struct changes expected = states[number];
 
-        if (number == NAMED || number == SHOWN || number > TAKEN - CHECKPOINTS_RECENT)
+        if (number == NAMED || number == REWOUND || number > TAKEN - CHECKPOINTS_RECENT)
             assert_non_null(checkpoint);
         if (!checkpoint)
             continue;

@@ -321,7 +321,8 @@ int review_apply(const struct state *state, const struct run *run,
     }
     merge_open(&merge, &set, &set.changes,
                (struct merge_options){options->sensitive, options->force, options->keeps_both,
-                                      .moves_base = run_derived_name(run)});
+                                      .moves_base = run_derived_name(run),
+                                      .has_synced = options->has_synced});
     if ((options->is_last && last_diff_check(store.fd, &set) < 0) ||
         rewritten_read(store.fd, &merge.rewritten) < 0 || decide(&merge, options) < 0)
         return -1;

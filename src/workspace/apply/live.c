@@ -55,7 +55,7 @@ int review_apply_live(const struct state *state, const struct run *run, struct c
     AUTO_TRANSACTION struct transaction transaction = {0};
 
     merge_open(&merge, set, &set->changes,
-               (struct merge_options){.is_live = true, .moves_base = true});
+               (struct merge_options){.is_live = true, .moves_base = true, .has_synced = true});
     if (transaction_lock(state, run->workspace, &store) < 0 ||
         rewritten_read(store.fd, &merge.rewritten) < 0 || merge_open_trees(&merge) < 0 ||
         merge_select(&merge, &(struct selection){.ignored = true}) < 0 ||
@@ -67,18 +67,24 @@ int review_apply_live(const struct state *state, const struct run *run, struct c
     return 0;
 }
 
-/* Remote branches stay, since they only record what a fetch has found. */
+/*
+ * Remote branches stay, since they only record what a fetch has found. A stash entry that the box
+ * removed always comes back, since it may be the only copy of what the files then lose.
+ */
 static int decide_undo(struct merge *merge, const struct changeset *set, bool keeps_both,
                        bool takes_git, const struct strv *kept)
 {
     merge_open(merge, set, &set->changes,
-               (struct merge_options){.sensitive = true, .keeps_both = keeps_both});
+               (struct merge_options){.sensitive = true,
+                                      .keeps_both = keeps_both,
+                                      .by_content = true,
+                                      .keeps_stash = !takes_git});
     CHANGES_FOREACH (change, &set->changes) {
         AUTO_FREE char *label = change_label(&set->changes, change);
 
-        if (change_is_git_data(change)
-                ? takes_git && !text_after(change_git_name(change), "refs/remotes/")
-                : !strv_has(kept, label))
+        if (!change_is_git_data(change) ? !strv_has(kept, label)
+            : takes_git                 ? !text_after(change_git_name(change), "refs/remotes/")
+                                        : change->git == GIT_STASH)
             outcome_of(merge, change)->decision = DECISION_WRITE;
     }
     return merge_open_trees(merge) < 0 ? -1 : merge_decide(merge);
@@ -118,18 +124,19 @@ int review_undo_live(const struct state *state, const struct run *undo, const ch
     snprintf(set.id, sizeof set.id, "%s", name);
     if (decide_undo(merge, &set, false, true, kept) < 0)
         return -1;
-    if (is_stuck(merge) && keeps_both) {
+    if ((is_stuck(merge) || kept->count) && keeps_both) {
         bool takes_git = true;
 
+        /* The box may have moved the user's part of a kept file into a commit or a stash. */
         CHANGES_FOREACH (change, &set.changes)
-            takes_git &=
-                !change_is_git_data(change) || decision_of(merge, change) < DECISION_ON_BRANCH;
+            takes_git &= !change_is_git_data(change) || change_is_noop(change) ||
+                         (!kept->count && decision_of(merge, change) < DECISION_ON_BRANCH);
         if (decide_undo(merge = &files, &set, true, takes_git, kept) < 0)
             return -1;
         if (!takes_git)
             strv_add(&merge->warnings,
-                     "git's branches and index were left as they are, since you have worked with "
-                     "them; `git status` shows what was taken back, for you to commit");
+                     "git's branches and index were left as they are, since they may hold work of "
+                     "yours; `git status` shows what was taken back, for you to commit");
     }
     if (is_stuck(merge))
         return refuse_undo(merge, name, keeps_both);

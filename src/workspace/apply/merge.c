@@ -41,6 +41,7 @@ static void checkout_state_free(struct checkout_state *state)
     json_decref(state->refs);
     json_decref(state->index);
     json_decref(state->box_side);
+    json_decref(state->base);
     json_decref(state->merged);
     for (size_t i = 0; i < COUNT(state->head); i++) {
         free(state->head[i]);

@@ -99,6 +99,21 @@ static int take_entry(const struct merge *merge, const struct change *change, co
     return 1;
 }
 
+/* Whether the user's file is their own edit, which only the box has staged. Returns -1 on failure.
+ */
+static int is_staged_by_box(const struct merge *merge, const struct change *change,
+                            const char *yours)
+{
+    struct checkout_state *state = state_of(merge, change->checkout);
+    const struct change *index = changes_find_git(merge->changes, change->checkout, "index");
+
+    if (!merge->options.has_synced || node_equal(&outcome_of(merge, change)->seen, &change->before))
+        return 0;
+    if (!state->base && content_listing(&merge->set->content, &index->before, &state->base) < 0)
+        return -1;
+    return yours && entry_same(yours, listing_entry(state->base, path_in_index(merge, change)));
+}
+
 /* Returns 1 if the indexes decide what becomes of the file, on which `fd` is open. */
 static int merge_by_index(const struct merge *merge, const struct change *change, int fd)
 {
@@ -106,7 +121,8 @@ static int merge_by_index(const struct merge *merge, const struct change *change
     struct merge_outcome *outcome = outcome_of(merge, change);
 
     if (!state || !state->box_side || (change->tracking && !state->merged) ||
-        merge->options.is_undo || change->database || outcome->seen.kind == KIND_DIR)
+        merge->options.is_undo || merge->options.by_content || change->database ||
+        outcome->seen.kind == KIND_DIR)
         return 0;
 
     const char *path = path_in_index(merge, change);
@@ -114,7 +130,10 @@ static int merge_by_index(const struct merge *merge, const struct change *change
     const char *box_side = listing_entry(state->box_side, path);
     const char *merged = change->tracking ? listing_entry(state->merged, path) : yours;
     bool stays = entry_same(merged, yours);
+    int is_users = is_staged_by_box(merge, change, yours);
 
+    if (is_users)
+        return is_users < 0 ? -1 : 0;
     if (entry_same(merged, box_side))
         return (!stays || (change->tracking >= TRACKING_EDITED && !change_is_noop(change))) &&
                entry_match_file(yours, &outcome->seen, fd) != BLOB_DIFFERS;

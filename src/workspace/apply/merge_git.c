@@ -640,7 +640,8 @@ static int merge_repository(struct merge *merge, size_t repository)
     CHANGES_FOREACH (change, merge->changes)
         if (change_repository(merge->changes, change) == repository && will_write(merge, change) &&
             ((change->git == GIT_REF && merge_ref(merge, change) < 0) ||
-             (change->git == GIT_STASH && merge_stash(merge, change, true) < 0)))
+             (change->git == GIT_STASH &&
+              merge_stash(merge, change, !merge->options.keeps_stash) < 0)))
             return -1;
     for (size_t number = repository; number <= merge->changes->checkout_count; number++)
         if (main_of(merge, number) == repository && merge_checkout(merge, number, checked_out) < 0)

@@ -29,8 +29,9 @@ struct capture_request {
     const struct changes *from, *to;
     const struct content *shared;
     enum capture_purpose purpose;
-    const struct hide *hide;    /* NULL for a review */
-    const struct changes *host; /* only for a sync: the scan of the user's folder */
+    const struct hide *hide; /* NULL for a review */
+    const json_t
+        *withheld; /* for a sync: its keys include the paths where hidden files have been */
     /* Adds the raw changes, if those are not to be read from the box's files. */
     int (*load)(const struct run *run, struct changeset *set);
 };

@@ -6,6 +6,7 @@ core_sources += files(
   'collect.c',
   'content.c',
   'database.c',
+  'draft.c',
   'git_copy.c',
   'ignored.c',
   'lineage.c',

@@ -13,6 +13,7 @@
 #include "lib/base/text.h"
 #include "workspace/changeset/capture.h"
 #include "workspace/changeset/collect.h"
+#include "workspace/changeset/draft.h"
 #include "workspace/changeset/git_copy.h"
 #include "workspace/changeset/object_store.h"
 #include "workspace/changeset/snapshot.h"
@@ -70,13 +71,36 @@ static bool is_sync(const struct capture *capture)
     return capture->request->purpose == FOR_SYNC;
 }
 
-static bool is_stray(const struct changes *host, size_t tree, const char *path)
+static bool is_withheld(const struct capture *capture, const char *path)
 {
-    const struct change *item = changes_find(host, tree, path);
+    return strv_has(&capture->plan->kept_out, path) ||
+           hide_matches(capture->request->hide, path, false);
+}
+
+/* Whether a withheld file or folder has had this name, though it may be gone from there. */
+static bool was_stray(const struct capture *capture, const char *path)
+{
+    json_auto_t *key = json_bytes(path);
     AUTO_FREE char *parent = path_parent(path);
 
-    return (item && item->left_out && text_is(item->left_out, LEFT_OUT_STRAY)) ||
-           (*parent && is_stray(host, tree, parent));
+    return json_object_get(capture->request->withheld, json_string_value(key)) ||
+           (strlen(parent) > 1 && was_stray(capture, parent));
+}
+
+static bool is_draft_of_withheld(const struct capture *capture, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    const char *name = path_name(path);
+
+    for (const char *start = name; start <= name + 1; start++)
+        for (const char *end = start; *end && (end = strpbrk(end + 1, ".~#_"));) {
+            AUTO_FREE char *stem = xstrndup(start, (size_t)(end - start));
+            AUTO_FREE char *original = is_draft_of(name, stem) ? path_join(parent, stem) : NULL;
+
+            if (original && is_withheld(capture, original))
+                return true;
+        }
+    return false;
 }
 
 /* Why a commit or an index that has this path is sensitive, or NULL. */
@@ -86,9 +110,8 @@ static const char *reason_to_track(const struct capture *capture, size_t tree, c
     AUTO_FREE char *absolute = path_join(capture->plan->trees[tree].path, path);
 
     if (is_sync(capture))
-        return strv_has(&capture->plan->kept_out, absolute) ||
-                       hide_matches(capture->request->hide, absolute, false) ||
-                       is_stray(capture->request->host, tree, path)
+        return is_withheld(capture, absolute) || was_stray(capture, absolute) ||
+                       is_draft_of_withheld(capture, absolute)
                    ? TRACKS_SECRETS
                    : NULL;
     if (is_new && capture->plan->is_live && secret_file_of(path, 0, false) > SECRET_FILE_MAYBE_KEY)

@@ -8,7 +8,6 @@
 #include "workspace/changeset/change.h"
 
 /* Why the user's snapshot leaves out a hidden or secret file that has another name now. */
-#define LEFT_OUT_STRAY "it is a hidden file under another name"
 
 enum snapshot_listing {
     ONLY_DIFFERENCES,

@@ -24,10 +24,22 @@ static void note_time(const struct crossing_entry *entry)
     json_object_set_new(entry->history->index, "applied_ns", json_integer(file_time_now()));
 }
 
+/* The box's earlier work in the file, which a stash or another branch may keep away for now. */
+static struct node with_absent_work(const struct content *content, const struct node *before,
+                                    const struct node *after, const struct change *item)
+{
+    struct node whole = item->before, result = item->after;
+
+    return node_rebase(content, before, after, &whole) &&
+                   node_rebase(content, &item->before, &whole, &result)
+               ? result
+               : item->after;
+}
+
 void applied_note_file(struct crossing_entry *entry, const struct change *item)
 {
     struct node before = entry_present(entry, SNAPSHOT_BEFORE, item);
-    struct node after = entry_present(entry, SNAPSHOT_AFTER, item);
+    struct node after = entry_present(entry, SNAPSHOT_AFTER, item), result = item->after;
 
     if (entry->crossing->direction == TO_BOX) {
         if (!node_equal(&before, &after))
@@ -35,13 +47,15 @@ void applied_note_file(struct crossing_entry *entry, const struct change *item)
         before = item->after;
     } else {
         note_time(entry);
+        if (!node_equal(&after, &item->before))
+            result = with_absent_work(&entry->history->content, &before, &after, item);
         /* What the user has done there since the box's last change is not the box's to undo. */
         if (!node_rebase(&entry->history->content, &after, &item->before, &before))
             add_label(object_at(entry->history->index, "entangled"), entry->crossing->changes,
                       item);
     }
     entry_set(entry, SNAPSHOT_BEFORE, item, before);
-    entry_set(entry, SNAPSHOT_AFTER, item, item->after);
+    entry_set(entry, SNAPSHOT_AFTER, item, result);
 }
 
 static void note_box_work(struct crossing_entry *entry, size_t repository, json_t *work)
@@ -59,8 +73,7 @@ static void note_box_work(struct crossing_entry *entry, size_t repository, json_
     json_t *refs = object_at(work, "refs");
     CHANGES_FOREACH (change, changes)
         if (change_is_git_value(change) && !change_is_noop(change) &&
-            change_repository(changes, change) == repository &&
-            text_after(change_git_name(change), "refs/") &&
+            change_repository(changes, change) == repository && change->git != GIT_INDEX &&
             !text_after(change_git_name(change), "refs/remotes/"))
             add_label(refs, changes, change);
     entry_take_repository(entry, SNAPSHOT_AFTER, entry->crossing->to, repository);

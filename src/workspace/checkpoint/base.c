@@ -93,6 +93,8 @@ int base_advance(struct history *history, const struct crossing *crossing)
     AUTO_CHANGES struct changes differences = {0};
 
     examine_repositories(&entry);
+    if (crossing->direction == TO_BOX)
+        json_object_set_new(history->index, "synced", json_true());
     snapshot_compare(crossing->from, crossing->to, ONLY_DIFFERENCES, &differences);
     CHANGES_FOREACH (item, &differences)
         if (!repository_of(layout, item))

@@ -16,8 +16,9 @@
  *   derived/     changesets that are made from two snapshots (derived.h)
  *   plan.json    once the run has ended: its plan, with what is kept of the mirror in lower*
  *
- * The index also has `shown`, the derived run that `motte diff` showed last, and `rewound`, the
- * checkpoint that undoes the last rewind. applied.h describes the rest.
+ * The index also has `shown`, the derived run that `motte diff` showed last, `rewound`, the
+ * checkpoint that undoes the last rewind, and `synced` once there has been a sync. applied.h
+ * describes the rest.
  *
  * An entry with a `number` is a checkpoint, and also has `time`, `reason`, `summary` and perhaps a
  * `name`. Any other entry only moves the bases, and is folded into the next checkpoint. Each use of

@@ -43,6 +43,7 @@ struct apply_options {
     bool keeps_both;   /* keep both sides of a conflict */
     bool is_automatic; /* `run --apply`: take new ignored files, and fail if any is held back */
     bool is_last;      /* the user named the run `last` */
+    bool has_synced;   /* the box has had changes of the user's since it started */
     const char *name;  /* of the run in messages, if that is not its id; or NULL */
 };
 

@@ -366,7 +366,7 @@ int sides_sync(struct sides *sides, struct sync_options options, size_t *count)
                                       .to = &target,
                                       .purpose = FOR_SYNC,
                                       .hide = &sides->hide,
-                                      .host = &sides->host.snapshot};
+                                      .withheld = sides->withheld};
     if (derived_make(history, "sync", request, &derived) < 0 ||
         changeset_open(&derived, &set) < 0 ||
         (set.fd >= 0 && merge_into_box(sides, &set, options, count) < 0) ||

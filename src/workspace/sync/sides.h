@@ -22,7 +22,7 @@ struct sides {
     struct hide hide;
     struct history history;
     struct side_state box, host;
-    json_t *withheld;     /* its keys identify the hidden and secret files seen on the host */
+    json_t *withheld;     /* the identities of hidden and secret files, and their other paths */
     struct strv waiting;  /* in a live run: why each change that could not cross did not */
     struct strv arriving; /* the same, for the user's changes */
     uint64_t stored;      /* roughly the bytes added to the history since it was last thinned */

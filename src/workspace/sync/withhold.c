@@ -4,6 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "workspace/changeset/draft.h"
 
 #include <fcntl.h>
 
@@ -19,21 +20,6 @@ void withhold(struct change *item)
     item->after = item->before;
     item->signature = (struct signature){0};
     item->left_out = item->left_out ?: xstrdup("it is withheld");
-}
-
-bool is_draft_of(const char *name, const char *original)
-{
-    static const char *const endings[] = {"~",     "#",      ".sw",      ".un~", ".~",
-                                          ".bak",  ".old",   ".orig",    ".new", ".tmp",
-                                          ".save", "___jb_", ".kate-swp"};
-    const char *rest = text_after(name, original)
-                           ?: strchr(".#", *name) ? text_after(name + 1, original)
-                                                  : NULL;
-
-    for (size_t i = 0; rest && i < COUNT(endings); i++)
-        if (text_after(rest, endings[i]))
-            return true;
-    return false;
 }
 
 /* Adds each hidden path's name to the list of its folder. */
@@ -99,8 +85,12 @@ static void check_item(struct sides *sides, const struct strv *hidden, json_t *f
     if (identity && (is_draft_of_any(path_name(path), neighbours) ||
                      (is_new && is_copy_of_any(&item->after, hidden))))
         json_object_set_new(sides->withheld, identity, json_true());
-    if (identity && json_object_get(sides->withheld, identity))
-        item->left_out = xstrdup(LEFT_OUT_STRAY);
+    if (identity && json_object_get(sides->withheld, identity)) {
+        json_auto_t *key = json_bytes(path);
+
+        json_object_set_new(sides->withheld, json_string_value(key), json_true());
+        item->left_out = xstrdup("it is a hidden file under another name");
+    }
     if (!identity || is_young || item->left_out)
         withhold(item);
     if (is_young)

@@ -15,6 +15,3 @@ void withhold(struct change *item);
  * one is withheld only until it has lasted a moment, its folder is noted for another scan.
  */
 void withhold_strays(struct sides *sides, const struct strv *hidden, struct changes *snapshot);
-
-/* Whether `name` is what an editor calls a backup or a draft of the file `original`. Pure. */
-bool is_draft_of(const char *name, const char *original);
