@@ -422,15 +422,15 @@ static int follow_undo(struct history *history, const struct run *undo)
                         &(struct crossing){TO_HOST, &after, &before, &set.changes, CHANGE_PENDING});
 }
 
-/* When the run's last checkpoint was taken, if it has ended. */
-static int64_t end_time(const struct state *state, const struct run *run)
+/* The undo of a live run includes the applies that were made up to this time. */
+static int64_t live_until(const struct state *state, const struct run *run)
 {
     AUTO_HISTORY struct history history = HISTORY_CLOSED;
+    const json_t *end = run->end && history_open(state, run, &history) == 0
+                            ? history_find(&history, CHECKPOINT_END)
+                            : NULL;
 
-    return run->end && history_open(state, run, &history) == 0
-               ? json_integer_value(
-                     json_object_get(history_find(&history, CHECKPOINT_END), "time_ns"))
-               : 0;
+    return end ? json_integer_value(json_object_get(end, "time_ns")) : INT64_MAX;
 }
 
 static int undo_live(const struct state *state, struct run *run, bool keeps_both)
@@ -480,12 +480,13 @@ int pending_undo(const struct state *state, struct run *named, bool keeps_both)
 
     if (open_whole_run(state, named, &run) < 0)
         return -1;
-    if (find_latest(state, &run, number, &id) <=
-        (is_live(&run) && !number ? end_time(state, &run) ?: INT64_MAX : 0))
+
+    int64_t latest = find_latest(state, &run, number, &id);
+    if (!number && is_live(&run) && latest <= live_until(state, &run))
         free(take(&id));
     if (!number && (!id || keeps_both) && live_time(state, &run))
         return undo_live(state, &run, keeps_both);
-    if (keeps_both)
+    if (keeps_both && !is_live(&run))
         return fail("--merge is for taking back a run with `inputs: live`");
     if (id)
         return run_open(state, id, &derived) < 0 ? -1 : change_by_checkpoint(state, &derived, NULL);

@@ -466,6 +466,9 @@ def test_undo_does_not_forget_the_boxs_switch_of_branch(user):
     box = live(user)
     by_turns(user, box, "box:git switch -q other", "git tag t", "box:echo n > n; git add n")
     assert "HEAD" in box.motte("undo", status=125).stderr
+    by_turns(user, box, "git switch -q main")
+    box.motte("undo", "--merge")
+    assert "n" not in texts(user)
 
 
 def test_a_rewind_leaves_the_remote_branches(user):

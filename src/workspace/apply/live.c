@@ -78,7 +78,7 @@ static int decide_undo(struct merge *merge, const struct changeset *set, bool ke
                (struct merge_options){.sensitive = true,
                                       .keeps_both = keeps_both,
                                       .by_content = true,
-                                      .keeps_stash = !takes_git});
+                                      .keeps_git = !takes_git});
     CHANGES_FOREACH (change, &set->changes) {
         AUTO_FREE char *label = change_label(&set->changes, change);
 

@@ -62,11 +62,11 @@ struct merge_options {
     bool is_undo;    /* then no ref moves that the user has moved since */
     /* The changes are the user's and the trees are a running box's, so the two swap their roles. */
     bool is_sync;
-    bool is_live;     /* nobody is there to ask, so a conflict holds back only what depends on it */
-    bool moves_base;  /* later changesets will start from what this one does not hold back */
-    bool has_synced;  /* the box's index may hold an edit of the user's that its files do not */
-    bool by_content;  /* no index decides about a file */
-    bool keeps_stash; /* entries are added, but none is dropped */
+    bool is_live;    /* nobody is there to ask, so a conflict holds back only what depends on it */
+    bool moves_base; /* later changesets will start from what this one does not hold back */
+    bool has_synced; /* the box's index may hold an edit of the user's that its files do not */
+    bool by_content; /* no index decides about a file */
+    bool keeps_git;  /* HEAD stays, whatever it is; and no stash entry is dropped */
     bool ignores_writers; /* the trees seem to have every file open for writing */
 };
 

@@ -555,7 +555,7 @@ static bool can_follow(const struct merge *merge, size_t number, const json_t *c
     const char *head = git_ref(state->refs, "HEAD");
     const struct git *store = &state->store.git;
 
-    if (!state->has_moved || !head || !state->head[AFTER])
+    if (!state->has_moved || !head || !state->head[AFTER] || merge->options.keeps_git)
         return true;
     if (has_own_merge(merge, number))
         return false;
@@ -641,7 +641,7 @@ static int merge_repository(struct merge *merge, size_t repository)
         if (change_repository(merge->changes, change) == repository && will_write(merge, change) &&
             ((change->git == GIT_REF && merge_ref(merge, change) < 0) ||
              (change->git == GIT_STASH &&
-              merge_stash(merge, change, !merge->options.keeps_stash) < 0)))
+              merge_stash(merge, change, !merge->options.keeps_git) < 0)))
             return -1;
     for (size_t number = repository; number <= merge->changes->checkout_count; number++)
         if (main_of(merge, number) == repository && merge_checkout(merge, number, checked_out) < 0)
