@@ -23,7 +23,8 @@ def test_rewind_and_its_undo(user, boundary):
     good = box.state()
     assert box.motte("checkpoint", "good").stdout == f"{box.id}@good\n"
     box.sh("git reset -q --hard main~; git branch -qD main; git stash clear; rm -rf e build link; "
-           "mkdir link; echo x > empty/x; git reflog expire --expire=now --all; git gc -q --prune=now")
+           "mkdir link; echo x > empty/x; git reflog expire --expire=now --all; "
+           "git gc -q --prune=now")
     bad = box.state()
     undo = user.motte("rewind", f"{box.id}@good").stderr.split("`")[1].split()[1:]
     assert box.state() == good and box.sh("git fsck --strict --no-dangling 2>&1") == ""
@@ -45,7 +46,8 @@ def test_they_are_taken_when_the_box_is_quiet(user):
     _, first, second = wait_for(lambda: len(rows := box.checkpoints()) == 3 and rows)
     assert (first["added"], first["modified"], first["refs"]) == (1, 1, [])
     assert {"sed", "touch"} <= set(first["programs"]) and "git" not in first["programs"]
-    assert (second["paths"], second["refs"]) == (["d/new"], ["main"]) and "git" in second["programs"]
+    assert (second["paths"], second["refs"]) == (["d/new"], ["main"])
+    assert "git" in second["programs"]
     table = box.motte("checkpoints").stdout
     assert "1 added, 1 modified (a.txt, " in table and "\033" not in table
 
@@ -70,7 +72,8 @@ def test_a_checkpoint_works_wherever_a_run_does(user, has_ended):
     user.motte("apply", name)
     assert subjects(user) == ["early", "first"] and not (user.work / "fork").exists()
     box.motte("apply")
-    assert subjects(user) == ["late", "early", "first"] and (user.work / "early").read_text() == "l\n"
+    assert subjects(user) == ["late", "early", "first"]
+    assert (user.work / "early").read_text() == "l\n"
     assert git(user, "status", "--short", "-uno") == ""
 
 

@@ -80,7 +80,8 @@ def test_sensitive_changes_wait(user):
            "git config core.pager evil; mkdir .vscode; echo evil > .vscode/tasks.json; echo 2 > a")
     wait_for(lambda: (user.work / "a").read_text() == "2\n")
     settle(box)
-    assert "evil" not in shell(user, "git log; cat .git/config CLAUDE.md; ls .git/hooks/pre-commit* "
+    assert "evil" not in shell(user, "git log; cat .git/config CLAUDE.md; "
+                                     "ls .git/hooks/pre-commit* "
                                "| xargs cat") and not (user.work / ".vscode").exists()
     assert (user.work / ".git/config").read_text() == config
     done, waiting = box.motte("diff").stdout.split("waiting for")
@@ -169,7 +170,8 @@ def test_hidden_files_stay_out_however_they_are_saved(user):
     box = live(user, "--hide", "token")
     box.sh("(while :; do grep -rhE 'madeup|visible' . >> /tmp/seen || :; done) >/dev/null 2>&1 &")
     settle(box)
-    user.host(need("vim"), "-es", "-u", "NONE", "-c", "set backup", "-c", "s/1/2/", "-c", "wq", "conf/token")
+    user.host(need("vim"), "-es", "-u", "NONE", "-c", "set backup",
+              "-c", "s/1/2/", "-c", "wq", "conf/token")
     shell(user, "sed -i s/madeup/madeup-3/ conf/token .env; cp conf/token conf/.token.swp; "
                 "cp conf/token conf/token.~1~; "
                 "cp conf/token conf/tmpXYZ; sleep .1; mv conf/tmpXYZ conf/token; sleep .1")
@@ -304,7 +306,8 @@ def test_a_rewind_takes_the_boxs_work_out_of_the_users_files(user):
     converge(user, box)
     assert "only the files went back" in box.motte("rewind", "early").stderr
     converge(user, box)
-    assert texts(user) == {"a": lines(7).encode(), "b": b"later\n", "notes": b"n\n", "d/mine": b"m\n"}
+    assert texts(user) == {"a": lines(7).encode(), "b": b"later\n", "notes": b"n\n",
+                           "d/mine": b"m\n"}
     assert git(user, "show", ":b") == "staged"
 
 
@@ -389,7 +392,8 @@ def test_a_clone_that_the_user_removes_leaves_the_box(user):
     repository(user)
     box = live(user)
     git(user, "clone", ".", "nested")
-    wait_for(lambda: box.sh("git -C nested log --format=%s 2>&1 || :; ls nested 2>&1 || :") == "first\na.txt\n")
+    wait_for(lambda: box.sh("git -C nested log --format=%s 2>&1 || :; ls nested 2>&1 || :")
+             == "first\na.txt\n")
     settle(box)
     with box.held():
         shell(user, "rm -rf nested")
@@ -424,7 +428,8 @@ def by_turns(user, box, *scripts):
 def test_undo_keeps_the_users_edit_that_the_box_staged(user, staging):
     repository(user, {"a": lines()})
     box = live(user)
-    by_turns(user, box, "box:sed -i 's/line 1$/& changed/' a", "sed -i 's/line 7$/& changed/' a", f"box:{staging}")
+    by_turns(user, box, "box:sed -i 's/line 1$/& changed/' a",
+             "sed -i 's/line 7$/& changed/' a", f"box:{staging}")
     box.motte("undo")
     assert texts(user)["a"].decode() == lines(7) and shell(user, "git status --short") == " M a\n"
 
@@ -475,10 +480,12 @@ def test_a_rewind_leaves_the_remote_branches(user):
     repository(user)
     box = live(user)
     box.motte("checkpoint", "one")
-    by_turns(user, box, "box:echo 2 > a.txt; git commit -qam box", "git update-ref refs/remotes/origin/new HEAD")
+    by_turns(user, box, "box:echo 2 > a.txt; git commit -qam box",
+             "git update-ref refs/remotes/origin/new HEAD")
     box.motte("rewind", "one")
     converge(user, box)
-    assert subjects(user) == ["first"] and box.sh("git log --format=%s origin/new") == "box\nfirst\n"
+    assert subjects(user) == ["first"]
+    assert box.sh("git log --format=%s origin/new") == "box\nfirst\n"
 
 
 def test_undo_after_the_end_takes_the_latest_step_and_can_be_redone(user):

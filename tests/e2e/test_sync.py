@@ -124,7 +124,8 @@ def test_git_objects_carry_no_withheld_file(user):
     box = Running(user, "--hide", "hidden")
     shell(user, "mv hidden other; git add other")
     assert "hidden or has secrets" in box.motte("sync", status=125).stderr
-    shell(user, "git reset -q; mv other hidden; echo KEY=madeup-0123456789abcdef > .env; git stash -qu -- .env")
+    shell(user, "git reset -q; mv other hidden; echo KEY=madeup-0123456789abcdef > .env; "
+                "git stash -qu -- .env")
     assert "hidden or has secrets" in box.motte("sync", status=125).stderr
     shell(user, "git stash drop -q; echo 1 > plain; git stash -qu -- plain")
     box.motte("sync")
@@ -232,13 +233,15 @@ def test_secrets_and_hidden_files_stay_out(user):
         git(user, "reset", "HEAD~")
     shell(user, "mv private renamed; git add plain; git commit -qm fine")
     box.motte("sync")
-    seen = box.sh("grep -r . --exclude-dir=.git .; git cat-file --batch-all-objects --batch | strings")
+    seen = box.sh("grep -r . --exclude-dir=.git .; "
+                  "git cat-file --batch-all-objects --batch | strings")
     assert "madeup" not in seen, seen
     assert "fine" in seen
 
     box.sh("echo ADDED=1 >> .env")
     box.motte("apply")
-    assert (user.work / ".env").read_text() == "API_KEY=madeup-key-0123456789abcdef\nDEBUG=1\nADDED=1\n"
+    assert (user.work / ".env").read_text() == \
+        "API_KEY=madeup-key-0123456789abcdef\nDEBUG=1\nADDED=1\n"
 
 
 def test_a_granted_path_in_the_workspace_is_left_alone(user):
@@ -302,7 +305,8 @@ def test_a_box_without_a_copy_is_refused(user, inputs):
         assert f"inputs: {inputs}" in box.motte(*words, status=125).stderr
 
 
-@pytest.mark.parametrize("copy, is_seen", [("copy", True), ("hidden.bak", False), (".hidden.swp", False)])
+@pytest.mark.parametrize("copy, is_seen",
+                         [("copy", True), ("hidden.bak", False), (".hidden.swp", False)])
 def test_a_committed_copy_of_a_hidden_file_stays_out_once_it_is_deleted(user, copy, is_seen):
     repository(user)
     user.write("hidden", "a made-up secret\n")
@@ -312,13 +316,15 @@ def test_a_committed_copy_of_a_hidden_file_stays_out_once_it_is_deleted(user, co
         box.motte("sync", status=125)
     shell(user, f"git rm -q {copy}; git commit -qm gone")
     assert "hidden or has secrets" in box.motte("sync", status=125).stderr
-    shell(user, "git reset -q --hard HEAD~2; echo 1 > a.txt.bak; git add a.txt.bak; git commit -qm plain")
+    shell(user, "git reset -q --hard HEAD~2; echo 1 > a.txt.bak; "
+                "git add a.txt.bak; git commit -qm plain")
     box.motte("sync")
     assert box.sh("git show HEAD:a.txt.bak") == "1\n"
 
 
 @pytest.mark.parametrize("rewinds", [False, True])
-@pytest.mark.parametrize("work", ["git commit -qam box", "git add a", "sed -i 's/line 1$/& changed/' a"])
+@pytest.mark.parametrize("work",
+                         ["git commit -qam box", "git add a", "sed -i 's/line 1$/& changed/' a"])
 def test_going_back_takes_out_applied_work_and_keeps_a_synced_edit(user, work, rewinds):
     repository(user, {"a": lines()})
     box = Running(user)

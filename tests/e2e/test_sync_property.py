@@ -25,7 +25,8 @@ EDITS = ["echo {word} >> {side}-log", "mkdir -p {side}/{n}; echo {word} > {side}
          "echo {word} > {side}-{word}.tmp; mv {side}-{word}.tmp {side}-{word}",
          "mkdir -p {side}/{n}; mv {side}/{n} {side}/{word}; echo {word} > {side}/{word}/f"]
 MERGED = ["sed -i '/^{side}$/a {word}' {shared}"]
-COMMITS = ["echo {word} > {side}-c{word}; git add {side}-c{word}; git commit -qm {word} {side}-c{word}"]
+COMMITS = ["echo {word} > {side}-c{word}; git add {side}-c{word}; "
+           "git commit -qm {word} {side}-c{word}"]
 LOOK = "find . -name .git -prune -o -type f -exec cat {} +"
 
 
