@@ -53,12 +53,14 @@ e2e: all
 	@scripts/install-wasmer $(BUILD)/runtimes
 	@scripts/install-microvm $(BUILD)/runtimes
 	@scripts/install-vm $(BUILD)/runtimes
+	@scripts/install-debian-root $(BUILD)/runtimes
 	tests/run-e2e $(BUILD) $(TESTS)
 
 soak: all
 	@scripts/install-packages check e2e
 	@scripts/install-git $(BUILD)/runtimes
 	@scripts/install-agents $(BUILD)/agents
+	@scripts/install-debian-root $(BUILD)/runtimes
 	SOAK=1 tests/run-e2e $(BUILD) test_faults.py test_apply_property.py test_sync_property.py \
 	    test_all_day.py $(TESTS)
 
@@ -90,6 +92,7 @@ bench: all
 	@scripts/install-peers $(BUILD)/runtimes
 	@scripts/install-wasmer $(BUILD)/runtimes
 	@scripts/install-microvm $(BUILD)/runtimes
+	@scripts/install-debian-root $(BUILD)/runtimes
 	/usr/bin/python3 bench/bench.py $(BUILD)/motte $(PARTS)
 
 install: $(BUILD)/build.ninja
