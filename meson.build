@@ -64,7 +64,7 @@ helpers = {} # the programs in libexec, by name: `sources`, and perhaps `depende
 # Each folder may include only those before it.
 foreach folder : [
   'lib', 'guest', 'state', 'policy', 'record', 'workspace', 'image', 'box', 'dotfiles', 'boundary',
-  'helpers', 'supervisor', 'client', 'inspect', 'frontends', 'cli',
+  'helpers', 'supervisor', 'builder', 'client', 'inspect', 'frontends', 'cli',
 ]
   subdir('src' / folder)
 endforeach

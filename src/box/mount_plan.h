@@ -58,7 +58,9 @@ struct mount_plan {
     struct mount *items; /* once settled, each comes after those above it */
     size_t count;
     bool writable_root;
-    struct image *image;  /* what lies under all mounts, in place of the host's system; or NULL */
+    struct image *image; /* what lies under all mounts, in place of the host's system; or NULL */
+    const struct layer
+        *kept_layer;      /* a draft that gets what the box writes to the image; or NULL */
     struct strv programs; /* if any, all that the box can execute: real paths in it */
     char *libraries;      /* then, the folder from which those may load more */
 };

@@ -1,6 +1,7 @@
 #include "box/trust.h"
 
 #include "box/keystore.h"
+#include "image/lookup.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -56,7 +57,8 @@ static int cover_bundle(struct trust *trust, const char *folder, struct mount_pl
     for (size_t i = 0; i < COUNT(usual) && !trust->bundle; i++)
         trust->bundle = usual[i] ? find_system_file(mounts, usual[i]) : NULL;
     if (trust->bundle)
-        trust->system = xformat("%s%s", mounts->image ? mounts->image->root : "", trust->bundle);
+        trust->system =
+            mounts->image ? image_host_path(mounts->image, trust->bundle) : xstrdup(trust->bundle);
     else
         trust->bundle = xstrdup("/.motte/ca-bundle.pem");
     return cover(trust, TRUST_BUNDLE, folder, mounts, trust->bundle);

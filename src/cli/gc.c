@@ -2,7 +2,7 @@
 #include "workspace/gc.h"
 #include "cli/commands.h"
 #include "guest/wasm/layout.h"
-#include "image/image.h"
+#include "image/store.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
@@ -117,6 +117,7 @@ static void report(const struct gc_job *job)
     report_kept(job->recent, "run", "too recent for --older-than");
     report_kept(totals->mirrors_kept, "mirror", "in use");
     report_kept(job->images.in_use, "unpacked image", "in use");
+    report_kept(job->images.named, "image", "with a name (see `motte image --help`)");
     report_kept(totals->homes_kept, "home", "(see `motte homes --help`)");
 }
 

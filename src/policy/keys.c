@@ -75,9 +75,9 @@ const struct key policy_keys[] = {
      "With `read_only`, the box cannot write to the system folders. With `scratch`, it can, and "
      "the writes are discarded when it ends.",
      CHOICES("read_only", "scratch")},
-    {"sandbox.filesystem.image", &file_type, FIELD(image),
-     "A folder, tar archive or OCI layout to use as the root file system, or the disk that a vm "
-     "boots. Relative paths are resolved from this file's folder."},
+    {"sandbox.filesystem.image", &image_type, FIELD(image),
+     "The root file system: the name or digest of an image, or a folder, tar archive or OCI layout. "
+     "For a vm, the disk that it boots. Relative paths are resolved from this file's folder."},
     {"sandbox.filesystem.writable", &paths_type, FIELD(writable),
      "Additional scratch folders, whose contents are discarded when the box ends. /tmp, "
      "/var/tmp, /dev/shm and the home folder are always writable."},

@@ -70,7 +70,8 @@ struct policy {
     enum boundary_kind boundary;
     enum lifetime lifetime;
     enum rootfs rootfs;
-    char *image; /* or NULL */
+    char *image; /* a path, perhaps with :TAG; or a name or a digest, which starts with no /; or
+                    NULL */
     enum inputs inputs;
     struct strv writable;
     struct strv read;

@@ -65,7 +65,7 @@ extern const struct type section_type, hint_type, version_type, extends_type, ch
 extern const struct type rules_type, hosts_type, host_type, port_type, address_type, methods_type,
     url_paths_type, inverted_boolean_type, date_type, roots_type, published_type, otherwise_type,
     sites_type;
-extern const struct type key_combos_type, regions_type;
+extern const struct type image_type, key_combos_type, regions_type;
 extern const struct type installed_type, execute_type, etc_type;
 extern const struct type dotfiles_type, home_paths_type, key_paths_type, json_object_type;
 extern const struct type tools_type, callers_type, argument_rules_type, nonempty_rules_type,

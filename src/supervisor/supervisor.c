@@ -338,10 +338,11 @@ static void run_box(struct supervisor *supervisor, struct outcome *outcome, char
 
 int supervisor_run(const struct run_request *request, struct run *run, struct outcome *outcome)
 {
-    struct supervisor supervisor = {request,
-                                    {request->state, run, .policy = request->policy,
-                                     .workspace = request->workspace, .emulate = request->emulate,
-                                     .hold = -1, .counters = -1}};
+    struct supervisor supervisor = {
+        request,
+        {request->state, run, .policy = request->policy, .workspace = request->workspace,
+         .emulate = request->emulate, .add_mounts = request->add_mounts,
+         .mounts_context = request->mounts_context, .hold = -1, .counters = -1}};
     struct run_context *context = &supervisor.context;
     AUTO_FREE char *error = NULL;
 

@@ -1,6 +1,7 @@
 /* The supervisor: one run, from its policy to its result. supervisor.c has the steps in order. */
 #pragma once
 
+#include "box/mount_plan.h"
 #include "lib/base/error.h"
 #include "policy/policy.h"
 #include "state/run.h"
@@ -14,6 +15,9 @@ struct run_request {
     char *const *argv;
     const struct run *from; /* locked, or NULL */
     bool emulate;
+    /* Only of an internal box: adds to the agent's mounts what no policy can name. */
+    int (*add_mounts)(void *context, struct mount_plan *mounts);
+    void *mounts_context;
     /* Only of a long-lived box. The run's id is sent on `lifetime_fd`; it ends when that closes. */
     const char *name;
     int lifetime_fd;

@@ -33,7 +33,7 @@ def recorded(user):
 
 
 def unpacked(user):
-    return sorted(user.state.glob("images/*/*/work/root"))
+    return sorted(user.state.glob("images/2/*/layers/*/root"))
 
 
 def refusal(user, flags):
@@ -168,7 +168,7 @@ def test_bombs_and_what_is_no_image_are_refused(user):
     os.mkfifo(user.top / "pipe")
     private = extract(user, tar(*system()), "private")
     (user.work / "planted").symlink_to(private[1])
-    for flags, words in [(["--image", "debian:12"], "docker save"),
+    for flags, words in [(["--image", "debian.tar"], "docker save"),
                          (["--image", user.top / "pipe"], "neither a file nor a folder"),
                          (["--image", user.home], "state folder"),
                          (["--image", "planted"], "a box may have created it"),
@@ -190,13 +190,13 @@ def test_it_is_unpacked_once_and_a_change_is_noticed(user):
         again = user.host(need("strace"), "-yo", trace, "-e", "trace=read,pread64,mmap", MOTTE,
                           "run", *flags, "--", "cat", "/deep/mark")
         assert again.stdout == "one" and "unpacking" not in again.stderr
-        assert "image.json>" in trace.read_text() and f"<{flags[1]}" not in trace.read_text()
+        assert "/sources/" in trace.read_text() and f"<{flags[1]}" not in trace.read_text()
         before = path.stat()
         path.write_bytes(new)
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
         assert user.sh("cat /deep/mark", *flags).stdout == "two"
     assert len(unpacked(user)) == 2
-    for facts in user.state.glob("images/*/*/image.json"):
+    for facts in user.state.glob("images/2/*/images/*"):
         facts.write_text(json.dumps({**json.loads(facts.read_text()), "version": 2}))
     assert "newer" in refusal(user, as_tar)
 
@@ -210,7 +210,7 @@ def test_runs_that_race_or_are_killed(user):
         return user.started[-1]
 
     first = start()
-    while not unpacked(user):
+    while not list(user.state.glob("images/2/*/drafts/*/root/usr")):
         assert first.poll() is None
     first.kill()
     racers = [start() for _ in range(3)]
@@ -331,7 +331,7 @@ def test_gc_removes_those_that_are_old_and_idle(user):
     data = tar(*system())
     user.sh("true", *save(user, data, "old.tar"))
     [old] = unpacked(user)
-    os.utime(old.parents[1] / "image.json", (0, 0))
+    os.utime(next(user.state.glob("images/2/*/sources/*")), (0, 0))
     user.sh("true", *save(user, data, "recent.tar"))
     box = user.start("echo; read line; ls /usr", *save(user, data, "busy.tar"))
     assert "1 unpacked image\n" in user.motte("gc").stderr

@@ -1,15 +1,84 @@
 /*
- * The upper layer is filled before the overlay is mounted. A folder there hides a link or a file of
- * the image, and a file hides anything, so each mount point can be made without looking at what the
- * image has, and none of the image's links is followed.
+ * motte's own layer lies above the image's, and is filled before the overlay is mounted. A folder
+ * there hides a link or a file of the image, and a file hides anything, so each mount point can be
+ * made without looking at what the image has, and none of the image's links is followed. The upper
+ * layer then gets only what the box writes.
  */
 #include "boundary/container/image_root.h"
 
-#include "boundary/container/overlay.h"
+#include "image/lookup.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+
+#include <sys/mount.h>
+
+struct lower_layers {
+    size_t count;
+    int items[IMAGE_LAYERS_MAX];
+};
+
+static void lower_layers_close(struct lower_layers *lower)
+{
+    while (lower->count)
+        fd_close(&lower->items[--lower->count]);
+}
+
+static int open_lower(const struct image_overlay *overlay, struct lower_layers *lower)
+{
+    struct layer_numbers numbers;
+
+    if (image_folder_layers(overlay->image, overlay->store, overlay->path, &numbers) < 0)
+        return -1;
+    for (; lower->count < numbers.count; lower->count++)
+        if ((lower->items[lower->count] = image_open_layer(
+                 overlay->image, overlay->store, numbers.items[lower->count], overlay->path)) < 0)
+            return -1;
+    return 0;
+}
+
+/*
+ * Before Linux 6.8, fsconfig takes only 256 bytes of layers. mount(2) takes a page, in which all
+ * fit if each is named by the number of its descriptor.
+ */
+static int mount_by_numbers(const char *options, int place)
+{
+    AUTO_FD int before = open(".", O_PATH | O_CLOEXEC);
+    int result = chdir("/proc/self/fd") < 0 ? -1
+                                            : mount("overlay", fd_path(place).text, "overlay",
+                                                    MS_NOSUID | MS_NODEV, options);
+    int reason = errno;
+
+    if (fchdir(before) < 0 && chdir("/") < 0) /* root's box may have no right to go back */
+        return -1;
+    errno = reason;
+    return result;
+}
+
+int image_mount(const struct image_overlay *overlay)
+{
+    AUTO_FREE char *name = xformat("image-%jx", (uintmax_t)clock_ns());
+    AUTO_FD int place = make_beneath(overlay->scratch, name, 0755);
+    SCOPED(lower_layers_close) struct lower_layers lower = {0};
+    AUTO_STRV struct strv numbers = {0};
+
+    if (place < 0 || open_lower(overlay, &lower) < 0)
+        return -1;
+    if (overlay->top >= 0 || !lower.count) /* overlayfs needs one, if only an empty one */
+        strv_take(&numbers, xformat("%d", overlay->top >= 0 ? overlay->top : place));
+    for (size_t i = 0; i < lower.count; i++)
+        strv_take(&numbers, xformat("%d", lower.items[i]));
+
+    AUTO_FREE char *list = strv_join(&numbers, ":");
+    AUTO_FREE char *options = xformat("lowerdir=%s,upperdir=%d,workdir=%d,userxattr,volatile", list,
+                                      overlay->upper, overlay->work);
+    return mount_by_numbers(options, place) < 0
+               ? -1
+               : open_tree(overlay->scratch, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+}
 
 static bool needs_mounting(const struct mount *mount)
 {
@@ -26,15 +95,12 @@ static bool is_file(const struct mount *mount)
 }
 
 /* Without its /lib, say, none of the image's programs would start. */
-static int check_links(int image, const struct mount *mount)
+static int check_links(const struct image *image, int store, const struct mount *mount)
 {
     if (!text_after(mount->path, "/usr/") && !text_after(mount->path, "/bin/") &&
         !text_after(mount->path, "/sbin/") && !text_after(mount->path, "/lib"))
         return 0;
-
-    AUTO_FREE char *parent = path_parent(mount->path + 1);
-    AUTO_FD int place = open_beneath(image, parent, O_PATH | O_DIRECTORY, 0);
-    if (place < 0 && errno == ELOOP)
+    if (image_lstat(image, store, mount->path, &(struct stat){0}) < 0 && errno == ELOOP)
         return fail("cannot put %s in the box: the image has a link on that path, which its "
                     "programs need; grant a narrower path, or add the files to the image",
                     mount->path);
@@ -42,15 +108,19 @@ static int check_links(int image, const struct mount *mount)
 }
 
 /* Where the plan has a link, the image's entry stays: the host's /lib is not the image's. */
-static int make_mount_point(struct mount *mount, int upper)
+static int make_mount_point(const struct image_overlay *overlay, struct mount *mount)
 {
     AUTO_FREE char *parent = path_parent(mount->path + 1);
-    AUTO_FD int dir = make_beneath(upper, parent, 0755);
+    AUTO_FD int dir = make_beneath(overlay->top, parent, 0755);
     const char *name = path_name(mount->path);
 
-    mount->is_done = mount->kind == MOUNT_FOLDER || mount->kind == MOUNT_TEXT;
-    if (dir < 0 || mount->kind == MOUNT_LINK)
-        return dir < 0 ? -1 : 0;
+    mount->is_done = !needs_mounting(mount);
+    if (dir < 0)
+        return -1;
+    if (mount->kind == MOUNT_LINK)
+        return image_lstat(overlay->image, overlay->store, mount->path, &(struct stat){0}) == 0
+                   ? 0
+                   : symlinkat(mount->source, dir, name);
     if (!is_file(mount))
         return mkdirat(dir, name, 0755);
 
@@ -59,10 +129,8 @@ static int make_mount_point(struct mount *mount, int upper)
     return file < 0 ? -1 : write_all(file, text, strlen(text));
 }
 
-int image_root_mount(struct mount_plan *mounts, int image, int tmpfs)
+static int fill_own_layer(struct mount_plan *mounts, const struct image_overlay *overlay)
 {
-    AUTO_FD int upper = open_beneath(tmpfs, "root", O_PATH | O_DIRECTORY, 0);
-    AUTO_FD int work = make_beneath(tmpfs, "work", 0700);
     const char *mounted = NULL;
 
     for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++) {
@@ -72,12 +140,29 @@ int image_root_mount(struct mount_plan *mounts, int image, int tmpfs)
             mounted = mount->path;
         if (mount_is_cover(mount))
             mount->is_done = true; /* it covers the host's files, and there are none here */
-        else if (check_links(image, mount) < 0)
+        else if (check_links(overlay->image, overlay->store, mount) < 0)
             return -1;
-        else if (make_mount_point(mount, upper) < 0)
+        else if (make_mount_point(overlay, mount) < 0)
             return fail_errno("cannot create a mount point for %s in the image", mount->path);
     }
+    return 0;
+}
 
-    int root = overlay_mount(&(struct layers){image, upper, work, -1});
+int image_root_mount(struct mount_plan *mounts, int store, int tmpfs)
+{
+    AUTO_FD int own = open_beneath(tmpfs, "root", O_PATH | O_DIRECTORY, 0);
+    AUTO_FD int written = mounts->kept_layer ? open_beneath(store, mounts->kept_layer->folder,
+                                                            O_PATH | O_DIRECTORY, 0)
+                                             : make_beneath(tmpfs, "written", 0700);
+    AUTO_FD int upper = make_beneath(written, LAYER_ROOT, 0755);
+    AUTO_FD int work = make_beneath(written, LAYER_WORK, 0700);
+    const struct image_overlay overlay = {mounts->image, store, "", own, upper, work, tmpfs};
+
+    if (own < 0 || upper < 0 || work < 0)
+        return fail_errno("cannot make the layers of the box's root");
+    if (fill_own_layer(mounts, &overlay) < 0)
+        return -1;
+
+    int root = image_mount(&overlay);
     return root < 0 ? fail_errno("cannot mount the image as the box's root") : root;
 }

@@ -12,6 +12,7 @@
 #include "boundary/container/image_root.h"
 #include "boundary/container/whiteouts.h"
 #include "box/execute.h"
+#include "image/lookup.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -267,9 +268,9 @@ int mounts_build(struct root_builder *builder)
         if (overlay_open(&builder->workspace->trees[i], &builder->layers[i]) < 0)
             return -1;
 
-    AUTO_FD int image = mounts->image ? image_open_root(mounts->image) : -1;
+    AUTO_FD int image = mounts->image ? image_open_store(mounts->image) : -1;
     if (mounts->image && image < 0)
-        return fail_errno("cannot open %s", mounts->image->root);
+        return fail_errno("cannot open %s", mounts->image->store);
     if (identity_assume(builder->identity) < 0)
         return -1;
 

@@ -12,7 +12,7 @@
 struct folder_copy {
     struct tree *tree;
     struct sha256_ctx context;
-    json_t *hard_links; /* the first path of each file that has several, by its inode */
+    json_t *hard_links;
     uint8_t block[1 << 16];
 };
 
@@ -46,19 +46,6 @@ static int copy_content(struct folder_copy *copy, int dir, const struct tree_ent
     return left ? unreadable(entry->name) : 0;
 }
 
-static const char *find_hard_link(struct folder_copy *copy, const char *path,
-                                  const struct stat *status)
-{
-    if (!S_ISREG(status->st_mode) || status->st_nlink < 2 || path_within(path, ".motte"))
-        return NULL;
-
-    AUTO_FREE char *key = xformat("%ju:%ju", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
-    const char *first = json_string_value(json_object_get(copy->hard_links, key));
-    if (!first)
-        json_object_set_new(copy->hard_links, key, json_string_nocheck(path));
-    return first;
-}
-
 static int copy_entry(void *context, const struct walk_entry *source)
 {
     struct folder_copy *copy = context;
@@ -75,7 +62,7 @@ static int copy_entry(void *context, const struct walk_entry *source)
     const struct tree_entry entry = {path,
                                      status->st_mode,
                                      target,
-                                     find_hard_link(copy, path, status),
+                                     tree_hard_link(copy->hard_links, path, status),
                                      S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0,
                                      status->st_mtim};
     AUTO_FREE char *line = xformat("%o %ju %s", entry.mode, (uintmax_t)entry.size, target);

@@ -6,33 +6,34 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/proto/image.h"
-
-#if defined(__x86_64__)
-#define ARCHITECTURE "amd64"
-#define PLAIN_VARIANT "v1"
-#elif defined(__aarch64__)
-#define ARCHITECTURE "arm64"
-#define PLAIN_VARIANT "v8"
-#elif defined(__riscv)
-#define ARCHITECTURE "riscv64"
-#define PLAIN_VARIANT "rva20u64"
-#else
-#error "name this architecture as images do"
-#endif
+#include "lib/proto/image_index.h"
 
 #define ALGORITHM "sha256:"
 
-enum { DOCUMENT_MAX = 4 << 20, DOCUMENTS_MAX = 1024, ENV_BYTES_MAX = 128 << 10 };
+enum { DOCUMENT_MAX = 4 << 20, DOCUMENTS_MAX = 1024 };
 
 struct manifest_search {
     int folder;
+    const char *tag;
+    bool has_tag;
     size_t documents;
+    struct strv tags;
     struct strv others; /* the platforms that were skipped */
-    /* the one image for this machine */
+    /* the best image for this machine */
+    int rank;
+    bool is_tied;
     json_t *config;
     json_t *layers; /* descriptors, or in the older form paths */
     char *digest, *manifest;
 };
+
+static void forget_image(struct manifest_search *search)
+{
+    json_decref(search->config);
+    json_decref(search->layers);
+    free(search->digest);
+    free(search->manifest);
+}
 
 /* The older form has links between its layers. */
 static int open_member(int folder, const char *path)
@@ -88,32 +89,22 @@ static int blob_path(const json_t *descriptor, char **path)
     return 0;
 }
 
-static bool matches_platform(struct manifest_search *search, const json_t *platform)
-{
-    const char *os = json_word(platform, "os"), *variant = json_word(platform, "variant");
-    const char *architecture = json_word(platform, "architecture");
-    AUTO_FREE char *name =
-        xformat("%.16s/%.16s%s%.16s", os, architecture, *variant ? "/" : "", variant);
-
-    if (text_is(name, "linux/" ARCHITECTURE) ||
-        text_is(name, "linux/" ARCHITECTURE "/" PLAIN_VARIANT))
-        return true;
-    if (*os && !text_is(os, "unknown")) /* as signatures and attestations are */
-        strv_add_once(&search->others, name);
-    return false;
-}
-
+/* An index names the variant more often than the configuration does, so its `rank` wins. */
 static int consider(struct manifest_search *search, const char *path, const char *digest,
-                    json_t *layers, const char *manifest)
+                    json_t *layers, const char *manifest, int rank)
 {
     json_auto_t *config = NULL;
 
     if (read_document(search->folder, path, digest, &config) < 0)
         return -1;
-    if (!matches_platform(search, config) || (search->digest && text_is(search->digest, digest)))
+
+    int own_rank = image_platform_rank(config, &search->others);
+    rank = rank ?: own_rank;
+    if (!own_rank || rank < search->rank || (search->digest && text_is(search->digest, digest)))
         return 0;
-    if (search->digest)
-        return fail("it contains more than one image for this machine; save only the one to use");
+    search->is_tied = rank == search->rank;
+    search->rank = rank;
+    forget_image(search);
     search->config = json_incref(config);
     search->layers = json_incref(layers);
     search->digest = xstrdup(digest);
@@ -121,7 +112,47 @@ static int consider(struct manifest_search *search, const char *path, const char
     return 0;
 }
 
-static int search_index(struct manifest_search *search, const json_t *index);
+/* `name` is a bare tag or a whole name, and so may the wanted tag be. */
+static bool note_tag(struct manifest_search *search, const char *name)
+{
+    size_t length = strlen(name), wanted = strlen(search->tag ?: "");
+
+    if (length)
+        strv_add_once(&search->tags, name);
+    return search->tag && length >= wanted && text_is(name + length - wanted, search->tag) &&
+           (length == wanted || strchr("/:", name[length - wanted - 1]));
+}
+
+static bool is_wanted(struct manifest_search *search, const struct strv *names)
+{
+    bool matches = false;
+
+    STRV_FOREACH (name, names)
+        matches |= note_tag(search, name);
+    search->has_tag |= matches;
+    return matches || !search->tag;
+}
+
+static bool is_wanted_entry(struct manifest_search *search, const json_t *descriptor)
+{
+    const json_t *annotations = json_object_get(descriptor, "annotations");
+    AUTO_STRV struct strv names = {0};
+
+    strv_add(&names, json_word(annotations, "org.opencontainers.image.ref.name"));
+    strv_add(&names, json_word(annotations, "io.containerd.image.name"));
+    return is_wanted(search, &names);
+}
+
+/* A signature or a bill of materials has a manifest too, with a configuration of any format. */
+static bool is_artifact(const json_t *config)
+{
+    const char *type = json_word(config, "mediaType");
+
+    return *type && !text_is(type, "application/vnd.oci.image.config.v1+json") &&
+           !text_is(type, "application/vnd.docker.container.image.v1+json");
+}
+
+static int search_index(struct manifest_search *search, const json_t *index, bool is_top);
 
 static int search_descriptor(struct manifest_search *search, const json_t *descriptor)
 {
@@ -129,31 +160,38 @@ static int search_descriptor(struct manifest_search *search, const json_t *descr
     const char *digest = json_word(descriptor, "digest");
     AUTO_FREE char *path = NULL, *config_path = NULL;
     json_auto_t *document = NULL;
+    int rank = image_platform_rank(platform, &search->others);
 
-    if (++search->documents > DOCUMENTS_MAX)
-        return fail("it has more than %d manifests", DOCUMENTS_MAX);
-    if (json_is_object(platform) && !matches_platform(search, platform))
+    if (!image_index_knows(descriptor) || (json_is_object(platform) && !rank))
         return 0;
     if (blob_path(descriptor, &path) < 0 ||
         read_document(search->folder, path, digest, &document) < 0)
         return -1;
     if (json_object_get(document, "manifests"))
-        return search_index(search, document);
+        return search_index(search, document, false);
 
     const json_t *config = json_object_get(document, "config");
+    if (is_artifact(config))
+        return 0;
     if (blob_path(config, &config_path) < 0)
         return -1;
     return consider(search, config_path, json_word(config, "digest"),
-                    json_object_get(document, "layers"), digest);
+                    json_object_get(document, "layers"), digest, rank);
 }
 
-static int search_index(struct manifest_search *search, const json_t *index)
+static int search_index(struct manifest_search *search, const json_t *index, bool is_top)
 {
     const json_t *manifests = json_object_get(index, "manifests");
 
-    for (size_t i = 0; i < json_array_size(manifests); i++)
-        if (search_descriptor(search, json_array_get(manifests, i)) < 0)
+    for (size_t i = 0; i < json_array_size(manifests); i++) {
+        const json_t *descriptor = json_array_get(manifests, i);
+
+        if (++search->documents > DOCUMENTS_MAX)
+            return fail("it has more than %d manifests", DOCUMENTS_MAX);
+        if ((!is_top || is_wanted_entry(search, descriptor)) &&
+            search_descriptor(search, descriptor) < 0)
             return -1;
+    }
     return 0;
 }
 
@@ -169,8 +207,11 @@ static int search_older(struct manifest_search *search)
         const char *path = json_word(image, "Config");
         const char *name = text_after(path_name(path), ALGORITHM) ?: path_name(path);
         AUTO_FREE char *digest = xformat(ALGORITHM "%.*s", (int)strcspn(name, "."), name);
+        AUTO_STRV struct strv names = {0};
 
-        if (consider(search, path, digest, json_object_get(image, "Layers"), NULL) < 0)
+        json_to_strv(json_object_get(image, "RepoTags"), &names);
+        if (is_wanted(search, &names) &&
+            consider(search, path, digest, json_object_get(image, "Layers"), NULL, 0) < 0)
             return -1;
     }
     return 0;
@@ -196,18 +237,20 @@ static int find_image(struct manifest_search *search)
 
     if (has_member(search->folder, "oci-layout") &&
         (read_document(search->folder, "index.json", NULL, &index) < 0 ||
-         search_index(search, index) < 0))
+         search_index(search, index, true) < 0))
         return -1;
     /* Some releases of Docker leave the index empty. */
     if (!search->documents && has_member(search->folder, "manifest.json") &&
         search_older(search) < 0)
         return -1;
-    if (search->digest)
-        return 0;
 
-    AUTO_FREE char *others = strv_join(&search->others, ", ");
-    return fail("it has no image for linux/" ARCHITECTURE "%s%.200s", *others ? ", only for " : "",
-                others);
+    AUTO_FREE char *tags = strv_join(&search->tags, ", ");
+    if (search->tag && !search->has_tag)
+        return fail("it has no tag '%.200s'%s%.500s", search->tag, *tags ? ", only " : "", tags);
+    if (search->is_tied)
+        return fail("it contains more than one image for this machine; %s%.500s",
+                    *tags ? "write PATH:TAG with one of " : "save only the one to use", tags);
+    return search->digest ? 0 : image_platform_refuse(&search->others);
 }
 
 static int add_layer(int folder, const json_t *layer, const char *plain_digest, struct tree *tree)
@@ -249,25 +292,19 @@ static int add_layers(const struct manifest_search *search, struct tree *tree)
 
 static void search_free(struct manifest_search *search)
 {
+    strv_free(&search->tags);
     strv_free(&search->others);
-    json_decref(search->config);
-    json_decref(search->layers);
-    free(search->digest);
-    free(search->manifest);
+    forget_image(search);
 }
 
-int layout_unpack(int folder, struct tree *tree, json_t *facts)
+int layout_unpack(int folder, const char *tag, struct tree *tree, json_t *facts)
 {
-    SCOPED(search_free) struct manifest_search search = {folder};
+    SCOPED(search_free) struct manifest_search search = {folder, tag};
 
     if (find_image(&search) < 0)
         return -1;
-
-    json_t *env = json_object_get(json_object_get(search.config, "config"), "Env");
-    if (json_dumpb(env, NULL, 0, 0) > ENV_BYTES_MAX)
-        return fail("its variables take more than %s", text_size(ENV_BYTES_MAX).text);
-    json_object_update_new(facts,
-                           json_pack("{ss ss ss* sO*}", "kind", "layout", "digest", search.digest,
-                                     "manifest", search.manifest, "env", env));
+    json_object_update_new(facts, json_pack("{ss ss ss* sO*}", "kind", "layout", "digest",
+                                            search.digest, "manifest", search.manifest, "config",
+                                            json_object_get(search.config, "config")));
     return add_layers(&search, tree);
 }

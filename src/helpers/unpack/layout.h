@@ -5,5 +5,8 @@
 
 bool is_layout(int folder);
 
-/* Unpacks the image for this machine, and adds its `digest`, `env` and `manifest` to `facts`. */
-int layout_unpack(int folder, struct tree *tree, json_t *facts);
+/*
+ * Unpacks the image for this machine, among those with `tag` unless that is NULL. Adds its
+ * `digest`, `config` and `manifest` to `facts`.
+ */
+int layout_unpack(int folder, const char *tag, struct tree *tree, json_t *facts);

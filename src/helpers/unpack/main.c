@@ -1,4 +1,5 @@
 /* motte-unpack. It confines itself before it reads a byte of the image. */
+#include "helpers/unpack/check.h"
 #include "helpers/unpack/folder.h"
 #include "helpers/unpack/layout.h"
 #include "helpers/unpack/tar.h"
@@ -30,7 +31,7 @@ static int switch_user(uid_t uid, gid_t gid)
     return setresuid(uid, uid, uid);
 }
 
-static int confine(uid_t uid, gid_t gid)
+static int confine(enum profile profile, uid_t uid, gid_t gid)
 {
     struct pollfd supervisor = {STDOUT_FILENO};
     struct rlimit memory;
@@ -42,15 +43,14 @@ static int confine(uid_t uid, gid_t gid)
     if (setrlimit(RLIMIT_AS, &memory) < 0 || switch_user(uid, gid) < 0 ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&supervisor, 1, 0) != 0)
         return fail_errno("cannot confine the unpacker");
-    return confine_self(
-        PROFILE_IMAGE_UNPACKER,
-        PATH_RULES({LANDLOCK_READ, .fd = &(int){UNPACKER_SOURCE}},
-                   {LANDLOCK_READ | LANDLOCK_WRITE, .fd = &(int){UNPACKER_TARGET}}));
+    return confine_self(profile, PATH_RULES({LANDLOCK_READ, .fd = &(int){UNPACKER_SOURCE}},
+                                            {LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_WHITEOUT,
+                                             .fd = &(int){UNPACKER_TARGET}}));
 }
 
 static int start_tree(struct tree *tree)
 {
-    *tree = (struct tree){make_beneath(UNPACKER_TARGET, UNPACKED_ROOT, 0755)};
+    *tree = (struct tree){make_beneath(UNPACKER_TARGET, LAYER_ROOT, 0755)};
     return tree->root < 0 ? fail_errno("cannot make its root") : 0;
 }
 
@@ -60,12 +60,12 @@ static void describe(json_t *facts, const char *kind, const struct hash *digest)
     json_object_set_new(facts, "digest", json_sprintf("sha256:%s", digest->hex));
 }
 
-static int unpack_folder(struct tree *tree, json_t *facts)
+static int unpack_folder(struct tree *tree, const char *tag, json_t *facts)
 {
     struct hash digest;
 
     if (is_layout(UNPACKER_SOURCE))
-        return layout_unpack(UNPACKER_SOURCE, tree, facts);
+        return layout_unpack(UNPACKER_SOURCE, tag, tree, facts);
     if (folder_copy(UNPACKER_SOURCE, tree, &digest) < 0)
         return -1;
     describe(facts, "folder", &digest);
@@ -111,7 +111,7 @@ static int check_root(const struct tree *tree)
 }
 
 /* Only when all of a tar has been read is it known whether it is a root or holds one. */
-static int unpack_file(struct tree *tree, json_t *facts)
+static int unpack_file(struct tree *tree, const char *tag, json_t *facts)
 {
     struct tar_digests digests;
 
@@ -122,33 +122,75 @@ static int unpack_file(struct tree *tree, json_t *facts)
         return 0;
 
     AUTO_FD int layout = tree->root;
-    if (renameat(UNPACKER_TARGET, UNPACKED_ROOT, UNPACKER_TARGET, UNPACKED_LAYOUT) < 0)
+    if (renameat(UNPACKER_TARGET, LAYER_ROOT, UNPACKER_TARGET, UNPACKED_LAYOUT) < 0)
         return fail_errno("cannot move its layers aside");
-    if (start_tree(tree) < 0 || layout_unpack(layout, tree, facts) < 0)
+    if (start_tree(tree) < 0 || layout_unpack(layout, tag, tree, facts) < 0)
         return -1;
     return remove_tree(UNPACKER_TARGET, UNPACKED_LAYOUT) < 0 ? fail_errno("cannot clean up") : 0;
 }
 
-static int unpack(char **argv, json_t *facts)
+static int unpack_image(struct tree *tree, const char *tag, json_t *facts)
 {
     struct stat source;
+
+    if (fstat(UNPACKER_SOURCE, &source) < 0)
+        return fail_errno("cannot read it");
+    if ((S_ISDIR(source.st_mode) ? unpack_folder : unpack_file)(tree, tag, facts) < 0)
+        return -1;
+    if (text_is(json_word(facts, "kind"), "layout"))
+        return 0;
+    return tag ? fail("it is no OCI layout, and so has no tag '%.200s'", tag) : check_root(tree);
+}
+
+static int unpack_layer(struct tree *tree, json_t *facts)
+{
+    struct tar_digests digests;
+
+    tree->is_overlay = true;
+    if (tar_unpack(UNPACKER_SOURCE, tree, &digests) < 0)
+        return -1;
+    describe(facts, "layer", &digests.plain);
+    return 0;
+}
+
+static int check_layer(struct tree *tree, json_t *facts)
+{
+    struct hash digest;
+
+    if (layer_check(tree, &digest) < 0)
+        return -1;
+    describe(facts, "layer", &digest);
+    return 0;
+}
+
+static int run_task(char **argv, json_t *facts)
+{
     struct tree tree;
 
-    if (!argv[0] || !argv[1] || fstat(UNPACKER_SOURCE, &source) < 0)
+    if (!argv[0] || !argv[1] || !argv[2] || fcntl(UNPACKER_TARGET, F_GETFD) < 0)
         return fail("motte-unpack is an internal program; use `motte run --image`\n");
-    if (confine((uid_t)strtoul(argv[0], NULL, 10), (gid_t)strtoul(argv[1], NULL, 10)) < 0 ||
-        start_tree(&tree) < 0)
+
+    bool checks = text_is(argv[0], UNPACK_CHECK);
+    if (confine(checks ? PROFILE_LAYER_CHECKER : PROFILE_IMAGE_UNPACKER,
+                (uid_t)strtoul(argv[1], NULL, 10), (gid_t)strtoul(argv[2], NULL, 10)) < 0)
         return -1;
-    if ((S_ISDIR(source.st_mode) ? unpack_folder : unpack_file)(&tree, facts) < 0)
+    /* The box may have taken every right on its root away. */
+    if (checks && fchmodat(UNPACKER_TARGET, LAYER_ROOT, 0755, 0) < 0)
+        return fail_errno("cannot open the layer");
+    if (start_tree(&tree) < 0 ||
+        (checks                           ? check_layer(&tree, facts)
+         : text_is(argv[0], UNPACK_LAYER) ? unpack_layer(&tree, facts)
+                                          : unpack_image(&tree, argv[3], facts)) < 0)
         return -1;
-    return text_is(json_word(facts, "kind"), "layout") ? 0 : check_root(&tree);
+    return json_object_update_new(facts, json_pack("{sI sI}", "bytes", (json_int_t)tree.bytes,
+                                                   "files", (json_int_t)tree.entries));
 }
 
 int main(int argc __attribute__((unused)), char **argv)
 {
     json_auto_t *facts = json_object();
 
-    if (unpack(argv + 1, facts) == 0)
+    if (run_task(argv + 1, facts) == 0)
         return json_dumpfd(facts, STDOUT_FILENO, 0) < 0 ? EXIT_ERROR : 0;
     fputs(error_text(), stdout);
     return EXIT_ERROR;

@@ -1,5 +1,6 @@
 helpers += {'motte-unpack': {
   'sources': files(
+    'check.c',
     'folder.c',
     'layout.c',
     'main.c',

@@ -10,14 +10,17 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <string.h>
 
-enum { BLOCK = 1 << 16 };
+enum { BLOCK = 1 << 16, TAR_BLOCK = 512 };
 
 struct tar_stream {
     int file;
     struct archive *decompressor, *tar;
     struct sha256_ctx stored, plain;
     uint64_t plain_bytes;
+    bool may_pad; /* a layer may be empty or end with its last byte, since it has a digest */
+    bool is_empty;
     bool has_failed; /* beneath the tar reader, with a better message than it would give */
     uint8_t stored_block[BLOCK], plain_block[BLOCK];
 };
@@ -44,7 +47,8 @@ static la_ssize_t read_plain(struct archive *archive __attribute__((unused)), vo
                              const void **block)
 {
     struct tar_stream *stream = context;
-    la_ssize_t got = archive_read_data(stream->decompressor, stream->plain_block, BLOCK);
+    la_ssize_t got =
+        stream->is_empty ? 0 : archive_read_data(stream->decompressor, stream->plain_block, BLOCK);
 
     stream->has_failed = true;
     if (got < 0)
@@ -54,6 +58,11 @@ static la_ssize_t read_plain(struct archive *archive __attribute__((unused)), vo
     stream->has_failed = false;
     sha256_update(&stream->plain, (size_t)got, stream->plain_block);
     *block = stream->plain_block;
+    if (got == 0 && stream->may_pad) {
+        got = stream->plain_bytes ? (la_ssize_t)(-stream->plain_bytes % TAR_BLOCK) : 2 * TAR_BLOCK;
+        memset(stream->plain_block, 0, (size_t)got);
+        stream->may_pad = false;
+    }
     return got;
 }
 
@@ -75,8 +84,13 @@ static int open_readers(struct tar_stream *stream)
     archive_read_support_filter_zstd(decompressor);
     archive_read_support_format_raw(decompressor);
     archive_read_support_format_tar(stream->tar);
-    if (archive_read_open(decompressor, stream, NULL, read_stored, NULL) != ARCHIVE_OK ||
-        archive_read_next_header(decompressor, &whole) != ARCHIVE_OK)
+    if (stream->may_pad)
+        archive_read_support_format_empty(decompressor);
+
+    int result = archive_read_open(decompressor, stream, NULL, read_stored, NULL)
+                     ?: archive_read_next_header(decompressor, &whole);
+    stream->is_empty = result == ARCHIVE_EOF;
+    if (result != ARCHIVE_OK && !stream->is_empty)
         return fail("it is not a tar: %s", error_of(decompressor));
     return archive_read_open(stream->tar, stream, NULL, read_plain, NULL) != ARCHIVE_OK
                ? fail_stream(stream)
@@ -145,6 +159,7 @@ int tar_unpack(int file, struct tree *tree, struct tar_digests *digests)
     const void *block;
 
     stream->file = file;
+    stream->may_pad = tree_is_layer(tree);
     stream->decompressor = allocated(archive_read_new());
     stream->tar = allocated(archive_read_new());
     sha256_init(&stream->stored);

@@ -7,6 +7,7 @@
 #include "lib/proto/image.h"
 
 #include <limits.h>
+#include <sys/xattr.h>
 
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
@@ -19,11 +20,29 @@ int count_bytes(uint64_t *total, uint64_t more)
     return 0;
 }
 
-static int count_entry(struct tree *tree)
+int count_entry(struct tree *tree)
 {
     if (++tree->entries > IMAGE_ENTRIES_MAX)
         return fail("the image has more than %d files", IMAGE_ENTRIES_MAX);
     return 0;
+}
+
+mode_t tree_mode(mode_t given)
+{
+    return S_ISDIR(given) ? (given & (ACCESSPERMS | S_ISVTX)) | S_IRWXU
+                          : (given & ACCESSPERMS) | S_IRUSR;
+}
+
+const char *tree_hard_link(json_t *seen, const char *path, const struct stat *status)
+{
+    if (!S_ISREG(status->st_mode) || status->st_nlink < 2 || path_within(path, ".motte"))
+        return NULL;
+
+    AUTO_FREE char *key = xformat("%ju:%ju", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
+    const char *first = json_string_value(json_object_get(seen, key));
+    if (!first)
+        json_object_set_new(seen, key, json_string_nocheck(path));
+    return first;
 }
 
 /* An absolute name starts at the image's root, as it does for tar and for Docker. */
@@ -45,6 +64,26 @@ static int clean_name(const char *name, char **path)
     return 0;
 }
 
+static int mark_opaque(int dir, const char *name)
+{
+    AUTO_FD int folder = open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0);
+
+    return folder < 0 ? -1 : fsetxattr(folder, OPAQUE_XATTR, "y", 1, 0);
+}
+
+/* One that replaces a whiteout or a file hides the folders of lower layers, as that did. */
+static int add_folder(const struct tree *tree, int dir, const char *name, mode_t mode)
+{
+    AUTO_FD int old = open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0);
+    bool replaces = old < 0 && errno != ENOENT;
+
+    if (old >= 0)
+        return fchmod(old, mode);
+    if (remove_tree(dir, name) < 0 || mkdirat(dir, name, mode) < 0)
+        return -1;
+    return tree->is_overlay && replaces ? mark_opaque(dir, name) : 0;
+}
+
 /* A tar need not list the folders that hold its files. */
 static int open_folder(struct tree *tree, const char *path)
 {
@@ -52,16 +91,20 @@ static int open_folder(struct tree *tree, const char *path)
 
     if (folder >= 0)
         return folder;
-    if (errno != ENOENT || !*path)
+    if ((errno != ENOENT && errno != ENOTDIR) || !*path)
         return fail_errno("cannot enter %s", path);
 
     AUTO_FREE char *above = path_parent(path);
     AUTO_FD int parent = open_folder(tree, above);
     if (parent < 0 || count_entry(tree) < 0)
         return -1;
-    if (mkdirat(parent, path_name(path), 0755) < 0)
-        return errno == EEXIST ? fail("the link %s leads to nothing in the image", path)
-                               : fail_errno("cannot make %s", path);
+
+    struct stat old;
+    if (fstatat(parent, path_name(path), &old, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISCHR(old.st_mode))
+        return S_ISLNK(old.st_mode) ? fail("the link %s leads to nothing in the image", path)
+                                    : fail("%s is a file, and not a folder", path);
+    if (add_folder(tree, parent, path_name(path), 0755) < 0)
+        return fail_errno("cannot make %s", path);
     folder = open_beneath(parent, path_name(path), O_PATH | O_DIRECTORY, 0);
     return folder < 0 ? fail_errno("cannot enter %s", path) : folder;
 }
@@ -99,27 +142,36 @@ static int white_out(const struct tree *tree, int dir, const char *folder, const
     return 0;
 }
 
-static int apply_whiteout(const struct tree *tree, const char *folder, const char *name)
+/* A whiteout applies only to lower layers, so what this one has at that name stays. */
+static int keep_whiteout(struct tree *tree, const char *folder, const char *name)
+{
+    const char *removed = text_after(name, WHITEOUT);
+    AUTO_FD int dir = open_folder(tree, folder);
+
+    if (dir < 0)
+        return -1;
+    if (text_is(name, OPAQUE) ? mark_opaque(dir, "") == 0
+                              : mknodat(dir, removed, S_IFCHR, 0) == 0 ||
+                                    (errno == EEXIST && (mark_opaque(dir, removed) == 0 ||
+                                                         errno == ENOTDIR || errno == ELOOP)))
+        return 0;
+    return fail("cannot keep this whiteout: %s; the state folder must be on a file system that "
+                "overlayfs can write to, such as ext4, XFS or btrfs: set MOTTE_STATE_DIR",
+                strerror(errno));
+}
+
+static int apply_whiteout(struct tree *tree, const char *folder, const char *name)
 {
     const char *removed = text_after(name, WHITEOUT);
     AUTO_FD int dir = open_in_root(tree->root, folder, O_PATH | O_DIRECTORY);
 
     if (!*removed || text_is(removed, ".") || text_is(removed, ".."))
         return fail("this whiteout names no file");
+    if (tree->is_overlay)
+        return keep_whiteout(tree, folder, name);
     if (dir < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : fail_errno("cannot enter %s", folder);
     return white_out(tree, dir, folder, text_is(name, OPAQUE) ? NULL : removed);
-}
-
-/* Its owner must be able to fill it, and later to remove it. */
-static int add_folder(int dir, const char *name, mode_t given)
-{
-    mode_t mode = (given & (ACCESSPERMS | S_ISVTX)) | S_IRWXU;
-    AUTO_FD int old = open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0);
-
-    if (old >= 0)
-        return fchmod(old, mode);
-    return remove_tree(dir, name) < 0 ? -1 : mkdirat(dir, name, mode);
 }
 
 static int add_hard_link(const struct tree *tree, const char *hard_link, int dir, const char *name)
@@ -150,8 +202,7 @@ static int add_leaf(struct tree *tree, const struct tree_entry *entry, int dir, 
         return 0; /* a device, a pipe or a socket */
     if (count_bytes(&tree->bytes, entry->size) < 0)
         return -1;
-    *file =
-        open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, (entry->mode & ACCESSPERMS) | S_IRUSR);
+    *file = open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, tree_mode(entry->mode));
     return *file < 0 ? fail_errno("cannot make it") : 0;
 }
 
@@ -166,7 +217,7 @@ static int add_entry(struct tree *tree, const struct tree_entry *entry, int *fil
 
     AUTO_FREE char *folder = path_parent(path);
     const char *name = path_name(path);
-    if (tree->fresh && text_after(name, WHITEOUT))
+    if (tree_is_layer(tree) && text_after(name, WHITEOUT))
         return apply_whiteout(tree, folder, name);
 
     AUTO_FD int dir = open_folder(tree, folder);
@@ -175,7 +226,8 @@ static int add_entry(struct tree *tree, const struct tree_entry *entry, int *fil
     mark_fresh(tree, path);
     if (!S_ISDIR(entry->mode) || entry->hard_link)
         return add_leaf(tree, entry, dir, name, file);
-    return add_folder(dir, name, entry->mode) < 0 ? fail_errno("cannot make it") : 0;
+    return add_folder(tree, dir, name, tree_mode(entry->mode)) < 0 ? fail_errno("cannot make it")
+                                                                   : 0;
 }
 
 int tree_add(struct tree *tree, const struct tree_entry *entry, int *file)

@@ -8,9 +8,15 @@
 
 struct tree {
     int root;
-    json_t *fresh; /* while a layer is added: the paths that it has made, as keys; else NULL */
+    json_t *fresh;   /* while a layer is added: the paths that it has made, as keys; else NULL */
+    bool is_overlay; /* the root is one layer alone, so whiteouts are kept, in overlayfs's form */
     uint64_t bytes, entries;
 };
+
+static inline bool tree_is_layer(const struct tree *tree)
+{
+    return tree->fresh || tree->is_overlay;
+}
 
 struct tree_entry {
     const char *name;
@@ -25,7 +31,15 @@ struct tree_entry {
 int tree_add(struct tree *tree, const struct tree_entry *entry, int *file);
 int tree_close(const struct tree_entry *entry, int *file);
 
-/* Adds to a count of bytes, and fails past the limit. */
+/* The mode that a file or folder gets. Its owner must be able to read it, and later to remove it.
+ */
+mode_t tree_mode(mode_t given);
+
+/* The first path of a file that has several, or NULL. `seen` is an object in which to note them. */
+const char *tree_hard_link(json_t *seen, const char *path, const struct stat *status);
+
+/* These add to a count, and fail past the limit. */
+int count_entry(struct tree *tree);
 int count_bytes(uint64_t *total, uint64_t more);
 
 #define SAVE_AGAIN "; save the image again"

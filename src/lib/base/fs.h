@@ -10,6 +10,8 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#define OPAQUE_XATTR "user.overlay.opaque" /* "y" on a folder hides those in lower layers */
+
 /* openat2(2). */
 int open_resolved(int dir, const char *path, int flags, mode_t mode, uint64_t resolve);
 

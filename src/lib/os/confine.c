@@ -92,6 +92,8 @@ static const struct row rows[PROFILE_COUNT] = {
     [PROFILE_IMAGE_UNPACKER] = {"`motte-unpack`", "An image's archives and manifests.",
         "reads the image, and changes the folder that it fills", NULL,
         FILTERS(FILTER_NO_EXEC, FILTER_UNPACKER), KEEPS_READING, .stays_dumpable = true},
+    [PROFILE_LAYER_CHECKER] = {"`motte-unpack`, after a build step", "The files that the step wrote.",
+        "changes the new layer", NULL, FILTERS(FILTER_NO_EXEC, FILTER_LAYER_CHECKER)},
     [PROFILE_KERNEL_UNPACKER] = {"`motte-microvm-unpack`", "A Debian kernel package.",
         .filters = FILTERS(FILTER_READER)},
     [PROFILE_COPY_OUT] = {"`motte cp`, out of a box", "The files that the box sends.",

@@ -84,6 +84,7 @@ int landlock_allow(const struct landlock *rules, int fd, unsigned rights)
                       (rights & LANDLOCK_EXECUTE ? ACCESS_EXECUTE : 0) |
                       (rights & LANDLOCK_LIST ? LANDLOCK_ACCESS_FS_READ_DIR : 0) |
                       (rights & LANDLOCK_WRITE ? ACCESS_WRITE : 0) |
+                      (rights & LANDLOCK_WHITEOUT ? LANDLOCK_ACCESS_FS_MAKE_CHAR : 0) |
                       (rights & LANDLOCK_DEVICE ? ACCESS_IOCTL_DEV : 0) |
                       (rights & LANDLOCK_CONNECT ? ACCESS_RESOLVE_UNIX : 0);
     struct landlock_path_beneath_attr rule = {

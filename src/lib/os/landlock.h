@@ -15,7 +15,8 @@ enum landlock_right {
     LANDLOCK_DEVICE = 1 << 2,
     LANDLOCK_CONNECT = 1 << 3,
     LANDLOCK_EXECUTE = 1 << 4,
-    LANDLOCK_LIST = 1 << 5, /* and read no file */
+    LANDLOCK_LIST = 1 << 5,     /* and read no file */
+    LANDLOCK_WHITEOUT = 1 << 6, /* make the one character device that needs no capability */
 };
 
 struct landlock {

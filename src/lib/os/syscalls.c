@@ -124,8 +124,13 @@ static const struct syscall_rule executing[] = {
 };
 
 static const struct syscall_rule unpacking[] = {
-    {ALLOW, "fchmod"},
+    {ALLOW, "fchmod fsetxattr"},
     {ALLOW, "utimensat", {LACKS(1, UINT64_MAX)}}, /* with no path */
+    {0},
+};
+
+static const struct syscall_rule checking_layers[] = {
+    {ALLOW, "fchmod fchmodat chmod fremovexattr"},
     {0},
 };
 
@@ -250,6 +255,7 @@ const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_WRITER] = {ABSENT, {computing, storing}},
     [FILTER_COLLECTOR] = {ABSENT, {computing, storing, forking}},
     [FILTER_UNPACKER] = {ABSENT, {computing, unpacking}},
+    [FILTER_LAYER_CHECKER] = {ABSENT, {computing, checking_layers}},
     [FILTER_GATEWAY] = {ABSENT, {relaying, keeping_logins}},
     [FILTER_DATA] = {ABSENT, {relaying, querying}},
     [FILTER_CLIENT] = {ABSENT, {using_descriptors}},

@@ -2,4 +2,6 @@ lib_sources += files(
   'ask.c',
   'copy_stream.c',
   'file_entry.c',
+  'image_index.c',
+  'image_name.c',
 )

@@ -20,16 +20,18 @@ static int check_links(const struct strv *links, const char *real, const char *f
 }
 
 static int find_source(const struct policy *policy, const struct state *state,
-                       const struct run *run, char **real)
+                       const struct run *run, const char *path, char **real)
 {
     SCOPED(mount_plan_free) struct mount_plan unused = {0};
     AUTO_STRV struct strv links = {0};
 
-    if (!(*real = paths_resolve(&unused, policy->image, &links)))
+    errno = ENOENT;
+    if (*path != '/' || !(*real = paths_resolve(&unused, path, &links)))
         return fail("%s; an image is %s", strerror(errno),
                     caps_of(policy)->runs == RUNS_DISK
                         ? "a raw or qcow2 disk for this boundary"
-                        : "a folder or a file, such as `docker save -o FILE` writes");
+                        : "a name such as python:3.12, a folder, or a file such as `docker "
+                          "save -o FILE` writes");
     if (path_within(*real, state->path) || path_within(state->path, *real))
         return fail("it overlaps motte's state folder, which no box may see");
     STRV_FOREACH (folder, &policy->exposed)
@@ -44,18 +46,35 @@ static int add_disk(const struct policy *policy, const struct state *state, cons
 {
     AUTO_FREE char *real = NULL;
 
-    if (find_source(policy, state, run, &real) < 0)
+    if (find_source(policy, state, run, policy->image, &real) < 0)
         return fail_context("image %s", policy->image);
     boundary_add_own(mounts, VM_DISK_PATH, real);
     return 0;
 }
 
+static int open_image(const struct policy *policy, const struct state *state, const struct run *run,
+                      struct image **image)
+{
+    AUTO_IMAGE_STORE struct image_store store = IMAGE_STORE_CLOSED;
+    AUTO_FREE char *path = NULL, *real = NULL;
+    struct identity identity;
+    const char *tag;
+
+    if (identity_choose(&identity) < 0 ||
+        image_store_open(state, identity.host_uid, identity.host_gid, &store) < 0)
+        return -1;
+    if (*policy->image != '/')
+        return image_open(&store, policy->image, image)
+                   ?: fail("it is not in the image store; `motte image list` shows what is");
+    path = image_split_tag(policy->image, &tag);
+    return find_source(policy, state, run, path, &real) < 0
+               ? -1
+               : image_open_path(&store, real, tag, image);
+}
+
 int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
                struct mount_plan *mounts)
 {
-    AUTO_FREE char *real = NULL;
-    struct identity identity;
-
     if (!policy->image)
         return 0;
     if (caps_of(policy)->runs == RUNS_DISK)
@@ -63,20 +82,9 @@ int image_plan(const struct policy *policy, const struct state *state, const str
     if (policy->execute.count)
         return fail("`execute` names programs on the host, but an image has its own programs; use "
                     "only one of the two");
-    if (identity_choose(&identity) < 0 || find_source(policy, state, run, &real) < 0 ||
-        image_open(&(struct image_request){state, real, identity.host_uid, identity.host_gid},
-                   &mounts->image) < 0)
-        return fail_context("image %s", policy->image);
-    return 0;
-}
-
-static json_t *describe(const struct image *image)
-{
-    json_t *facts = json_copy(image->facts);
-
-    json_object_del(facts, "version");
-    json_object_del(facts, "env");
-    return facts;
+    return open_image(policy, state, run, &mounts->image) < 0
+               ? fail_context("image %s", policy->image)
+               : 0;
 }
 
 void images_describe(const struct run_context *context, json_t *layers)
@@ -87,7 +95,7 @@ void images_describe(const struct run_context *context, json_t *layers)
         if (plan->mounts.image)
             json_object_set_new(plan->tool ? of_tools : layers,
                                 plan->tool ? plan->tool->tool->name : "image",
-                                describe(plan->mounts.image));
+                                json_incref(plan->mounts.image->facts));
     if (json_object_size(of_tools))
         json_object_set(layers, "tool_images", of_tools);
 }

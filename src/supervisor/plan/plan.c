@@ -173,8 +173,9 @@ int plan_run(struct run_context *context, const struct run *from)
     git_plan_helpers(context);
     /* What can be refused cheaply comes before the workspace's copy, which may take long. */
     if (identity_choose(&context->identity) < 0 || begin_tool_plans(context) < 0 ||
-        mounts_add_granted(agent, from) < 0 || plan_files(agent) < 0 ||
-        secrets_check_sources(context) < 0)
+        mounts_add_granted(agent, from) < 0 ||
+        (context->add_mounts && context->add_mounts(context->mounts_context, &agent->mounts) < 0) ||
+        plan_files(agent) < 0 || secrets_check_sources(context) < 0)
         return -1;
     secrets_hide_from_grants(context);
     if (plan_copies(agent) < 0 || plan_boundary(agent) < 0)

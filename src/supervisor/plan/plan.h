@@ -24,6 +24,8 @@ struct run_context {
     const struct policy *policy; /* the agent's, which holds those of the tools */
     const char *workspace;       /* a real path */
     bool emulate;
+    int (*add_mounts)(void *context, struct mount_plan *mounts); /* as in struct run_request */
+    void *mounts_context;
     struct identity identity;
     sigset_t caller_blocked; /* the signals that motte was started with blocked */
     int hold;                /* open until the boxes are cleaned up: see struct watchdog_spec */

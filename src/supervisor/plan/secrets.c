@@ -110,7 +110,9 @@ static int check_refreshed(const struct run_context *context, const struct polic
 int secrets_check_sources(const struct run_context *context)
 {
     PLANS_FOREACH (plan, context) {
-        struct secret_source program = {.file = plan->tool ? plan->tool->tool->found : NULL};
+        char *found = plan->tool ? plan->tool->tool->found : NULL;
+        /* An image's name is no file. */
+        struct secret_source program = {.file = found && *found == '/' ? found : NULL};
 
         if (check_source(context, &program) < 0 || check_refreshed(context, plan->policy) < 0)
             return fail_for_tool(plan->tool);

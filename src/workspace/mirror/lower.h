@@ -8,8 +8,6 @@
 
 #include <stdbool.h>
 
-#define OPAQUE_XATTR "user.overlay.opaque"
-
 /* One folder in both layers. `base` is -1 if `top` has all of it, and both are if there is none. */
 struct lower {
     int top, base;

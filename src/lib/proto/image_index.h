@@ -1,0 +1,16 @@
+/* Choosing from an OCI index, be that a registry's or a layout's. */
+#pragma once
+
+#include "lib/base/json.h"
+
+/* Whether an entry may be an image or another index. The specification says to ignore the rest. */
+bool image_index_knows(const json_t *descriptor);
+
+/*
+ * 0 if this machine cannot run what `platform` describes, whose name is then added to `others`.
+ * Otherwise, the higher the better.
+ */
+int image_platform_rank(const json_t *platform, struct strv *others);
+
+/* Fails, and says that there are only those. */
+int image_platform_refuse(const struct strv *others);
