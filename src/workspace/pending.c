@@ -437,11 +437,12 @@ static int undo_live(const struct state *state, struct run *run, bool keeps_both
 {
     AUTO_HISTORY struct history history = HISTORY_CLOSED;
     AUTO_RUN struct run undo = RUN_CLOSED;
-    AUTO_STRV struct strv entangled = {0};
+    AUTO_STRV struct strv entangled = {0}, files = {0};
 
     if (history_open(state, run, &history) < 0 || follow_own_changes(&history, false) < 0)
         return -1;
-    applied_list_entangled(&history, &entangled);
+    applied_list_entangled(&history, true, &entangled);
+    applied_list_entangled(&history, false, &files);
 
     AUTO_FREE char *names = name_some(&entangled);
     if (entangled.count && !keeps_both)
@@ -450,7 +451,7 @@ static int undo_live(const struct state *state, struct run *run, bool keeps_both
                     "leaves that as it is, and takes back the rest",
                     names, run->id);
     if (derived_open_undo(&history, &undo) < 0 || run_lock(&undo) < 0 ||
-        review_undo_live(state, &undo, run->id, keeps_both, &entangled) < 0)
+        review_undo_live(state, &undo, run->id, keeps_both, &files) < 0)
         return -1;
     if (entangled.count)
         say_problem("some of the box's work stays in %s, which you and the box changed by turns",

@@ -64,7 +64,7 @@ static void note_box_work(struct crossing_entry *entry, size_t repository, json_
 
     note_time(entry);
     if (json_object_get(work, "is_followed")) { /* its earlier commits now lie beneath the user's */
-        json_object_update(object_at(entry->history->index, "entangled"), object_at(work, "refs"));
+        json_object_update(object_at(entry->history->index, "entangled_refs"), object_at(work, "refs"));
         json_object_clear(work);
     }
     if (!json_object_get(work, "refs"))
@@ -95,16 +95,23 @@ void applied_note_repository(struct crossing_entry *entry, size_t repository)
         json_object_set_new(work, "is_followed", json_true());
 }
 
-void applied_list_entangled(const struct history *history, struct strv *labels)
+static void list_labels(json_t *object, struct strv *labels)
 {
     const char *key;
     json_t *unused;
 
-    json_object_foreach (json_object_get(history->index, "entangled"), key, unused) {
+    json_object_foreach (object, key, unused) {
         json_auto_t *label = json_string(key);
 
         strv_take(labels, json_to_bytes(label));
     }
+}
+
+void applied_list_entangled(const struct history *history, bool with_refs, struct strv *labels)
+{
+    list_labels(json_object_get(history->index, "entangled"), labels);
+    if (with_refs)
+        list_labels(json_object_get(history->index, "entangled_refs"), labels);
 }
 
 int applied_forget(struct history *history)
@@ -117,6 +124,7 @@ int applied_forget(struct history *history)
                      ONLY_DIFFERENCES, &changes.of[SNAPSHOT_AFTER]);
     json_object_del(history->index, "git_work");
     json_object_del(history->index, "entangled");
+    json_object_del(history->index, "entangled_refs");
     json_object_del(history->index, "applied_ns");
     return history_append(history, &changes, NULL);
 }
