@@ -30,6 +30,8 @@ json_t *policy_describe(const struct policy *policy)
     if (!desktop->width && !desktop->height && !desktop->keys.count && !desktop->regions.count &&
         !desktop->ignored.count)
         json_object_del(json_object_get(whole, "sandbox"), "desktop");
+    if (!setup_is_given(&policy->setup))
+        json_object_del(json_object_get(whole, "sandbox"), "setup");
     if (!policy->records_no_content)
         json_object_del(json_object_get(whole, "sandbox"), "record");
     return whole;

@@ -128,6 +128,42 @@ const struct key policy_keys[] = {
     {"sandbox.filesystem.dotfiles.append", &text_type, DOTFILE(append),
      "Text to add to the end of the box's copy, which is created if you have no such file."},
 
+    {"sandbox.setup", &section_type, 0,
+     "What to build on the image before any task. It runs as root in boxes of its own, without "
+     "the task's grants or secrets, and its result is cached."},
+    {"sandbox.setup.dockerfile", &file_type, FIELD(setup.dockerfile),
+     "A Dockerfile that builds the box's image, instead of `filesystem.image`. Relative paths are "
+     "resolved from this file's folder."},
+    {"sandbox.setup.context", &file_type, FIELD(setup.context),
+     "The folder that the Dockerfile copies files from. The default is the Dockerfile's folder. "
+     "Relative paths are resolved from this file's folder."},
+    {"sandbox.setup.target", &text_type, FIELD(setup.target),
+     "The stage of the Dockerfile to build. The default is the last one."},
+    {"sandbox.setup.args", &build_arguments_type, FIELD(setup.args),
+     "Values for the Dockerfile's ARG instructions, as a map from name to value. The commands of "
+     "`run` get them as environment variables."},
+    {"sandbox.setup.files", &workspace_patterns_type, FIELD(setup.files),
+     "The files and folders of the workspace that the commands of `run` may read, as paths with "
+     "wildcards. When one of them changes, the commands run again."},
+    {"sandbox.setup.run", &shell_commands_type, FIELD(setup.run),
+     "Shell commands to run in order. What they write outside the workspace becomes part of the "
+     "image."},
+    {"sandbox.setup.allow", &rules_type, FIELD(setup.allow),
+     "Destinations that the Dockerfile and the commands may connect to. They are closed to the "
+     "task, unless `network.allow` lists them too."},
+    {"sandbox.setup.allow.host", &host_type, RULE(host),
+     "The host to allow, as in `network.allow`."},
+    {"sandbox.setup.allow.port", &port_type, RULE(port),
+     "The port to allow. By default, ports 80 and 443 are allowed.", .least = 1, .most = PORT_MAX},
+    {"sandbox.setup.allow.address", &address_type, RULE(address),
+     "Connect to this IP address instead of resolving the host name."},
+    {"sandbox.setup.allow.private", &boolean_type, RULE(private),
+     "Whether the host name may resolve to a private or loopback address."},
+    {"sandbox.setup.allow.methods", &methods_type, RULE(methods),
+     "Allow only requests with these HTTP methods."},
+    {"sandbox.setup.allow.paths", &url_paths_type, RULE(paths),
+     "Allow only requests for these URL paths, as in `network.allow`."},
+
     {"sandbox.env", &section_type, 0,
      "The box's environment variables. The environment starts empty, instead of inheriting yours."},
     {"sandbox.env.pass", &names_type, FIELD(env_pass),

@@ -16,6 +16,7 @@ core_sources += files(
   'policy.c',
   'preset.c',
   'secrets.c',
+  'setup.c',
   'spelling.c',
   'tools.c',
   'types.c',

@@ -397,7 +397,7 @@ static int apply_override(const struct loader *loader, const struct policy_overr
     setting.text = override->value;
     if (!(setting.key = key_find(section, dot + 1)))
         return -1;
-    if (setting.key->type == &variables_type) {
+    if (setting.key->type == &variables_type || setting.key->type == &build_arguments_type) {
         setting.name = name;
         setting.text += strlen(name);
         if (*setting.text++ != '=')
@@ -424,7 +424,7 @@ int policy_load(const struct policy_request *request, struct policy *policy)
                 return fail_context("%s", request->overrides[i].flag);
     if (refusals_check(&refusals, &loaded) < 0 || finalize_network(&loaded) < 0 ||
         finalize_secrets(&loaded) < 0 || finalize_databases(&loaded) < 0 ||
-        finalize_tools(&loaded) < 0)
+        finalize_tools(&loaded) < 0 || finalize_setup(&loaded) < 0)
         return -1;
     finalize_installed(&loaded, request);
     *policy = loaded;
@@ -462,6 +462,7 @@ void policy_free(struct policy *policy)
     strv_free(&policy->foreign);
     rules_free(&policy->rules.allow);
     rules_free(&policy->rules.deny);
+    rules_free(&policy->setup.allow);
     desktop_free(&policy->desktop);
     secrets_free(&policy->secrets);
     logins_free(&policy->logins);

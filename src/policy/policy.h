@@ -10,6 +10,7 @@
 #include "policy/dotfiles.h"
 #include "policy/logins.h"
 #include "policy/secrets.h"
+#include "policy/setup.h"
 #include "policy/tools.h"
 
 #include <stdint.h>
@@ -102,6 +103,7 @@ struct policy {
     struct secrets secrets;
     struct logins logins;
     struct databases data;
+    struct setup setup;
     struct desktop desktop;
     struct limits limits;
     double approval_timeout_s;     /* 0 for the default */

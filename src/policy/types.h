@@ -74,6 +74,7 @@ extern const struct type secrets_type, source_type, command_type, name_type, hea
     place_type, secret_path_type, cookies_type;
 extern const struct type logins_type, token_urls_type, token_fields_type, login_header_type,
     login_files_type, parameter_type;
+extern const struct type shell_commands_type, workspace_patterns_type, build_arguments_type;
 extern const struct type when_type, when_sandbox_type, condition_type;
 extern const struct type databases_type, database_source_type, views_type;
 
@@ -111,3 +112,4 @@ int finalize_logins(struct policy *policy);
 int finalize_secrets(struct policy *policy); /* the logins too */
 int finalize_databases(const struct policy *policy);
 int finalize_tools(struct policy *policy);
+int finalize_setup(struct policy *policy); /* of the tools too */

@@ -1,0 +1,17 @@
+/* The `setup` section: what is built on the image before any task, in boxes of its own. */
+#pragma once
+
+#include "lib/net/rules.h"
+
+struct setup {
+    char *dockerfile, *context, *target; /* each may be NULL */
+    struct strv args;                    /* NAME=VALUE */
+    struct strv files;                   /* patterns, relative to the workspace */
+    struct strv run;                     /* shell commands */
+    struct rules allow;
+};
+
+static inline bool setup_is_given(const struct setup *setup)
+{
+    return setup->dockerfile || setup->run.count;
+}
