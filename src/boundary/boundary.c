@@ -73,6 +73,9 @@ static int check_box(const struct policy *box, bool has_tools, const struct stat
     if ((boundary->check && boundary->check(box, has_tools) < 0) ||
         (state && boundary->probe(state, emulate) < 0))
         return box->boundary ? fail_context("boundary %s", boundary_name(box->boundary)) : -1;
+    if (box->root && !box->image && !box->setup.dockerfile)
+        return fail("`root` needs an image, because a box cannot install anything in the host's "
+                    "system; add `--image` or `filesystem.image`");
     return 0;
 }
 

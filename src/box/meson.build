@@ -1,4 +1,5 @@
 core_sources += files(
+  'accounts.c',
   'beside.c',
   'beside_copy.c',
   'execute.c',
@@ -9,6 +10,7 @@ core_sources += files(
   'mount_plan.c',
   'paths.c',
   'streams.c',
+  'sudo_files.c',
   'system.c',
   'trust.c',
 )

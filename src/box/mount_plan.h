@@ -39,6 +39,7 @@ struct mount {
     bool is_copy;     /* a file of the box's own that stands for a granted one, or the link to it */
     bool is_watched;  /* scratch space that holds such a copy, so the supervisor must see into it */
     bool is_done;     /* image_root.c or whiteouts.c has carried it out */
+    bool replaces;    /* a link that hides what an image has at its path */
     bool is_hidden;   /* a mask on something of the user's */
     size_t overlay_length; /* if that is a whiteout: how much of `path` is its overlay's folder */
     size_t parent;         /* and the index of the mount that has that folder */
@@ -58,6 +59,7 @@ struct mount_plan {
     struct mount *items; /* once settled, each comes after those above it */
     size_t count;
     bool writable_root;
+    bool has_sudo, is_build_step; /* as in the policy */
     struct image *image; /* what lies under all mounts, in place of the host's system; or NULL */
     const struct layer
         *kept_layer;      /* a draft that gets what the box writes to the image; or NULL */

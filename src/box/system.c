@@ -1,6 +1,8 @@
 #include "box/system.h"
 
+#include "box/accounts.h"
 #include "box/listeners.h"
+#include "box/sudo_files.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -62,9 +64,7 @@ static const struct {
     {MOUNT_LINK, "/etc/mtab", "/proc/self/mounts"},
     {MOUNT_TEXT, "/etc/hostname", BOX_HOSTNAME "\n"},
     {MOUNT_TEXT, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 " BOX_HOSTNAME "\n::1 localhost\n"},
-    {MOUNT_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
     {MOUNT_TEXT, "/etc/resolv.conf", "nameserver " BOX_RESOLVER "\n"},
-    {MOUNT_TEXT, "/etc/shells", "/bin/sh\n/bin/bash\n"},
 };
 // clang-format on
 
@@ -103,36 +103,32 @@ static int add_etc(struct mount_plan *mounts)
     return 0;
 }
 
-static void add_text(struct mount_plan *mounts, const char *path, char *text)
+/* A build step has the image's own, so that what it changes in them is all that its layer gets. */
+static int add_accounts(struct mount_plan *mounts, const struct system_facts *facts)
 {
-    mount_plan_add(mounts, MOUNT_TEXT, path, text);
-    free(text);
-}
-
-static void add_accounts(struct mount_plan *mounts, const struct system_facts *facts)
-{
-    const struct identity *user = facts->identity;
-    const char *home = strpbrk(facts->home, ":\n") ? "/" : facts->home;
-
-    add_text(mounts, "/etc/passwd",
-             xformat("%s:x:%u:%u::%s:/bin/sh\nroot:x:0:0::/root:/bin/sh\n"
-                     "nobody:x:65534:65534::/nonexistent:/bin/false\n",
-                     user->name, user->uid, user->gid, home));
-    add_text(mounts, "/etc/group",
-             xformat("%s:x:%u:\nroot:x:0:\nnogroup:x:65534:\n", user->name, user->gid));
-    add_text(mounts, "/etc/machine-id",
-             xformat("%.32s\n", hash_bytes(facts->run_id, strlen(facts->run_id)).hex));
+    if (mounts->is_build_step)
+        return 0;
+    mount_plan_add(mounts, MOUNT_TEXT, "/etc/nsswitch.conf",
+                   "passwd: files\ngroup: files\nhosts: files dns\n");
+    mount_plan_add(mounts, MOUNT_TEXT, "/etc/shells", "/bin/sh\n/bin/bash\n");
+    return accounts_add(mounts, facts->identity, facts->home);
 }
 
 int system_add(struct mount_plan *mounts, const struct system_facts *facts)
 {
+    AUTO_FREE char *machine_id =
+        xformat("%.32s\n", hash_bytes(facts->run_id, strlen(facts->run_id)).hex);
+
     for (size_t i = 0; i < COUNT(kernel_paths); i++)
         add_host_path(mounts, kernel_paths[i]);
     for (size_t i = 0; i < COUNT(devices); i++)
         mount_plan_add(mounts, MOUNT_DEVICE, devices[i], NULL);
     for (size_t i = 0; i < COUNT(fixed); i++)
         mount_plan_add(mounts, fixed[i].kind, fixed[i].path, fixed[i].source);
-    add_accounts(mounts, facts);
+    mount_plan_add(mounts, MOUNT_TEXT, "/etc/machine-id", machine_id);
+    sudo_files_add(mounts);
+    if (add_accounts(mounts, facts) < 0)
+        return -1;
     if (mounts->image)
         return 0;
     for (size_t i = 0; i < COUNT(host_paths); i++)

@@ -13,6 +13,8 @@
 #include <sys/sendfile.h>
 
 #define JAVAS "/usr/lib/jvm"
+#define OWN_BUNDLE "/.motte/ca-bundle.pem"
+#define LOCAL_ROOT "/usr/local/share/ca-certificates/motte.crt"
 #define CHROMIUM_POLICY "/etc/chromium/policies/managed/motte.json"
 
 enum { BUNDLE_MAX = 16 << 20 };
@@ -47,6 +49,22 @@ static char *find_system_file(const struct mount_plan *mounts, const char *path)
     return real && mount_plan_shows(mounts, real) ? take(&real) : NULL;
 }
 
+/*
+ * update-ca-certificates replaces the system's bundle, which it could not do to a mount. It then
+ * finds the run's roots among the local ones, but must not put them in an image that is being
+ * built.
+ */
+static void link_bundle(struct trust *trust, struct mount_plan *mounts)
+{
+    AUTO_FREE char *systems = take(&trust->bundle);
+
+    if (mounts->is_build_step)
+        return;
+    if (systems)
+        mount_plan_add(mounts, MOUNT_LINK, systems, OWN_BUNDLE)->replaces = true;
+    mount_plan_add(mounts, MOUNT_LINK, LOCAL_ROOT, EXTRA_ROOTS_PATH)->replaces = true;
+}
+
 static int cover_bundle(struct trust *trust, const char *folder, struct mount_plan *mounts)
 {
     const char *const usual[] = {mounts->image ? image_variable(mounts->image, "SSL_CERT_FILE")
@@ -59,8 +77,12 @@ static int cover_bundle(struct trust *trust, const char *folder, struct mount_pl
     if (trust->bundle)
         trust->system =
             mounts->image ? image_host_path(mounts->image, trust->bundle) : xstrdup(trust->bundle);
-    else
-        trust->bundle = xstrdup("/.motte/ca-bundle.pem");
+    /* Root may install roots later, which the variables that name this bundle would then hide. */
+    for (size_t i = 1; i < COUNT(usual) && !trust->system && mounts->has_sudo; i++)
+        trust->system = realpath(usual[i], NULL);
+    if (mounts->has_sudo)
+        link_bundle(trust, mounts);
+    trust->bundle = trust->bundle ?: xstrdup(OWN_BUNDLE);
     return cover(trust, TRUST_BUNDLE, folder, mounts, trust->bundle);
 }
 
@@ -129,7 +151,7 @@ int trust_plan(struct trust *trust, const struct strv *root_files, const struct 
 
     trust->run = run;
     if (read_roots(trust, root_files) < 0 || cover_bundle(trust, folder, mounts) < 0 ||
-        cover_java(trust, folder, mounts) < 0)
+        (!mounts->is_build_step && cover_java(trust, folder, mounts) < 0))
         return -1;
     mount_plan_add(mounts, MOUNT_TEXT, EXTRA_ROOTS_PATH, "");
     mount_plan_add(mounts, MOUNT_TEXT, CHROMIUM_POLICY, "");

@@ -31,7 +31,7 @@ int policy_from_flags(const struct arguments *arguments, enum lifetime lifetime,
         return -1;
     for (size_t i = 0; i < arguments->flag_count; i++) {
         const struct flag *flag = arguments->flags[i].flag;
-        const char *value = arguments->flags[i].value;
+        const char *value = flag->value ? arguments->flags[i].value : "true";
 
         if (text_is(flag->name, "policy"))
             strv_add(&files, value);

@@ -22,6 +22,7 @@
     {"boundary", 0, "NAME", "isolate with one of (default first):" BOUNDARY_LIST, "boundary"}, \
     {"emulate", 0, NULL, "run a microvm or vm without KVM, which gives no hardware isolation"}, \
     {"image", 0, "IMAGE", "use this name, folder, tar or OCI layout as the root; for a vm, boot this disk", "filesystem.image"}, \
+    {"root", 0, NULL, "let the box use sudo, as for apt-get install; needs an image", "root"}, \
     {"workspace", 0, "PATH", "use this folder as the workspace (default: the working directory)"}
 
 /* For the commands that take --from. They answer the question that cli/job.c would ask. */

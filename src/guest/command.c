@@ -3,6 +3,7 @@
 #include "guest/ask.h"
 #include "guest/exec_server.h"
 #include "guest/shim.h"
+#include "guest/sudo/server.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/channel.h"
@@ -149,4 +150,21 @@ static int enter_as_command(void *start_file)
 void command_start_exec_server(int start_file, int transport)
 {
     exec_server_start(transport, enter_as_command, &start_file);
+}
+
+static int limit_and_watch(void *context)
+{
+    const struct guest_start *start = context;
+
+    return command_limit(start->processes, start->file_size) < 0 ? -1
+                                                                 : start_exec_watch(start->watcher);
+}
+
+int command_start_sudo_server(int start_file)
+{
+    struct guest_start start;
+
+    if (pread(start_file, &start, sizeof start, 0) != sizeof start)
+        return fail_errno("cannot read the command");
+    return sudo_server_start(&(struct sudo_server){false, FILTER_BOX, limit_and_watch, &start});
 }

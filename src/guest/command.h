@@ -16,3 +16,6 @@ void command_start_exec_server(int start_file, int transport);
 
 /* Lowers this process's limits. 0 leaves one as it is. */
 int command_limit(rlim_t processes, rlim_t file_size);
+
+/* Starts the sudo server with the command's limits, and has its execs recorded too. */
+int command_start_sudo_server(int start_file);

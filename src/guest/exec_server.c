@@ -15,8 +15,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#define NO_ROOM "the box cannot start another process; it may be at max_processes"
-
 static mode_t own_umask;
 
 static int enter(const char *directory)
@@ -52,7 +50,7 @@ static int accept_connection(struct mux *mux, int number)
     if (connection < 0 ||
         mux_server_start(connection,
                          &(struct mux_server_role){become_command, .leaves_running = true}) < 0)
-        connection_refuse(connection, NO_ROOM);
+        connection_refuse(connection, NO_ROOM_FOR_PROCESS);
     return connection < 0 ? -1 : 0;
 }
 
@@ -144,5 +142,5 @@ void exec_server_start(int transport, int (*enter_box)(void *context), void *con
                               .group = GROUP_NEW_SESSION,
                               .outlives_parent = true},
               NULL) < 0)
-        connection_refuse(taken, NO_ROOM);
+        connection_refuse(taken, NO_ROOM_FOR_PROCESS);
 }

@@ -100,7 +100,7 @@ static void on_message(struct guest *guest)
     }
 }
 
-static int start(struct guest *guest)
+static int start(struct guest *guest, bool serves_sudo)
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
@@ -118,6 +118,8 @@ static int start(struct guest *guest)
     guest->terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
     if (channel_receive(GUEST_CHANNEL, &message, fds) <= 0 || message.type != GUEST_START)
         return fail("the supervisor sent no command");
+    if (serves_sudo && (command_start_sudo_server(fds[0]) < 0 || filter_load(FILTER_BOX) < 0))
+        return -1;
 
     AUTO_FD int launchers_end = -1;
     guest->has_launcher = message.value;
@@ -130,11 +132,11 @@ static int start(struct guest *guest)
     return guest->command < 0 ? -1 : 0;
 }
 
-void guest_main(void)
+void guest_main(bool serves_sudo)
 {
     struct guest guest = {.launcher = -1};
 
-    if (start(&guest) < 0)
+    if (start(&guest, serves_sudo) < 0)
         guest_exit_with_error(GUEST_CHANNEL);
     for (;;) {
         struct pollfd waits[] = {

@@ -17,6 +17,7 @@ helpers += {'motte-guest': {
 }}
 
 subdir('mux')
+subdir('sudo')
 subdir('gvisor')
 subdir('microvm')
 subdir('wasm')

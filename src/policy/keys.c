@@ -128,6 +128,10 @@ const struct key policy_keys[] = {
     {"sandbox.filesystem.dotfiles.append", &text_type, DOTFILE(append),
      "Text to add to the end of the box's copy, which is created if you have no such file."},
 
+    {"sandbox.root", &boolean_type, FIELD(root),
+     "Whether `sudo` works in the box, so that it can install packages. It needs an image. Changes "
+     "to the root file system are discarded when the box ends."},
+
     {"sandbox.setup", &section_type, 0,
      "What to build on the image before any task. It runs as root in boxes of its own, without "
      "the task's grants or secrets, and its result is cached."},

@@ -88,9 +88,11 @@ int box_build(struct box *box)
     const struct run_context *context = plan->context;
     const struct boundary *boundary = boundary_of(plan->policy->boundary);
     struct container_spec spec = {
-        &context->identity,  &plan->mounts, plan->workspace,  &plan->limits,
-        &box->terminal,      &box->streams, &plan->listeners, plan->boundary.directory,
-        plan->boundary.nests};
+        &context->identity,   &plan->mounts,
+        plan->workspace,      &plan->limits,
+        &box->terminal,       &box->streams,
+        &plan->listeners,     plan->boundary.directory,
+        plan->boundary.nests, .serves_sudo = plan->policy->root && !boundary->caps.has_launcher};
     bool changes_user = context->identity.from_root && boundary->caps.has_namespaces;
 
     /* The watchdog starts before anything that it must clean up. */

@@ -21,6 +21,7 @@ struct container_spec {
     const char *directory; /* where the command starts */
     bool nests; /* the command is a boundary's runtime, which makes namespaces and mounts of its own
                  */
+    bool serves_sudo; /* the box has root, and no runtime that would serve it */
 };
 
 struct container {

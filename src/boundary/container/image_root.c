@@ -118,7 +118,8 @@ static int make_mount_point(const struct image_overlay *overlay, struct mount *m
     if (dir < 0)
         return -1;
     if (mount->kind == MOUNT_LINK)
-        return image_lstat(overlay->image, overlay->store, mount->path, &(struct stat){0}) == 0
+        return !mount->replaces && image_lstat(overlay->image, overlay->store, mount->path,
+                                               &(struct stat){0}) == 0
                    ? 0
                    : symlinkat(mount->source, dir, name);
     if (!is_file(mount))

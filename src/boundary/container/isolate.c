@@ -14,7 +14,6 @@
 #include "lib/os/channel.h"
 #include "lib/os/filter.h"
 
-#include <linux/securebits.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -36,10 +35,12 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
 
 /*
  * The filter refuses new user namespaces too; this holds even if it has a gap. A boundary's runtime
- * is allowed one, and uses it up.
+ * is allowed one, and uses it up. The sudo server needs one for each command that it runs.
  */
 static int limit_nesting(const struct container_spec *spec)
 {
+    if (spec->serves_sudo)
+        return 0;
     if (write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", spec->nests ? "1" : "0") < 0)
         return fail_errno("cannot forbid nested user namespaces");
     return 0;
@@ -47,14 +48,7 @@ static int limit_nesting(const struct container_spec *spec)
 
 static int drop_capabilities(void)
 {
-    enum { NO_ROOT = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED };
-
-    for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
-        capability++;
-    /* EINVAL is the end of the list. */
-    if (errno != EINVAL || prctl(PR_SET_SECUREBITS, NO_ROOT) < 0 || capabilities_clear() < 0)
-        return fail_errno("cannot drop the capabilities");
-    return 0;
+    return capabilities_drop() < 0 ? fail_errno("cannot drop the capabilities") : 0;
 }
 
 /*
@@ -76,6 +70,8 @@ static int load_filters(const struct container_spec *spec)
         return -1;
     if (spec->limits->of[LIMIT_CPU].by == BY_AFFINITY && filter_load(FILTER_FIXED_CORES) < 0)
         return -1;
+    if (spec->serves_sudo)
+        return filter_load(FILTER_SUDO_SERVER);
     return filter_load(spec->nests ? FILTER_NESTING : FILTER_BOX);
 }
 
@@ -117,13 +113,13 @@ static int build(const struct container_spec *spec, int channel)
 
 void isolate(const struct container_spec *spec, int channel)
 {
-    static const char *const argv[] = {"motte-guest", NULL};
+    const char *const argv[] = {"motte-guest", spec->serves_sudo ? GUEST_SUDO_OPTION : NULL, NULL};
 
     if (build(spec, channel) == 0) {
         /* All but the streams and the channel closes at the exec, whoever opened it. */
         if (close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0 &&
             dup2(channel, GUEST_CHANNEL) >= 0 && fcntl(GUEST_CHANNEL, F_SETFD, 0) == 0)
-            execve(GUEST_PATH, (char *const *)argv, (char *const *)argv + 1);
+            execve(GUEST_PATH, (char *const *)argv, (char *const *)argv + 2);
         (void)fail_errno("cannot start motte-guest");
     }
     guest_exit_with_error(channel);

@@ -20,6 +20,14 @@
 enum { RUNTIME_MB = 64, RUNTIME_TASKS = 128, TASKS_PER_PROCESS = 64, SPARE_TASKS_MAX = 8192 };
 enum { DEFAULT_PROCESSES = 1024 };
 
+/* In gVisor's kernel. runsc never gives NET_RAW. */
+static const char root_capabilities[] =
+    "CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE "
+    "NET_BIND_SERVICE NET_BROADCAST NET_ADMIN IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO SYS_CHROOT "
+    "SYS_PTRACE SYS_PACCT SYS_ADMIN SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG MKNOD "
+    "LEASE AUDIT_WRITE AUDIT_CONTROL SETFCAP MAC_OVERRIDE MAC_ADMIN SYSLOG WAKE_ALARM "
+    "BLOCK_SUSPEND AUDIT_READ";
+
 static int probe(const struct state *state, bool emulate)
 {
     AUTO_FREE char *runsc = system_program("runsc");
@@ -114,6 +122,17 @@ static void add_json(struct mount_plan *mounts, const char *path, json_t *docume
     json_decref(document);
 }
 
+static json_t *describe_capabilities(bool has_root)
+{
+    AUTO_STRV struct strv names = {0};
+    json_auto_t *all = json_array();
+
+    strv_split(&names, has_root ? root_capabilities : "", " ");
+    STRV_FOREACH (name, &names)
+        json_array_append_new(all, json_sprintf("CAP_%s", name));
+    return json_pack("{sO sO sO}", "bounding", all, "effective", all, "permitted", all);
+}
+
 /* Only the first process is in here. The command and its environment go by the mux. */
 static int add_bundle(const struct boundary_plan *plan)
 {
@@ -125,10 +144,11 @@ static int add_bundle(const struct boundary_plan *plan)
         return fail("runsc cannot be given a workspace or a grant whose path is not UTF-8; rename "
                     "it, or use the container boundary");
     add_json(plan->mounts, BUNDLE_PATH,
-             json_pack("{ss ss s{ss} s{s[ssss] ss s{si si}} so s{}}", "ociVersion", "1.0.0",
+             json_pack("{ss ss s{ss} s{s[sssss] ss s{si si} so} so s{}}", "ociVersion", "1.0.0",
                        "hostname", BOX_HOSTNAME, "root", "path", SERVED_PATH, "process", "args",
-                       LAUNCHER_PATH, INSIDE_OPTION, uid, gid, "cwd", "/", "user", "uid", 0, "gid",
-                       0, "mounts", list, "linux"));
+                       LAUNCHER_PATH, INSIDE_OPTION, uid, gid, plan->policy->root ? "1" : "0",
+                       "cwd", "/", "user", "uid", 0, "gid", 0, "capabilities",
+                       describe_capabilities(plan->policy->root), "mounts", list, "linux"));
     add_json(plan->mounts, TRACE_PATH,
              json_pack("{s{ss s[{ss s[ss]}] s[{ss s{ss si}}]}}", "trace_session", "name", "Default",
                        "points", "name", "sentry/execve", "context_fields", "group_id", "cwd",
@@ -187,6 +207,7 @@ static void put_launcher_first(const struct boundary_plan *plan)
     strv_add(&argv, LAUNCHER_PATH);
     strv_take(&argv, xformat("%.0f", tasks->value + 1)); /* with the first */
     strv_take(&argv, xformat("%ju", (uintmax_t)file_size));
+    strv_add(&argv, plan->policy->root ? "1" : "0");
     STRV_FOREACH (word, plan->argv)
         strv_add(&argv, word);
     strv_free(plan->argv);

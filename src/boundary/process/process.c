@@ -26,6 +26,7 @@ static int check(const struct policy *policy, bool has_tools)
         const char *key, *why;
     } needs[] = {
         {has_tools, "tools", "a tool's box shares mounts with its caller's"},
+        {policy->root, "root", "the box has no user namespace and no root file system of its own"},
         {policy->image, "filesystem.image", "the box uses the host's root file system"},
         {policy->rootfs == ROOTFS_SCRATCH, "rootfs: scratch",
          "the box uses the host's root file system"},

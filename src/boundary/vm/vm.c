@@ -102,6 +102,7 @@ static int check(const struct policy *policy, bool has_tools)
         {has_tools, "tools", "the guest cannot start a program outside itself"},
         {policy->inputs != INPUTS_COPY_IN && policy->inputs != INPUTS_NONE, "filesystem.inputs",
          NO_FILES},
+        {policy->root, "root", "the guest has its own accounts"},
         {policy->installed.count, "filesystem.installed", NO_FILES},
         {policy->read.count, "filesystem.read", NO_FILES},
         {policy->write.count, "filesystem.write", NO_FILES},

@@ -31,6 +31,7 @@ static int check(const struct policy *policy, bool has_tools)
         {has_tools, "tools", "a module cannot start a program"},
         {policy->execute.count, "filesystem.execute", "a module cannot start a program"},
         {policy->installed.count, "filesystem.installed", "a module cannot start a program"},
+        {policy->root, "root", "a module has no users"},
         {policy->image, "filesystem.image", "a module has no system folders"},
         {policy->etc.count, "filesystem.etc", "a module has no system folders"},
         {policy->publish.count, "network.publish", NO_LISTENING},

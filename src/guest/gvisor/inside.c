@@ -3,6 +3,7 @@
 #include "guest/gvisor/layout.h"
 #include "guest/gvisor/runsc.h"
 #include "guest/mux/server.h"
+#include "guest/sudo/server.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/filter.h"
@@ -44,9 +45,11 @@ static int become_user(uid_t uid, gid_t gid)
     return filter_load(FILTER_NO_NESTING);
 }
 
-int inside_main(uid_t uid, gid_t gid)
+int inside_main(uid_t uid, gid_t gid, bool has_root)
 {
-    if (link_tty() < 0 || preload_compat() < 0 || become_user(uid, gid) < 0)
+    if (link_tty() < 0 || preload_compat() < 0 ||
+        (has_root && sudo_server_start(&(struct sudo_server){true, FILTER_NO_NESTING}) < 0) ||
+        become_user(uid, gid) < 0)
         return -1;
     return mux_serve_as_init(STDIN_FILENO, STDOUT_FILENO, NULL);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #define GVISOR_PATH "/.motte/gvisor"
-#define LAUNCHER_PATH GVISOR_PATH "/launcher" /* PROCESSES FILE_SIZE COMMAND [ARGUMENT]... */
+#define LAUNCHER_PATH GVISOR_PATH "/launcher" /* PROCESSES FILE_SIZE HAS_ROOT COMMAND... */
 #define RUNSC_PATH GVISOR_PATH "/runsc"
 #define BUNDLE_PATH GVISOR_PATH "/config.json"
 #define TRACE_PATH GVISOR_PATH "/trace.json"
@@ -17,4 +17,6 @@
 
 #define EXECS_SOCKET "motte-execs" /* abstract */
 
-#define INSIDE_OPTION "--inside" /* UID GID: the same program is gVisor's first process */
+#define INSIDE_OPTION                                                          \
+    "--inside" /* UID GID HAS_ROOT: the same program is gVisor's first process \
+                */

@@ -132,6 +132,8 @@ static int make_stream(struct mux_server *server, int stream, int previous)
 
     if (head->stdio_info.is_terminal[stream])
         return pty_open_slave(&server->pty);
+    if (server->role->streams)
+        return take_fd(&server->role->streams[stream]);
     if (stream == STDERR_FILENO && head->stdio_info.outputs_are_one)
         return fcntl(previous, F_DUPFD_CLOEXEC, 0);
     if (make_ends(&server->request.argv, ends) < 0)

@@ -3,6 +3,8 @@
 
 #include "lib/mux/request.h"
 
+#define NO_ROOM_FOR_PROCESS "the box cannot start another process; it may be at max_processes"
+
 struct mux_server_role {
     /*
      * Called in the child, which has its streams. It returns -1 with an error, or calls
@@ -12,6 +14,7 @@ struct mux_server_role {
     void (*before_report)(void); /* may be NULL */
     bool is_init;        /* it serves connections both ways, and kills all other processes */
     bool leaves_running; /* the command's background processes outlive it */
+    int *streams; /* NULL, or the three that a client with `passes_streams` sent; it takes them */
 };
 
 /* Takes this process's signals for good, and makes it the leader of a session. */

@@ -31,6 +31,8 @@ static int inspect_stdio(struct mux_client *client)
     struct stdio_info *stdio_info = &client->stdio_info;
     struct stat in, out, errors;
 
+    if (client->command->passes_streams && !isatty(STDOUT_FILENO))
+        return 0;
     if (terminal_open(&client->terminal) < 0)
         return -1;
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
@@ -38,7 +40,8 @@ static int inspect_stdio(struct mux_client *client)
     stdio_info->outputs_are_one = fstat(STDOUT_FILENO, &out) == 0 &&
                                   fstat(STDERR_FILENO, &errors) == 0 &&
                                   out.st_dev == errors.st_dev && out.st_ino == errors.st_ino;
-    stdio_info->input_is_file = fstat(STDIN_FILENO, &in) == 0 && S_ISREG(in.st_mode);
+    stdio_info->input_is_file =
+        !client->command->passes_streams && fstat(STDIN_FILENO, &in) == 0 && S_ISREG(in.st_mode);
     tcgetattr(client->terminal.control, &stdio_info->modes);
     ioctl(client->terminal.control, TIOCGWINSZ, &stdio_info->size);
     return 0;
@@ -56,8 +59,9 @@ static int open_streams(struct mux_client *client)
         if (client->stdio_info.is_terminal[stream] ||
             (stream == STDERR_FILENO && client->stdio_info.outputs_are_one))
             continue;
-        (stream ? stream_open_sink : stream_open_source)(mux, stream,
-                                                         fcntl(stream, F_DUPFD_CLOEXEC, 0));
+        if (!client->command->passes_streams)
+            (stream ? stream_open_sink : stream_open_source)(mux, stream,
+                                                             fcntl(stream, F_DUPFD_CLOEXEC, 0));
         if (stream == STDOUT_FILENO ||
             (stream == STDIN_FILENO && !client->stdio_info.input_is_file))
             dup2(null, stream);

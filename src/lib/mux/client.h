@@ -23,6 +23,11 @@ struct mux_command {
     /* May be NULL. Once the command has started, it runs whenever `watched` is readable. */
     int (*on_readable)(struct mux *mux, void *context);
     int watched;
+    /*
+     * The server has been sent this process's standard streams, so only a terminal is relayed, and
+     * only if it is stdout: in `sudo cat FILE | less` the keys are the pager's.
+     */
+    bool passes_streams;
     /* These are results. */
     int declined; /* an errno if nothing ran, and then this process is unchanged */
     bool was_cut; /* the transport ended before the server reported the command's end */

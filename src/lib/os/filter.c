@@ -4,6 +4,8 @@
 
 #include <linux/capability.h>
 #include <linux/seccomp.h>
+#include <linux/securebits.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 static int load(enum filter filter, unsigned long flags)
@@ -42,4 +44,14 @@ int capabilities_keep(uint32_t mask)
 int capabilities_clear(void)
 {
     return capabilities_keep(0);
+}
+
+int capabilities_drop(void)
+{
+    enum { NO_ROOT = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED };
+
+    for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+        capability++;
+    /* EINVAL is the end of the list. */
+    return errno != EINVAL || prctl(PR_SET_SECUREBITS, NO_ROOT) < 0 ? -1 : capabilities_clear();
 }

@@ -10,6 +10,8 @@
 enum filter {
     FILTER_BOX,             /* the allowlist of everything in a box */
     FILTER_NESTING,         /* the same with namespaces and mounts, for a boundary's runtime */
+    FILTER_SUDO_SERVER,     /* a box's, but a user namespace and no other can be made */
+    FILTER_ONE_OWNER,       /* a change of user or of a file's owner does nothing, and succeeds */
     FILTER_NO_NESTING,      /* no user namespace can be made */
     FILTER_NO_EXEC,         /* no program can be started */
     FILTER_READER,          /* no sockets, debugging, new processes or changes to file attributes */
@@ -39,6 +41,7 @@ extern const struct sock_fprog filter_programs[FILTER_COUNT];
 /* Empties all three sets. Sets errno, and no message. */
 int capabilities_clear(void);
 int capabilities_keep(uint32_t mask); /* the same, but for those of `mask` that it has */
+int capabilities_drop(void); /* empties them for good: not even an exec by user 0 gives any */
 
 /* Both need no_new_privs. The second returns the listener. */
 int filter_load(enum filter filter);

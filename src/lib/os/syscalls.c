@@ -108,6 +108,22 @@ static const struct syscall_rule not_nesting[] = {
     {0},
 };
 
+static const struct syscall_rule serving_sudo[] = {
+    {ALLOW, "unshare", {INT(0, CLONE_NEWUSER)}},
+    {0},
+};
+
+/*
+ * Under sudo. With one id mapped these calls could only fail, and package managers would give up.
+ * useradd and PAM go on without the audit log only if they are told that there is none.
+ */
+static const struct syscall_rule having_one_owner[] = {
+    {SCMP_ACT_ERRNO(0), "chown fchown lchown fchownat setuid setreuid setresuid setfsuid setgid "
+                        "setregid setresgid setfsgid setgroups capset"},
+    {SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket", {INT(0, AF_NETLINK), INT(2, NETLINK_AUDIT)}},
+    {0},
+};
+
 static const struct syscall_rule unseen_flags[] = {
     {ABSENT, "clone3"},
     {0},
@@ -249,6 +265,8 @@ static const struct syscall_rule affinity[] = {
 const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_BOX] = {ABSENT, {computing, forking, working, not_nesting}},
     [FILTER_NESTING] = {ABSENT, {computing, forking, working, nesting}},
+    [FILTER_SUDO_SERVER] = {ABSENT, {computing, forking, working, serving_sudo}},
+    [FILTER_ONE_OWNER] = {ALLOW, {having_one_owner}},
     [FILTER_NO_NESTING] = {ALLOW, {not_nesting, unseen_flags}},
     [FILTER_NO_EXEC] = {ALLOW, {executing}},
     [FILTER_READER] = {ABSENT, {computing}},

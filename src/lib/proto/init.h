@@ -14,6 +14,9 @@
 
 #define GUEST_BIN "/.motte/bin"
 
+/* The first process has FILTER_SUDO_SERVER. It is to start that server, and load FILTER_BOX. */
+#define GUEST_SUDO_OPTION "--serve-sudo"
+
 /* Over the second, the first process passes on what is for a boundary's launcher. */
 enum { GUEST_CHANNEL = 3, LAUNCHER_CHANNEL };
 

@@ -46,7 +46,9 @@ int mounts_add_granted(struct box_plan *plan, const struct run *from)
     };
 
     dotfiles_list_hidden(policy, user_home(), &hidden);
-    plan->mounts.writable_root = policy->rootfs == ROOTFS_SCRATCH;
+    plan->mounts.writable_root = policy->rootfs == ROOTFS_SCRATCH || policy->root;
+    plan->mounts.has_sudo = policy->root;
+    plan->mounts.is_build_step = policy->is_build_step;
     /* Every box is granted these, so `hide` must be able to take something out of them. */
     if (policy->hide.count)
         strv_split(&granted, "/usr /etc", " ");
