@@ -70,6 +70,14 @@ void installed_list_untrusted(const char *workspace, const char *home, struct st
     }
 }
 
+void installed_list_foreign(const struct policy *policy, const char *workspace,
+                            struct strv *untrusted)
+{
+    STRV_FOREACH (folder, &policy->exposed)
+        strv_add(untrusted, folder);
+    installed_list_untrusted(workspace, getenv("HOME"), untrusted);
+}
+
 char *installed_search_path(const struct strv *untrusted)
 {
     AUTO_STRV struct strv folders = {0}, own = {0};
@@ -88,7 +96,7 @@ static bool is_shim(const char *folder, const char *real)
            text_is(path_name(real), "snap");
 }
 
-static bool is_program(const char *path)
+bool installed_is_program(const char *path)
 {
     struct stat status;
 
@@ -103,7 +111,7 @@ char *installed_find(const char *name, const struct strv *untrusted, bool shims)
     STRV_FOREACH (folder, &folders) {
         AUTO_FREE char *path = path_join(folder, name), *real = realpath(path, NULL);
 
-        if (real && is_program(real) && (shims || !is_shim(folder, real)) &&
+        if (real && installed_is_program(real) && (shims || !is_shim(folder, real)) &&
             installed_is_trusted(path, untrusted))
             return take(&path);
     }
@@ -111,7 +119,7 @@ char *installed_find(const char *name, const struct strv *untrusted, bool shims)
 }
 
 /* npm keeps what a global package needs inside it. Yarn and Bun keep that beside it. */
-static char *package_of(const char *real)
+char *installed_package_of(const char *real)
 {
     const char *modules = strstr(real, "/node_modules/");
 
@@ -125,11 +133,10 @@ static char *package_of(const char *real)
     return xstrndup(real, (size_t)(end - real));
 }
 
-/* The NAME of "#!/usr/bin/env [-S] NAME", or NULL. */
-static char *interpreter_name(const char *script)
+char *installed_interpreter_name(const char *script)
 {
     char line[FIRST_LINE_MAX] = "";
-    AUTO_FD int fd = open(script, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int fd = open_if_regular(script);
     AUTO_STRV struct strv words = {0};
 
     if (fd < 0 || read(fd, line, sizeof line - 1) < 0 || !text_after(line, "#!"))
@@ -157,7 +164,7 @@ static char *grant_file(struct policy *policy, const char *name, const char *pat
     if (!real)
         return NULL;
 
-    AUTO_FREE char *folder = path_parent(path), *package = package_of(real);
+    AUTO_FREE char *folder = path_parent(path), *package = installed_package_of(real);
     AUTO_FREE char *link = xformat("%s%s", name, real);
     if (!is_in_system(real))
         strv_add_once(&policy->read, package);
@@ -175,7 +182,7 @@ static char *grant_program(struct policy *policy, const char *name)
 
 static void grant_interpreter(struct policy *policy, const char *script)
 {
-    AUTO_FREE char *interpreter = script ? interpreter_name(script) : NULL;
+    AUTO_FREE char *interpreter = script ? installed_interpreter_name(script) : NULL;
 
     if (interpreter)
         free(grant_program(policy, interpreter));
@@ -219,7 +226,7 @@ static void grant_tool(struct tool *tool)
         tool->found = xstrdup(own->image); /* which has the program */
         return;
     }
-    tool->found = tool->program ? is_program(tool->program) ? realpath(tool->program, NULL) : NULL
+    tool->found = tool->program ? installed_is_program(tool->program) ? realpath(tool->program, NULL) : NULL
                                 : installed_find(tool->name, &own->foreign, false);
 
     AUTO_FREE char *real = tool->program ? NULL : grant_file(own, tool->name, tool->found, true);

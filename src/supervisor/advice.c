@@ -7,102 +7,44 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
+#include "lib/base/shell.h"
 #include "lib/base/text.h"
+#include "policy/installed.h"
 #include "policy/preset.h"
-#include "supervisor/plan/environment.h"
+#include "supervisor/toolchain.h"
 #include "workspace/git/program.h"
+#include "workspace/hide.h"
 #include "workspace/mirror/lower.h"
 
-enum { FIRST_LINE_MAX = 256, LINKS_NAMED_MAX = 3 };
+enum { LINKS_NAMED_MAX = 3, PROGRAMS_NAMED_MAX = 5 };
 
-/* The file that the command would be outside the box, or NULL. */
-static char *host_program(const char *directory, const char *name)
+/* A process supervises one run, and names each flag once. */
+static struct strv flags_named;
+
+/* Those of `flags` that have not been named yet, as one text; or NULL. Empties the list. */
+static char *take_new_flags(struct strv *flags)
 {
-    AUTO_STRV struct strv folders = {0};
-    struct stat status;
+    AUTO_STRV struct strv new = {0};
 
-    if (strchr(name, '/'))
-        strv_add(&folders, "");
-    else
-        strv_split(&folders, getenv("PATH") ?: "", ":");
-    STRV_FOREACH (folder, &folders) {
-        AUTO_FREE char *named = path_join(folder, name);
-        AUTO_FREE char *path = path_absolute(directory, named);
-
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0111))
-            return take(&path);
-    }
-    return NULL;
+    STRV_FOREACH (flag, flags)
+        if (!strv_has(&flags_named, flag)) {
+            strv_add(&flags_named, flag);
+            strv_add(&new, flag);
+        }
+    strv_free(flags);
+    return new.count ? strv_join(&new, " ") : NULL;
 }
 
-/* The installation that has this folder of programs; never the home, ~/.local or the like. */
-static char *installation(const char *folder)
+static struct box_view view_of(const struct box_plan *plan)
 {
-    const char *in_home = path_within(folder, user_home());
-    char *above = path_parent(folder);
-
-    if (in_home && *in_home == '.' && !path_within(in_home, ".local") &&
-        !path_within(in_home, ".config") && !path_within(in_home, ".cargo")) {
-        free(above);
-        return xstrndup(folder, (size_t)(strchrnul(in_home, '/') - folder));
-    }
-    if ((text_is(path_name(folder), "bin") || text_is(path_name(folder), "shims")) &&
-        !path_within(user_home(), above) && *path_name(above) != '.')
-        return above;
-    free(above);
-    return xstrdup(folder);
+    return (struct box_view){plan->policy, &plan->mounts, plan->context->workspace,
+                             plan->invocation.argv, plan->invocation.directory};
 }
 
-static void add_read_flag(struct strv *flags, const char *path)
+/* The host's programs would not find their libraries in an image. */
+static bool runs_host_programs(const struct box_view *box)
 {
-    const char *in_home = path_within(path, user_home());
-    AUTO_FREE char *word = xstrdup(in_home ? in_home : path);
-    AUTO_FREE char *quoted = text_command((char *[]){word, NULL});
-    AUTO_FREE char *flag = xformat("--read %s%s", in_home ? "~/" : "", quoted);
-
-    strv_add_once(flags, flag);
-    if (text_is(flag, "--read ~/.cargo/bin")) /* not all of ~/.cargo, which holds a token */
-        strv_add_once(flags, "--read ~/.rustup");
-}
-
-static void add_flags_for_folder(const struct mount_plan *mounts, const char *folder,
-                                 struct strv *flags)
-{
-    AUTO_FREE char *real = realpath(folder, NULL);
-
-    /* The host's programs would not find their libraries in an image. */
-    if (real && !mounts->image && !mount_plan_shows(mounts, real) &&
-        !path_within(user_home(), real)) {
-        AUTO_FREE char *whole = installation(folder);
-        add_read_flag(flags, whole);
-    }
-}
-
-/* The flags without which the box cannot run the host's `program`. */
-static void add_flags_for_program(const struct mount_plan *mounts, const char *program,
-                                  struct strv *flags)
-{
-    AUTO_FREE char *real = program ? realpath(program, NULL) : NULL;
-
-    if (!real || mount_plan_shows(mounts, program) + mount_plan_shows(mounts, real) == 2)
-        return;
-
-    AUTO_FREE char *folder = path_parent(program), *real_folder = path_parent(real);
-    add_flags_for_folder(mounts, folder, flags);
-    if (!mount_plan_shows(mounts, real))
-        add_flags_for_folder(mounts, real_folder, flags);
-}
-
-static char *interpreter_of(const char *script)
-{
-    char line[FIRST_LINE_MAX] = "";
-    AUTO_FD int fd = script ? open(script, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
-
-    if (fd < 0 || read(fd, line, sizeof line - 1) < 0 || !text_after(line, "#!"))
-        return NULL;
-
-    const char *start = line + 2 + strspn(line + 2, " \t");
-    return xstrndup(start, strcspn(start, " \t\n"));
+    return !box->mounts->image && caps_of(box->policy)->runs == RUNS_PROGRAMS;
 }
 
 /* What a shell's <(...) turns into, alone or as the value of a flag. */
@@ -122,25 +64,17 @@ static void mention_descriptors(char *const argv[])
     }
 }
 
-static bool is_linked(const struct mount_plan *mounts, const struct tools *tools, const char *name)
-{
-    AUTO_FREE char *link = path_join(PROGRAMS_PATH, name);
-    const struct mount *mount = mount_plan_find(mounts, link);
-
-    return (mount && mount->kind == MOUNT_LINK) || tools_find(tools, name);
-}
-
 /* In the workspace a tool's program gets no shim, so its path leads to the program itself. */
-static void mention_tool_path(const struct box_plan *plan)
+static void mention_tool_path(const struct box_view *box)
 {
-    const char *word = plan->invocation.argv[0];
-    AUTO_FREE char *path = path_absolute(plan->invocation.directory, word);
+    const char *word = box->argv[0];
+    AUTO_FREE char *path = path_absolute(box->directory, word);
 
-    FOREACH (tool, &plan->policy->tools) {
+    FOREACH (tool, &box->policy->tools) {
         AUTO_FREE char *program = tool->program ? path_absolute("/", tool->program) : NULL;
 
         if (program && strchr(word, '/') && text_is(path, program) &&
-            path_within(path, plan->context->workspace))
+            path_within(path, box->workspace))
             say("%s runs in this box, without the tool's rules or secrets; to start the tool, "
                 "write %s",
                 word, tool->name);
@@ -148,10 +82,10 @@ static void mention_tool_path(const struct box_plan *plan)
 }
 
 /* The preset of the agent that is the command, unless the policy has provided for that agent. */
-static const char *missing_preset(const struct box_plan *plan)
+static const char *missing_preset(const struct box_view *box)
 {
-    const struct policy *policy = plan->policy;
-    const char *name = path_name(plan->invocation.argv[0]);
+    const struct policy *policy = box->policy;
+    const char *name = path_name(box->argv[0]);
 
     return preset_is_for_agent(name) && !strv_has(&policy->installed, name) &&
                    !policy->secrets.count && !policy->logins.count
@@ -159,28 +93,58 @@ static const char *missing_preset(const struct box_plan *plan)
                : NULL;
 }
 
+static void mention_command(const struct box_view *box)
+{
+    const char *name = box->argv[0];
+    AUTO_FREE char *program =
+        strchr(name, '/') || toolchain_is_linked(box, name) ? NULL : toolchain_find(box, name);
+    AUTO_STRV struct strv flags = {0};
+
+    toolchain_flags(box, program, &flags);
+
+    AUTO_FREE char *fix = take_new_flags(&flags);
+    if (fix)
+        say("your %s is %s, which is not in the box; to use that one, add %s", name, program, fix);
+}
+
+/* A shell passes over a broken link in silence, and takes the system's Python. */
+static void mention_virtual_environment(const struct box_view *box, const char *folder)
+{
+    AUTO_FREE char *name = xformat("%s/bin/python", folder);
+    AUTO_FREE char *path = path_absolute(box->workspace, name);
+    AUTO_STRV struct strv flags = {0};
+
+    if (mount_plan_shows(box->mounts, path) && installed_is_program(path))
+        toolchain_flags(box, path, &flags);
+
+    AUTO_FREE char *fix = take_new_flags(&flags);
+    if (fix)
+        say("the virtual environment %s needs a Python that is not in the box; to use it, add %s",
+            folder, fix);
+}
+
 void advise_before(const struct box_plan *plan, const struct strv *sockets)
 {
-    const char *name = plan->invocation.argv[0], *preset = missing_preset(plan);
-    AUTO_FREE char *program =
-        say_is_quiet() || strchr(name, '/') ? NULL : host_program(plan->invocation.directory, name);
-    AUTO_STRV struct strv flags = {0};
+    const struct box_view view = view_of(plan), *box = &view;
+    const char *preset = missing_preset(box);
 
     STRV_FOREACH (socket, sockets)
         say("the box can reach the socket %s, which this kernel's Landlock cannot block; `hide` it",
             socket);
     mention_descriptors(plan->invocation.argv);
-    mention_tool_path(plan);
+    mention_tool_path(box);
     if (preset)
         say("to give %s its model provider, your login and your settings, add the preset: `motte "
             "run -p %s -- %s`",
             preset, preset, preset);
-    else if (!is_linked(&plan->mounts, &plan->policy->tools, name))
-        add_flags_for_program(&plan->mounts, program, &flags);
-
-    AUTO_FREE char *fix = strv_join(&flags, " ");
-    if (flags.count)
-        say("your %s is %s, which is not in the box; to use that one, add %s", name, program, fix);
+    if (say_is_quiet() || !runs_host_programs(box))
+        return;
+    if (!preset)
+        mention_command(box);
+    mention_virtual_environment(box, ".venv");
+    mention_virtual_environment(box, "venv");
+    if (getenv("VIRTUAL_ENV"))
+        mention_virtual_environment(box, getenv("VIRTUAL_ENV"));
 }
 
 /* The fix for a word that only a shell would take as a command, or NULL. */
@@ -207,41 +171,102 @@ static char *fix_for_word(const char *directory, char *word)
     return NULL;
 }
 
-static void explain_missing(const struct box_plan *plan)
+static void explain_missing(const struct box_view *box)
 {
-    const char *name = plan->invocation.argv[0];
-    AUTO_FREE char *program = host_program(plan->invocation.directory, name), *interpreter = NULL;
-    AUTO_STRV struct strv flags = {0};
+    const char *name = box->argv[0];
+    char *program = toolchain_find(box, name);
+    AUTO_STRV struct strv programs = {0}, flags = {0};
 
-    if (program && !strchr(name, '/') && missing_preset(plan))
+    if (program)
+        strv_take(&programs, program);
+
+    json_auto_t *answers = toolchain_examine(box, &programs);
+    const json_t *answer = json_array_get(answers, 0);
+    bool is_there =
+        program && (mount_plan_shows(box->mounts, program) || toolchain_is_linked(box, name));
+    AUTO_FREE char *interpreter =
+        is_there ? json_to_bytes(json_object_get(answer, "interpreter")) : NULL;
+    if (program && !strchr(name, '/') && missing_preset(box))
         strv_take(&flags, xformat("-p %s", name));
-    else if (!is_linked(&plan->mounts, &plan->policy->tools, name))
-        add_flags_for_program(&plan->mounts, program, &flags);
-    if (!flags.count && (interpreter = interpreter_of(program)))
-        add_flags_for_program(&plan->mounts, interpreter, &flags);
+    else
+        json_to_strv(json_object_get(answer, "flags"), &flags);
 
-    AUTO_FREE char *fix = (flags.count || interpreter
-                               ? NULL
-                               : fix_for_word(plan->invocation.directory, plan->invocation.argv[0]))
-                              ?: strv_join(&flags, " ");
+    AUTO_FREE char *add = take_new_flags(&flags);
+    AUTO_FREE char *fix = program ? NULL : fix_for_word(box->directory, box->argv[0]);
     say_problem("%s: %s%s not found in the box%s%s", name,
-                interpreter ? "its interpreter " : "command", interpreter ? interpreter : "",
-                flags.count ? "; add " : "", fix);
+                interpreter ? "its interpreter " : "command", interpreter ?: "", add ? "; add " : "",
+                add ?: fix ?: "");
+}
+
+/* The host's program that the box may have missed when it tried `key`, or NULL. */
+static char *program_missed(const struct box_view *box, const char *key, bool may_be_missing)
+{
+    bool is_name = !strchr(key, '/');
+
+    if (is_name ? !may_be_missing || toolchain_is_linked(box, key)
+                : !may_be_missing && !mount_plan_shows(box->mounts, key))
+        return NULL;
+
+    AUTO_FREE char *program = toolchain_find(box, key);
+    return program && !toolchain_is_systems(box, program) ? take(&program) : NULL;
+}
+
+/* Returns whether any of them lacked something. */
+static bool explain_programs(const struct box_view *box, const struct events *events)
+{
+    AUTO_STRV struct strv keys = {0}, programs = {0};
+    const char *key;
+    json_t *value;
+    size_t named = 0;
+    bool any_lacked = false;
+
+    json_object_foreach (events->execs.seen, key, value) {
+        AUTO_FREE char *program = program_missed(box, key, json_is_true(value));
+
+        if (program && !strv_has(&programs, program)) {
+            strv_add(&keys, key);
+            strv_add(&programs, program);
+        }
+    }
+
+    json_auto_t *answers = toolchain_examine(box, &programs);
+    for (size_t i = 0; i < programs.count && named < PROGRAMS_NAMED_MAX; i++) {
+        AUTO_STRV struct strv flags = {0};
+
+        json_to_strv(json_object_get(json_array_get(answers, i), "flags"), &flags);
+        any_lacked |= flags.count > 0;
+
+        AUTO_FREE char *fix = take_new_flags(&flags);
+        const char *program = programs.items[i];
+        const char *shown = path_within(program, box->workspace) ?: program;
+        if (fix && ++named)
+            say("the box tried to run %s; for it to work as %s does outside, add %s",
+                path_name(keys.items[i]), shown, fix);
+    }
+    return any_lacked;
 }
 
 /* A shell in the box gave 127. The missing program is unknown, so this names likely folders. */
-static void explain_path(const struct mount_plan *mounts)
+static void explain_path(const struct box_view *box)
 {
-    AUTO_STRV struct strv folders = {0}, flags = {0};
+    AUTO_STRV struct strv flags = {0};
 
-    strv_split(&folders, getenv("PATH") ?: "", ":");
-    STRV_FOREACH (folder, &folders)
-        if (*folder == '/')
-            add_flags_for_folder(mounts, folder, &flags);
+    toolchain_flags_for_path(box, &flags);
 
-    AUTO_FREE char *fix = strv_join(&flags, " ");
-    if (flags.count)
+    AUTO_FREE char *fix = take_new_flags(&flags);
+    if (fix)
         say("if a program was not found: parts of your PATH are not in the box without %s", fix);
+}
+
+static void explain_toolchain(const struct box_view *box, const struct events *events)
+{
+    int status = events->outcome.status;
+
+    if (say_is_quiet() || !runs_host_programs(box) ||
+        (!status && events->execs.count <= 1 && !shell_script_of(box->argv)))
+        return;
+    if (!explain_programs(box, events) && status == EXIT_NOT_FOUND)
+        explain_path(box);
 }
 
 static void explain_repository(const struct mount_plan *mounts, const char *workspace)
@@ -256,17 +281,19 @@ static void explain_repository(const struct mount_plan *mounts, const char *work
 }
 
 /* The link may be untrusted, so nothing is suggested that looks like the user's keys. */
-static bool is_worth_granting(const struct mount_plan *mounts, const char *target)
+static bool is_worth_granting(const struct box_view *box, const char *target)
 {
+    const struct mount_plan *mounts = box->mounts;
     const struct mount *mount = mount_plan_find(mounts, target);
     const char *in_home = path_within(target, user_home());
 
     return !mount_plan_shows(mounts, target) && !(mount && mount->kind == MOUNT_MASK) &&
            !is_reserved(target) && !path_within(target, "/etc") &&
-           !path_within(user_home(), target) && !(in_home && *in_home == '.');
+           !path_within(user_home(), target) && !(in_home && *in_home == '.') &&
+           !hide_covers(box->policy, box->workspace, target);
 }
 
-static void explain_links(const struct mount_plan *mounts, const struct workspace_tree *tree)
+static void explain_links(const struct box_view *box, const struct workspace_tree *tree)
 {
     AUTO_FD int top = open(tree->path, O_PATH | O_CLOEXEC);
     AUTO_LOWER struct lower shown = LOWER_CLOSED;
@@ -281,12 +308,10 @@ static void explain_links(const struct mount_plan *mounts, const struct workspac
             continue;
 
         AUTO_FREE char *link = path_join(tree->path, name), *target = realpath(link, NULL);
-        AUTO_STRV struct strv flags = {0};
-        if (!target || !is_worth_granting(mounts, target) || ++reported > LINKS_NAMED_MAX)
-            continue;
-        add_read_flag(&flags, target);
-        say("the link %s leads out of the box; if the command needs it and may see it, add %s",
-            name, flags.items[0]);
+        AUTO_FREE char *flag = target && is_worth_granting(box, target) ? read_flag(target) : NULL;
+        if (flag && !strv_has(&flags_named, flag) && ++reported <= LINKS_NAMED_MAX)
+            say("the link %s leads out of the box; if the command needs it and may see it, add %s",
+                name, flag);
     }
 }
 
@@ -301,6 +326,7 @@ static void explain_without_namespaces(const struct policy *policy, const struct
 
 void advise_after(const struct box_plan *plan, const struct events *events)
 {
+    const struct box_view view = view_of(plan), *box = &view;
     const struct outcome *outcome = &events->outcome;
 
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
@@ -324,15 +350,16 @@ void advise_after(const struct box_plan *plan, const struct events *events)
         say_problem("the run hit its upload limit (upload_mb: %ju)",
                     (uintmax_t)plan->policy->limits.upload_mb);
     if (events->exec_errno == ENOENT)
-        explain_missing(plan);
+        explain_missing(box);
     else if (events->exec_errno)
         say_problem("%s: %s", plan->invocation.argv[0], strerror(events->exec_errno));
-    else if (outcome->status == EXIT_NOT_FOUND && caps_of(plan->policy)->runs != RUNS_MODULE)
-        explain_path(&plan->mounts);
+    else
+        explain_toolchain(box, events);
     /* These are guesses, for a command that failed by itself. */
     if (events->exec_errno || !outcome->status || outcome->signal || outcome->limit ||
         say_is_quiet() || !plan->workspace->tree_count)
         return;
     explain_repository(&plan->mounts, plan->context->workspace);
-    explain_links(&plan->mounts, plan->workspace->trees);
+    if (!mount_plan_writes(&plan->mounts, plan->context->workspace)) /* or the box chose them */
+        explain_links(box, plan->workspace->trees);
 }

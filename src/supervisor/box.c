@@ -5,6 +5,7 @@
 #include "state/space.h"
 #include "supervisor/approvals/ask_socket.h"
 #include "supervisor/copy_up.h"
+#include "supervisor/programs_seen.h"
 #include "supervisor/secrets/home_login.h"
 #include "supervisor/secrets/home_settings.h"
 #include "supervisor/tools/ssh_agent.h"
@@ -250,6 +251,8 @@ static int on_syscall(void *context, const struct pollfd *wait)
         return 0;
     if (boundary->on_syscall && !syscall_is_exec(&call))
         return serve_by_boundary(box, boundary, &call);
+    if (call.kind == SYSCALL_OTHER && call.path)
+        programs_seen_add(&box->events.execs.seen, call.path, NULL);
     /* A program that cannot be recorded does not run. */
     if ((call.kind == SYSCALL_EXEC && events_exec(&box->events, &call, SOURCE_SUPERVISOR) < 0) ||
         (call.kind == SYSCALL_CONNECT && gateway_expect(&box->gateway, &call.place) < 0))
@@ -406,6 +409,7 @@ void box_close(struct box *box)
     gateway_close(&box->gateway);
     data_close(&box->data);
     denials_free(&box->events.denials);
+    json_decref(take(&box->events.execs.seen));
     if (!watchdog_wait(&box->watchdog))
         cgroup_remove(&box->plan->limits.cgroup);
     home_stubs_close(&box->plan->stubs);

@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "supervisor/notices.h"
+#include "supervisor/programs_seen.h"
 
 #include <string.h>
 #include <sys/wait.h>
@@ -24,6 +25,8 @@ int events_exec(struct events *events, const struct syscall *call, enum event_so
     }
     STRV_FOREACH (word, &call->argv)
         events->execs.bytes += strlen(word);
+    if (call->path && call->argv.count)
+        programs_seen_add(&events->execs.seen, call->path, call->argv.items);
 
     json_auto_t *path = record_argv(events->record, (char *[]){call->path, NULL});
     return record_add(events->record, source, "exec",

@@ -36,6 +36,7 @@ struct events {
     } hit;
     struct {
         uint64_t count, bytes, omitted;
+        json_t *seen; /* as programs_seen.h describes */
     } execs;
     struct {
         int64_t started_ns, ended_ns;

@@ -7,7 +7,9 @@ core_sources += files(
   'copy_up.c',
   'events.c',
   'notices.c',
+  'programs_seen.c',
   'supervisor.c',
+  'toolchain.c',
   'workspace_server.c',
 )
 

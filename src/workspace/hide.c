@@ -138,6 +138,17 @@ bool hide_matches(const struct hide *hide, const char *path, bool is_dir)
     return false;
 }
 
+bool hide_covers(const struct policy *policy, const char *workspace, const char *path)
+{
+    AUTO_HIDE struct hide hide = {0};
+    AUTO_FREE char *real = policy->hide.count ? realpath(path, NULL) : NULL;
+
+    STRV_FOREACH (text, &policy->hide)
+        if (hide_add(&hide, text, workspace) < 0)
+            return true;
+    return hide_matches(&hide, path, true) || (real && hide_matches(&hide, real, true));
+}
+
 bool hide_names(const struct hide *hide, const char *path)
 {
     for (size_t i = 0; i < hide->count; i++)

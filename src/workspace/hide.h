@@ -20,6 +20,9 @@ void hide_free(struct hide *hide);
 /* Whether `path`, or a folder above it, is hidden. */
 bool hide_matches(const struct hide *hide, const char *path, bool is_dir);
 
+/* The same by a box's patterns, for a path of the host that exists and may have links in it. */
+bool hide_covers(const struct policy *policy, const char *workspace, const char *path);
+
 /* Whether `path` is hidden, or a pattern spells it out as a folder on the way to what is. */
 bool hide_names(const struct hide *hide, const char *path);
 

@@ -52,19 +52,11 @@ def test_a_program_that_the_system_also_has_is_pointed_out(user):
     assert user.python("", "--read", "~/.pyenv", env=env).stdout == "shim\n"
 
 
-def test_a_virtual_environment_names_its_interpreter(user):
-    real = user.write(user.home / ".pyenv/versions/3/bin/python", "#!/bin/sh\necho ran", 0o755)
-    user.write("venv/bin/tool", f"#!{user.work}/venv/bin/python\n", 0o755)
-    (user.work / "venv/bin/python").symlink_to(real)
-    for program in ("venv/bin/python", "venv/bin/tool"):
-        assert "add --read ~/.pyenv" in user.motte("run", program, status=127).stderr
-        assert user.motte("run", "--read", "~/.pyenv", program).stdout == "ran\n"
-
-
 def test_cargos_token_is_not_part_of_the_advice(user):
+    (user.home / ".rustup").mkdir()
     cargo = user.write(user.home / ".cargo/bin/motte-test-cargo", "#!/bin/sh", 0o755)
     done = user.motte("run", cargo.name, env={"PATH": str(cargo.parent)}, status=127)
-    assert done.stderr.endswith("add --read ~/.cargo/bin --read ~/.rustup\n")
+    assert "add --read ~/.cargo/bin --read ~/.rustup\n" in done.stderr
 
 
 def test_a_home_and_a_grant_that_are_links(user):

@@ -53,6 +53,12 @@ MODULE = (b"\0asm\1\0\0\0" + sized(1, b"\1\x60\0\0")
           + sized(0, b"\4name" + sized(1, b"\1\1\1f")))
 
 SEEDS = {
+    "programs": [
+        b"\0/bin/sh\nif A=1 sudo -E a 'b c' 2>&1; then eval \"d | e\"; fi <<-X # f\n\tX\n$(g)",
+        b"\1\x7fELF" + struct.pack("=28xQ14xHH6x", 64, 56, 3)
+        + b"".join(struct.pack("=I4x2Q8xQ16x", kind, at, at, 512)
+                   for kind, at in ((1, 0), (2, 232), (3, 297)))
+        + struct.pack("=8Q", 5, 296, 1, 9, 29, 1, 0, 0) + b"\0/absent\0liba.so\0"],
     "dotfiles": [
         b'\0{"env": {"A": "b-1"}, /* c */ "a": [{"args": ["--token", "https://u:p1@h/?key=d"],}]}',
         b'\1a.b = [1, 0x1f, 2e3, {c = \'d\'}] # e\n[[f."g"]]\nh = """\\U0001F600\\\n i"""\n'],

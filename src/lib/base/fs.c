@@ -51,6 +51,16 @@ int make_beneath(int dir, const char *path, mode_t mode)
     return open_beneath(parent, name, O_RDONLY | O_DIRECTORY, 0);
 }
 
+int open_if_regular(const char *path)
+{
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return -1;
+    errno = EINVAL;
+    return S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+}
+
 int write_all(int fd, const void *data, size_t length)
 {
     for (size_t done = 0; done < length;) {

@@ -10,6 +10,7 @@ base_sources = files(
   'json.c',
   'path.c',
   'say.c',
+  'shell.c',
   'spellings.c',
   'strv.c',
   'text.c',

@@ -7,6 +7,7 @@
 #include "lib/proto/init.h"
 #include "lib/proto/shim.h"
 #include "supervisor/plan/git.h"
+#include "supervisor/plan/terminfo.h"
 
 /* How the user reads and what their terminal can show. By name: people tunnel secrets as LC_*. */
 static const char *const preferences[] = {
@@ -122,6 +123,7 @@ void environment_build(struct box_plan *plan)
     strv_set(env, "MOTTE_RUN", plan->context->run->id);
     for (size_t i = 0; i < COUNT(preferences); i++)
         strv_set(env, preferences[i], getenv(preferences[i]));
+    strv_set(env, "TERMINFO", terminfo_folder(&plan->mounts));
     if (plan->trust.bundle)
         set_roots(env, plan->policy, plan->credentials.count, plan->trust.bundle);
     if (plan->policy->data.count) {

@@ -5,5 +5,6 @@ core_sources += files(
   'mounts.c',
   'plan.c',
   'secrets.c',
+  'terminfo.c',
   'tools.c',
 )

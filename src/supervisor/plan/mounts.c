@@ -16,6 +16,7 @@
 #include "supervisor/plan/git.h"
 #include "supervisor/plan/image.h"
 #include "supervisor/plan/secrets.h"
+#include "supervisor/plan/terminfo.h"
 
 #include <sys/stat.h>
 
@@ -269,6 +270,7 @@ int mounts_add_own(struct box_plan *plan)
     add_workspace(mounts, plan->workspace, plan->policy->inputs);
     add_programs(mounts, plan->policy);
     add_etc(mounts, plan->policy);
+    terminfo_plan(plan->policy, context->workspace, mounts);
 
     const char *home = plan->boundary.home = choose_home(plan);
     if (add_home(mounts, home, plan->workspace->home, plan->policy) < 0 || add_guest(mounts) < 0)

@@ -42,7 +42,7 @@ char *git_exec_path(void)
 
 static int open_elf(const char *path, ElfW(Ehdr) * header)
 {
-    AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    AUTO_FD int fd = open_if_regular(path);
 
     if (fd < 0 || pread(fd, header, sizeof *header, 0) != sizeof *header ||
         memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_phentsize != sizeof(ElfW(Phdr)))
@@ -170,9 +170,14 @@ static void add_needed(const char *path, const struct strv *inherited, struct st
         add_library(loader_path, &folders, files);
 }
 
+void list_libraries_also_in(const char *program, const struct strv *folders, struct strv *files)
+{
+    add_needed(program, folders, files);
+}
+
 void list_libraries(const char *program, struct strv *files)
 {
-    add_needed(program, &(struct strv){0}, files);
+    list_libraries_also_in(program, &(struct strv){0}, files);
 }
 
 void git_list_files(struct strv *files)

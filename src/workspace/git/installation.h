@@ -17,3 +17,4 @@ void git_list_files(struct strv *files);
  * turn. Each is an ELF file, and has the name by which the loader asks for it.
  */
 void list_libraries(const char *program, struct strv *files);
+void list_libraries_also_in(const char *program, const struct strv *folders, struct strv *files);
