@@ -1,7 +1,7 @@
 /* Where a box can write beside its workspace. box/beside_copy.c keeps what it wrote there. */
 #include "box/beside.h"
 
-#include "box/mount_plan.h"
+#include "box/scratch.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
@@ -54,6 +54,13 @@ static void list_placed(const struct mount_plan *mounts, struct beside *beside)
     }
 }
 
+static char *scratch_source(const struct mount_plan *mounts, const struct mount *mount)
+{
+    AUTO_FREE char *name = scratch_name(mounts, mount);
+
+    return scratch_is_on_disk(mounts, mount) ? path_join(mounts->scratch, name) : take(&name);
+}
+
 struct beside *beside_plan(const struct beside_request *request)
 {
     const struct mount_plan *mounts = request->mounts;
@@ -68,7 +75,7 @@ struct beside *beside_plan(const struct beside_request *request)
     *beside = (struct beside){
         .root = xstrdup(mount ? mount->path : "/"),
         .top = top,
-        .source = is_kept ? xstrdup(mount->source) : mount_plan_tmpfs_name(mounts, mount),
+        .source = is_kept ? xstrdup(mount->source) : scratch_source(mounts, mount),
         .skips_dot_names = text_is(top, request->home),
         .since_ns = is_kept ? clock_file_ns() : 0,
         .state = request->state->fd,

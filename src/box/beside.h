@@ -12,7 +12,7 @@ struct mount_plan;
 struct beside {
     char *root;   /* in the box: the scratch folder or kept home that holds the workspace */
     char *top;    /* the folder whose content counts: that one, or one in it */
-    char *source; /* of `root`: a name in the box's tmpfs, or the absolute path of a kept home */
+    char *source; /* of `root`: a name in the box's tmpfs, or an absolute path on the host */
     bool skips_dot_names;  /* of `root` itself */
     struct strv placed;    /* paths in the box that motte makes, such as mount points */
     struct strv copies;    /* those of them that stand for a granted file */
@@ -37,7 +37,7 @@ void beside_add_placed(struct beside *beside, const char *path, bool is_copy);
 void beside_free(struct beside **beside);
 
 /*
- * Once the box has gone: copies its work out of `scratch`, its tmpfs. What cannot be copied is
+ * Once the box has gone: copies its work out. `scratch` is its tmpfs. What cannot be copied is
  * listed in RUN_BESIDE_LEFT_OUT. May be repeated, and does nothing if `beside` is NULL.
  */
 void beside_keep(const struct beside *beside, int scratch);

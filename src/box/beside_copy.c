@@ -352,7 +352,8 @@ void beside_keep(const struct beside *beside, int scratch)
 
     AUTO_FREE char *parent = path_parent(beside->source);
     AUTO_FD int dir = open_folder(scratch, parent);
-    if (holds_only_placed(beside, dir, path_name(beside->source), beside->root) ||
+    if ((dir < 0 && errno == ENOENT) || /* it has been kept, and then removed */
+        holds_only_placed(beside, dir, path_name(beside->source), beside->root) ||
         faccessat(beside->run, RUN_BESIDE, F_OK, 0) == 0)
         return;
 

@@ -9,6 +9,7 @@ core_sources += files(
   'listeners.c',
   'mount_plan.c',
   'paths.c',
+  'scratch.c',
   'streams.c',
   'sudo_files.c',
   'system.c',

@@ -148,11 +148,7 @@ void mount_plan_free(struct mount_plan *mounts)
     free(mounts->items);
     strv_free(&mounts->programs);
     free(mounts->libraries);
+    free(mounts->scratch);
     image_free(&mounts->image);
     *mounts = (struct mount_plan){0};
-}
-
-char *mount_plan_tmpfs_name(const struct mount_plan *mounts, const struct mount *mount)
-{
-    return mount ? xformat("%td", mount - mounts->items) : xstrdup("root");
 }

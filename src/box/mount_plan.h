@@ -16,7 +16,7 @@ enum mount_kind {
     MOUNT_OVERLAY, /* tree number `tree` of the workspace, as a copy */
     MOUNT_GRANT,   /* the host's own file or folder at this path, by the policy */
     MOUNT_OWN,     /* `source`, which is motte's: a mirror, a kept home, motte-guest, a cgroup */
-    MOUNT_SCRATCH, /* an empty folder in memory */
+    MOUNT_SCRATCH, /* an empty folder that goes with the box (box/scratch.h) */
     MOUNT_SYSTEM,  /* the host's own, which every box sees; if writable, under a scratch layer */
     MOUNT_DEVICE,
     MOUNT_PROC,
@@ -62,7 +62,8 @@ struct mount_plan {
     bool has_sudo, is_build_step; /* as in the policy */
     struct image *image; /* what lies under all mounts, in place of the host's system; or NULL */
     const struct layer
-        *kept_layer;      /* a draft that gets what the box writes to the image; or NULL */
+        *kept_layer; /* a draft that gets what the box writes to the image; or NULL */
+    char *scratch;   /* the host's folder for its scratch space, or NULL if all that is in memory */
     struct strv programs; /* if any, all that the box can execute: real paths in it */
     char *libraries;      /* then, the folder from which those may load more */
 };
@@ -90,6 +91,3 @@ bool mount_plan_writes(const struct mount_plan *mounts, const char *path);
 bool mount_plan_writes_host(const struct mount_plan *mounts);
 
 void mount_plan_free(struct mount_plan *mounts);
-
-/* The folder in the box's tmpfs that serves a scratch mount, or with NULL the box's root. */
-char *mount_plan_tmpfs_name(const struct mount_plan *mounts, const struct mount *mount);

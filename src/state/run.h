@@ -7,6 +7,7 @@
  *   end.json       written once all else is complete: ended, status, limit, interrupted, and
  *                  the record's head and number of events
  *   events.jsonl   the record (record/writer.h)
+ *   scratch*       the scratch space of its boxes, until it has ended (box/scratch.h)
  *
  * The rest belongs to the workspace module. Whoever writes in the folder holds a flock on it, so a
  * run with no end.json and no lock is one whose motte was killed.

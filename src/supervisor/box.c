@@ -1,6 +1,8 @@
 #include "supervisor/box.h"
 
+#include "box/scratch.h"
 #include "lib/base/clock.h"
+#include "lib/base/path.h"
 #include "lib/tty/job.h"
 #include "state/space.h"
 #include "supervisor/approvals/ask_socket.h"
@@ -48,10 +50,16 @@ static int start_watchdog(struct box *box)
         strv_add(&folders, workspace->home);
     if (plan->boundary.folder)
         strv_add(&folders, plan->boundary.folder);
-    return watchdog_start(&box->watchdog,
-                          &(struct watchdog_spec){&plan->limits, &box->terminal, folders,
-                                                  plan->context->hold, plan->context->run->fd,
-                                                  plan->beside});
+    if (plan->mounts.scratch)
+        strv_add(&folders, plan->mounts.scratch);
+    if (plan->mounts.kept_layer)
+        strv_take(&folders,
+                  path_join(plan->mounts.kept_layer->store->path, plan->mounts.kept_layer->folder));
+    return watchdog_start(
+        &box->watchdog,
+        &(struct watchdog_spec){&plan->limits, &box->terminal, folders, plan->context->hold,
+                                plan->context->run->fd, plan->beside,
+                                plan->mounts.scratch ? path_name(plan->mounts.scratch) : NULL});
 }
 
 /* With no PID namespace, the watchdog knows the box's processes as those beneath its init. */
@@ -98,7 +106,9 @@ int box_build(struct box *box)
 
     /* The watchdog starts before anything that it must clean up. */
     if (prepare_home(plan) < 0 || (box->fds.signals = job_take_signals()) < 0 ||
-        start_watchdog(box) < 0 || limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
+        start_watchdog(box) < 0 ||
+        scratch_create(&plan->mounts, context->run, &context->identity) < 0 ||
+        limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
         streams_open(&box->streams, changes_user,
                      changes_user || file_size_limit(&plan->mounts, &plan->limits)) < 0 ||
         (boundary->start ? boundary->start(&box->container, &spec, plan->boundary.data)
@@ -110,6 +120,18 @@ int box_build(struct box *box)
     return plan->boundary.nests ? trust_fill_java(&plan->trust) : 0;
 }
 
+static int deliver_trust(const struct box *box)
+{
+    const struct box_plan *plan = box->plan;
+    int tmpfs = box->container.handles[HANDLE_SCRATCH];
+
+    if (!plan->trust.run || plan->mounts.image) /* above an image, motte's files are in memory */
+        return trust_deliver(&plan->trust, tmpfs);
+
+    AUTO_FD int above_root = scratch_open_parent(&plan->mounts, NULL, tmpfs);
+    return trust_deliver(&plan->trust, above_root);
+}
+
 int box_await(struct box *box)
 {
     struct box_plan *plan = box->plan;
@@ -117,7 +139,7 @@ int box_await(struct box *box)
     if (container_await(&box->container, &plan->listeners) < 0)
         return -1;
     trust_unlink(&plan->trust);
-    if (trust_deliver(&plan->trust, box->container.handles[HANDLE_SCRATCH]) < 0 ||
+    if (deliver_trust(box) < 0 ||
         file_copies_begin(&plan->copies, box->container.handles[HANDLE_ROOT]) < 0)
         return -1;
     if (plan->policy->data.count)

@@ -2,6 +2,7 @@
 
 #include "box/beside.h"
 #include "box/limits/cgroup.h"
+#include "box/scratch.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
@@ -76,6 +77,10 @@ static int mark_ended(struct run *run, const struct record *record, const json_t
                                   "limit", json_object_get(end, "limit"), "interrupted",
                                   json_object_get(end, "interrupted"));
 
+    /* The watchdogs are removing the scratch space already, unless they were killed. */
+    run_wait_for_box(run);
+    if (scratch_remove_all(run) < 0)
+        say_error();
     if (record) {
         json_object_set_new(mark, "head", json_string(record_head(record).hex));
         json_object_set_new(mark, "events", json_integer((json_int_t)record_count(record)));
@@ -121,6 +126,7 @@ static int recover_locked(const struct state *state, struct run *run)
 
     run_wait_for_box(run);
     remove_cgroups(run);
+    (void)scratch_remove_all(run); /* it may be what fills the disk; mark_ended reports a failure */
     reserve_release_if_needed(state->fd);
     /* The changes matter more than a record that was tampered with, which verify will show. */
     if (record_resume(run->fd, &record) < 0)

@@ -153,6 +153,9 @@ static int record_start(const struct run_context *context, const char *name,
     json_t *layers = json_incref(context->boxes->boundary.layers);
 
     images_describe(context, layers);
+    if (caps_of(policy)->has_namespaces)
+        json_object_set_new(layers, "scratch",
+                            json_string(context->boxes->mounts.scratch ? "disk" : "memory"));
     json_object_set_new(layers, "limits", limit_set_describe(&context->boxes->limits));
     if (policy->limits.upload_mb)
         json_object_set_new(json_object_get(layers, "limits"), "upload_mb",
@@ -292,6 +295,7 @@ static void write_result(struct supervisor *supervisor, char **error)
         run_wait_for_box(context->run);
         beside_keep(box->plan->beside, box->container.handles[HANDLE_SCRATCH]);
     }
+    watchdog_release(&box->watchdog); /* it cleans up while the result is written */
     keep_first_error(error, actions_finish(&supervisor->actions));
     keep_first_error(error, notices_end());
     if (*error)

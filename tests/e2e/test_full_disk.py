@@ -15,11 +15,11 @@ HOG = "head -c 50M /dev/zero > big"
 class SmallDisk:
     """Holds the user's state folder, and makes all of the user's commands run where it is."""
 
-    def __init__(self, user, options):
+    def __init__(self, user, options, source="-t tmpfs disk"):
         self.user, self.path = user, user.top / "disk"
         self.path.mkdir()
         own = [] if IS_ROOT else ["--map-current-user", "--keep-caps"]
-        script = f"mount -t tmpfs -o {options} disk {self.path} && echo up && read _"
+        script = f"mount -o {options} {source} {self.path} && echo up && read _"
         holder = subprocess.Popen(["unshare", *own, "--mount", "sh", "-c", script],
                                   **user.options(stdin=subprocess.PIPE))
         user.started.append(holder)

@@ -73,11 +73,11 @@ def test_memory(user):
 
 @pytest.mark.parametrize("hog", [
     "import os; [os.fork() for _ in range(3)]; " + HOLD.format(30, "{}"),
-    "import time; f = open('/tmp/f', 'wb'); [f.write(bytes(1 << 20)) for _ in range(180)]; "
+    "import time; f = open('/dev/shm/f', 'wb'); [f.write(bytes(1 << 20)) for _ in range(180)]; "
     "time.sleep({})",
     "import os, time; f = os.memfd_create('m'); [os.write(f, bytes(1 << 20)) for _ in range(240)]; "
     "time.sleep({})",
-], ids=["many processes", "scratch", "memfd"])
+], ids=["many processes", "/dev/shm", "memfd"])
 def test_memory_counts_the_whole_box(user, hog):
     user.python(hog.format(5), "--memory", "100", status=None)
     assert limits_hit(user) == ["memory"]

@@ -6,6 +6,7 @@
  */
 #include "boundary/container/image_root.h"
 
+#include "box/scratch.h"
 #include "image/lookup.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
@@ -149,12 +150,12 @@ static int fill_own_layer(struct mount_plan *mounts, const struct image_overlay 
     return 0;
 }
 
-int image_root_mount(struct mount_plan *mounts, int store, int tmpfs)
+int image_root_mount(struct mount_plan *mounts, int store, int tmpfs, int scratch)
 {
     AUTO_FD int own = open_beneath(tmpfs, "root", O_PATH | O_DIRECTORY, 0);
     AUTO_FD int written = mounts->kept_layer ? open_beneath(store, mounts->kept_layer->folder,
                                                             O_PATH | O_DIRECTORY, 0)
-                                             : make_beneath(tmpfs, "written", 0700);
+                                             : make_beneath(scratch, SCRATCH_WRITTEN, 0700);
     AUTO_FD int upper = make_beneath(written, LAYER_ROOT, 0755);
     AUTO_FD int work = make_beneath(written, LAYER_WORK, 0700);
     const struct image_overlay overlay = {mounts->image, store, "", own, upper, work, tmpfs};

@@ -18,6 +18,6 @@ int image_mount(const struct image_overlay *overlay);
 /*
  * A detached overlay of the plan's image under the empty `root` in `tmpfs`, where it makes every
  * mount point and motte's own files. Sets `is_done` on the mounts that need nothing more. What the
- * box writes goes to the plan's kept layer, or else to `tmpfs`.
+ * box writes goes to the plan's kept layer, or else to the folder `scratch`.
  */
-int image_root_mount(struct mount_plan *mounts, int store, int tmpfs);
+int image_root_mount(struct mount_plan *mounts, int store, int tmpfs, int scratch);

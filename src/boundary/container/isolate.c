@@ -101,7 +101,7 @@ static int build(const struct container_spec *spec, int channel)
         enforce_landlock(spec, &rules) < 0 || load_filters(spec) < 0)
         return -1;
     handles[HANDLE_ROOT] = builder.root;
-    handles[HANDLE_SCRATCH] = builder.scratch;
+    handles[HANDLE_SCRATCH] = builder.tmpfs;
     handles[HANDLE_PROC] = open("/proc", O_PATH | O_CLOEXEC);
     /* The death signal is set this late because a change of user clears it. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||

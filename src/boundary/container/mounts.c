@@ -1,5 +1,5 @@
 /*
- * One tmpfs holds the box's root and all its scratch folders, so that one size limits them all. The
+ * One tmpfs holds the box's root and the scratch folders that are not on disk (box/scratch.h). The
  * root is filled mount by mount and then becomes /; the tmpfs itself, and the host's tree with it,
  * is detached.
  *
@@ -12,6 +12,7 @@
 #include "boundary/container/image_root.h"
 #include "boundary/container/whiteouts.h"
 #include "box/execute.h"
+#include "box/scratch.h"
 #include "image/lookup.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -126,34 +127,49 @@ static int place_cover(const struct root_builder *builder, const struct mount *m
         return errno == ENOENT || errno == EACCES ? 0 : -1;
 
     const char *blank = S_ISDIR(status.st_mode) ? "blank-folder" : "blank-file";
-    AUTO_FD int cover = mount->kind == MOUNT_MASK
-                            ? copy_mount(builder->scratch, blank, READ_ONLY, -1)
-                            : copy_mount(place, "", PLAIN, -1);
+    AUTO_FD int cover = mount->kind == MOUNT_MASK ? copy_mount(builder->tmpfs, blank, READ_ONLY, -1)
+                                                  : copy_mount(place, "", PLAIN, -1);
     if (cover < 0)
         return -1;
     return move_mount(cover, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-static int make_scratch_folder(const struct root_builder *builder, const struct mount *mount)
+static int scratch_parent(const struct root_builder *builder, const struct mount *mount)
 {
-    AUTO_FREE char *name = mount_plan_tmpfs_name(builder->mounts, mount);
+    return scratch_is_on_disk(builder->mounts, mount) ? builder->disk : builder->tmpfs;
+}
 
-    return make_beneath(builder->scratch, name, mount->mode);
+static int mount_scratch(const struct root_builder *builder, const struct mount *mount)
+{
+    AUTO_FREE char *name = scratch_name(builder->mounts, mount);
+    int parent = scratch_parent(builder, mount);
+
+    if (mkdirat(parent, name, mount ? mount->mode : 0755) < 0 && errno != EEXIST)
+        return -1;
+    return copy_mount(parent, name, PLAIN, -1);
+}
+
+static int mount_writable_system(const struct root_builder *builder, const struct mount *mount)
+{
+    AUTO_FREE char *name = scratch_name(builder->mounts, mount);
+    AUTO_FD int in_memory = make_beneath(builder->tmpfs, name, S_IRWXU);
+    AUTO_FD int written = make_beneath(scratch_parent(builder, mount), name, S_IRWXU);
+
+    return in_memory < 0 || written < 0 ? -1
+                                        : overlay_mount_scratch(mount->source, in_memory, written);
 }
 
 /* Returns the detached mount, and in *rights what Landlock allows there beyond reading. */
 static int make_mount(const struct root_builder *builder, struct mount *mount, unsigned *rights)
 {
     static const char *const pty_options[] = {"ptmxmode=0666", "mode=0620", "max=1024", NULL};
-    AUTO_FD int folder = -1;
 
     *rights = LANDLOCK_WRITE;
     switch (mount->shared ? MOUNT_GRANT : mount->kind) {
     case MOUNT_OVERLAY:
         return overlay_mount(&builder->layers[mount->tree]);
     case MOUNT_SCRATCH:
-        folder = make_scratch_folder(builder, mount);
-        return copy_mount(folder, "", PLAIN, -1);
+        return mount_scratch(builder, mount);
     case MOUNT_PROC:
         return new_mount("proc", NULL, PLAIN | MOUNT_ATTR_NOEXEC);
     case MOUNT_PTYS:
@@ -164,10 +180,8 @@ static int make_mount(const struct root_builder *builder, struct mount *mount, u
         return copy_mount(AT_FDCWD, mount->source, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, -1);
     case MOUNT_SYSTEM:
         *rights = 0;
-        if (!mount->writable)
-            return copy_mount(AT_FDCWD, mount->source, READ_ONLY, -1);
-        folder = make_scratch_folder(builder, mount);
-        return overlay_mount_scratch(mount->source, folder);
+        return mount->writable ? mount_writable_system(builder, mount)
+                               : copy_mount(AT_FDCWD, mount->source, READ_ONLY, -1);
     default:
         *rights = (mount->writable ? LANDLOCK_WRITE : 0) | (mount->socket ? LANDLOCK_CONNECT : 0);
         return take_fd(&mount->fd);
@@ -227,13 +241,14 @@ static int make_tmpfs(struct root_builder *builder, int image)
         xformat("nr_inodes=%ju", (uintmax_t)(bytes / BYTES_PER_INODE + SKELETON_BYTES));
     int tmpfs = new_mount("tmpfs", (const char *const[]){size, inodes, "mode=0755", NULL}, PLAIN);
 
-    builder->scratch = tmpfs;
+    builder->tmpfs = tmpfs;
     if (tmpfs < 0 || move_mount(tmpfs, "", AT_FDCWD, TMPFS_PATH, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
         mkdirat(tmpfs, "root", 0755) < 0 || mkdirat(tmpfs, "blank-folder", 0555) < 0 ||
         mknodat(tmpfs, "blank-file", 0, 0) < 0 ||
-        (image < 0 && (builder->root = copy_mount(tmpfs, "root", PLAIN, -1)) < 0))
+        (image < 0 && (builder->root = mount_scratch(builder, NULL)) < 0))
         return fail_errno("cannot make the box's root");
-    if (image >= 0 && (builder->root = image_root_mount(builder->mounts, image, tmpfs)) < 0)
+    if (image >= 0 && (builder->root = image_root_mount(builder->mounts, image, tmpfs,
+                                                        scratch_parent(builder, NULL))) < 0)
         return -1;
     if (move_mount(builder->root, "", tmpfs, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
         landlock_allow(builder->rules, builder->root,
@@ -271,6 +286,10 @@ int mounts_build(struct root_builder *builder)
     AUTO_FD int image = mounts->image ? image_open_store(mounts->image) : -1;
     if (mounts->image && image < 0)
         return fail_errno("cannot open %s", mounts->image->store);
+
+    AUTO_FD int disk = mounts->scratch ? open(mounts->scratch, O_PATH | O_CLOEXEC) : -1;
+    if (mounts->scratch && (builder->disk = disk) < 0)
+        return fail_errno("cannot open %s", mounts->scratch);
     if (identity_assume(builder->identity) < 0)
         return -1;
 
@@ -280,7 +299,7 @@ int mounts_build(struct root_builder *builder)
     for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++) {
         if (!mount->is_done && place_mount(builder, mount) < 0)
             return fail_to_mount(mount);
-        if (whiteouts_mount(mounts, mount, builder->root, builder->scratch) < 0)
+        if (whiteouts_mount(mounts, mount, builder->root, builder->tmpfs) < 0)
             return -1;
         if (mount->kind != MOUNT_OVERLAY || mount->shared)
             continue;

@@ -26,7 +26,8 @@ struct root_builder {
     bool nests; /* as in struct container_spec */
     /* set by mounts_build */
     struct layers layers[WORKSPACE_TREES_MAX];
-    int root, scratch;
+    int root, tmpfs;
+    int disk; /* mounts->scratch, only until it returns */
 };
 
 /* In the new namespaces: builds the root, becomes the box's user, and detaches the host's root. */

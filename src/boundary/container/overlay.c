@@ -64,7 +64,7 @@ int overlay_mount(const struct layers *layers)
 
 /*
  * The system's folders are root's, and overlayfs cannot copy up what belongs to a user whom the box
- * does not have. A folder that is in the upper layer already is the box's own, and can be written.
+ * does not have. A folder that is also in a layer above them is the box's own, and can be written.
  */
 static int copy_skeleton(int lower, const char *name, int upper, int depth)
 {
@@ -83,13 +83,15 @@ static int copy_skeleton(int lower, const char *name, int upper, int depth)
     return result;
 }
 
-int overlay_mount_scratch(const char *path, int scratch)
+int overlay_mount_scratch(const char *path, int in_memory, int scratch)
 {
     AUTO_FD int lower = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD int skeleton = make_beneath(in_memory, "skeleton", 0755);
     AUTO_FD int upper = make_beneath(scratch, "upper", 0755);
     AUTO_FD int work = make_beneath(scratch, "work", 0700);
 
-    if (lower < 0 || upper < 0 || work < 0 || copy_skeleton(lower, "", upper, SKELETON_DEPTH) < 0)
+    if (lower < 0 || skeleton < 0 || upper < 0 || work < 0 ||
+        copy_skeleton(lower, "", skeleton, SKELETON_DEPTH) < 0)
         return -1;
-    return overlay_mount(&(struct layers){lower, upper, work, -1});
+    return overlay_mount(&(struct layers){skeleton, upper, work, lower});
 }

@@ -15,5 +15,8 @@ struct layers {
 int overlay_open(const struct workspace_tree *tree, struct layers *layers);
 int overlay_mount(const struct layers *layers);
 
-/* The system folder `path`, under a layer that is kept in the empty folder `scratch`. */
-int overlay_mount_scratch(const char *path, int scratch);
+/*
+ * The system folder `path`, under a layer that is kept in the empty folder `scratch`. `in_memory`,
+ * which may be the same folder, gets a copy of the names of its folders.
+ */
+int overlay_mount_scratch(const char *path, int in_memory, int scratch);

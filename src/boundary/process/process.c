@@ -77,7 +77,7 @@ static void use_watchdog_for_limits(struct limit_set *limits)
 {
     /* Outside a user namespace, RLIMIT_NPROC would count all that the user runs. */
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-        if (limits->of[limit].by == BY_RLIMIT || limits->of[limit].by == BY_TMPFS)
+        if (limits->of[limit].by == BY_RLIMIT)
             limits->of[limit].by = BY_WATCHDOG;
 }
 

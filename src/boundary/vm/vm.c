@@ -128,7 +128,7 @@ static int check(const struct policy *policy, bool has_tools)
     return policy->image ? 0 : fail("it needs a disk to boot; name one with --image");
 }
 
-/* The layer lies in memory, as all scratch space does, and must not eat the guest's. */
+/* The layer lies in memory, and must not eat the guest's. */
 static struct machine share_limits(struct limit_set *limits, bool emulated)
 {
     struct limit_setting *memory = &limits->of[LIMIT_MEMORY];

@@ -30,9 +30,8 @@ const char *limit_key(enum limit limit)
 const char *enforcer_name(enum enforcer by)
 {
     static const char *const names[] = {
-        [BY_NOTHING] = "nothing",   [BY_CGROUP1] = "cgroup1",   [BY_CGROUP2] = "cgroup2",
-        [BY_RLIMIT] = "rlimit",     [BY_AFFINITY] = "affinity", [BY_TMPFS] = "tmpfs and watchdog",
-        [BY_WATCHDOG] = "watchdog",
+        [BY_NOTHING] = "nothing", [BY_CGROUP1] = "cgroup1",   [BY_CGROUP2] = "cgroup2",
+        [BY_RLIMIT] = "rlimit",   [BY_AFFINITY] = "affinity", [BY_WATCHDOG] = "watchdog",
     };
 
     return names[by];
@@ -40,7 +39,7 @@ const char *enforcer_name(enum enforcer by)
 
 bool enforcer_is_soft(enum enforcer by)
 {
-    return by == BY_WATCHDOG || by == BY_TMPFS;
+    return by == BY_WATCHDOG;
 }
 
 static struct limit_setting make_setting(double asked, uint64_t otherwise, enum enforcer by)
@@ -72,7 +71,7 @@ int limit_set_plan(struct limit_set *limits, const struct limits *wanted, const 
                                             best(cgroup, CONTROLLER_MEMORY, BY_WATCHDOG));
     limits->of[LIMIT_PROCESSES] = make_setting((double)wanted->max_processes, DEFAULT_PROCESSES,
                                                best(cgroup, CONTROLLER_PIDS, BY_RLIMIT));
-    limits->of[LIMIT_DISK] = make_setting((double)wanted->disk_mb, 0, BY_TMPFS);
+    limits->of[LIMIT_DISK] = make_setting((double)wanted->disk_mb, 0, BY_WATCHDOG);
     limits->of[LIMIT_WALL_CLOCK] = make_setting(wanted->wall_clock_s, 0, BY_WATCHDOG);
 
     if (limits->of[LIMIT_CPU].by == BY_AFFINITY && wanted->cpu > (double)(uint64_t)wanted->cpu)
@@ -88,7 +87,7 @@ int limit_set_narrow(struct limit_set *limits, const struct limits *wanted)
         [LIMIT_CPU] = {wanted->cpu, BY_AFFINITY, true},
         [LIMIT_MEMORY] = {(double)wanted->memory_mb, BY_WATCHDOG, true},
         [LIMIT_PROCESSES] = {(double)wanted->max_processes, BY_RLIMIT, true},
-        [LIMIT_DISK] = {(double)wanted->disk_mb, BY_TMPFS, true},
+        [LIMIT_DISK] = {(double)wanted->disk_mb, BY_WATCHDOG, true},
         [LIMIT_WALL_CLOCK] = {wanted->wall_clock_s, BY_WATCHDOG, true},
     };
 

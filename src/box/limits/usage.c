@@ -197,7 +197,7 @@ static void add_folders(struct disk_usage *used, const struct usage_sources *sou
                 path, "");
 }
 
-uint64_t usage_of_folders(const struct usage_sources *sources)
+static uint64_t usage_of_folders(const struct usage_sources *sources)
 {
     struct disk_usage used = {0};
 
@@ -205,11 +205,19 @@ uint64_t usage_of_folders(const struct usage_sources *sources)
     return used.all.bytes;
 }
 
+void usage_begin(struct usage_sources *sources, int disk)
+{
+    struct stat status;
+
+    sources->folder_base = usage_of_folders(sources);
+    sources->device = fstat(disk, &status) < 0 ? 0 : status.st_dev;
+}
+
 uint64_t usage_of_disk(const struct usage_sources *sources)
 {
     AUTO_STRV struct strv pids = {0};
     uint64_t in_folders = usage_of_folders(sources);
-    struct disk_usage deleted = {0};
+    struct disk_usage deleted = {.device = sources->device};
 
     list_processes(sources, &pids);
     add_deleted(&deleted, sources, &pids, false);

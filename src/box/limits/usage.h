@@ -13,6 +13,7 @@ struct usage_sources {
     struct strv folders; /* what it fills on the host's disk */
     pid_t init;          /* if the box has no /proc and no tmpfs of its own, its ancestor; else 0 */
     uint64_t folder_base; /* what those held before it started */
+    dev_t device;         /* that holds them */
 };
 
 struct usage {
@@ -23,14 +24,16 @@ struct usage {
 void usage_of_processes(const struct usage_sources *sources, uint64_t memory_limit,
                         struct usage *usage);
 
-/* Scratch space, the folders' growth, and files that are deleted but still open. */
+/* Before the box starts, if usage_of_disk is to be called. `disk` is anything on that disk. */
+void usage_begin(struct usage_sources *sources, int disk);
+
+/* Its tmpfs, the folders' growth, and files that are deleted but still open. */
 uint64_t usage_of_disk(const struct usage_sources *sources);
-uint64_t usage_of_folders(const struct usage_sources *sources);
 
 struct disk_usage {
     struct space all, recent; /* the second counts the files that changed from `since_ns` on */
     int64_t since_ns;
-    dev_t device; /* if not 0, deleted files on it count too, such as those of a kept home */
+    dev_t device; /* if not 0, deleted files on it count too, such as those of /tmp */
 };
 
 /* The folders, and files that are deleted but still open. `disk` is anything on that disk. */

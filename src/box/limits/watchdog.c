@@ -11,6 +11,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -196,7 +197,7 @@ static bool on_message(struct watchdog_state *watch)
     keep_beside(watch);
     channel_send(watch->channel, &(struct message){.type = WATCHDOG_USED, .id = watch->memory_peak},
                  NULL, 0);
-    return false;
+    return true;
 }
 
 static void watch_loop(struct watchdog_state *watch)
@@ -242,6 +243,8 @@ static int watchdog_main(void *context)
     end_box(watch);
     cgroup_remove(&watch->limits->cgroup);
     keep_beside(watch);
+    if (watch->spec->scratch)
+        remove_tree(watch->spec->run, watch->spec->scratch);
     return 0;
 }
 
@@ -254,7 +257,7 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec)
     if (spec->folders.count)
         disk_reserve_begin(&watch.reserve);
     if (spec->limits->of[LIMIT_DISK].is_explicit)
-        watch.sources.folder_base = usage_of_folders(&watch.sources);
+        usage_begin(&watch.sources, spec->run);
     if (self < 0 || channel_pair(&watchdog->channel, &far_end) < 0)
         return fail_errno("cannot start the watchdog");
     watch.channel = far_end;
@@ -273,11 +276,18 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec)
     return watchdog->pid < 0 ? -1 : 0;
 }
 
+void watchdog_release(struct watchdog *watchdog)
+{
+    if (watchdog->channel >= 0) /* some child may still have a copy */
+        shutdown(watchdog->channel, SHUT_WR);
+    fd_close(&watchdog->channel);
+}
+
 bool watchdog_wait(struct watchdog *watchdog)
 {
     int status = 0;
 
-    fd_close(&watchdog->channel);
+    watchdog_release(watchdog);
     if (watchdog->pid > 0)
         waitpid(watchdog->pid, &status, 0);
     watchdog->pid = 0;

@@ -2,8 +2,8 @@
  * The watchdog is a second process outside the box, in a session of its own. It enforces the limits
  * that the kernel does not, also while the supervisor is suspended or stuck on a full pipe. And it
  * cleans up when the supervisor has gone, in the same way whether that one finished or was killed:
- * it ends the box, keeps what that wrote beside the workspace, removes the cgroups and restores the
- * terminal.
+ * it ends the box, keeps what that wrote beside the workspace, removes the cgroups and the scratch
+ * space, and restores the terminal.
  */
 #pragma once
 
@@ -35,10 +35,14 @@ struct watchdog_spec {
     int hold;              /* a descriptor to keep open until all is cleaned up */
     int run;               /* the run's folder */
     struct beside *beside; /* or NULL */
+    const char *scratch;   /* the name of the box's scratch space in the run's folder, or NULL */
 };
 
 /* Call it before creating anything that the watchdog must clean up. */
 int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec);
+
+/* Lets it clean up, once the caller has no more use for the box's scratch space. */
+void watchdog_release(struct watchdog *watchdog);
 
 /* Waits until it has cleaned up. Returns false if it was killed, and so has not. */
 bool watchdog_wait(struct watchdog *watchdog);

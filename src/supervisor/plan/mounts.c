@@ -4,6 +4,7 @@
 #include "boundary/container/live_change.h"
 #include "box/execute.h"
 #include "box/paths.h"
+#include "box/scratch.h"
 #include "box/system.h"
 #include "dotfiles/dotfiles.h"
 #include "lib/base/alloc.h"
@@ -267,6 +268,8 @@ int mounts_add_own(struct box_plan *plan)
     struct mount_plan *mounts = &plan->mounts;
     AUTO_FREE char *runtime = runtime_folder(&context->identity);
 
+    if (caps_of(plan->policy)->has_namespaces && caps_of(plan->policy)->runs == RUNS_PROGRAMS)
+        scratch_plan(mounts, context->state, context->run, plan->tool);
     add_workspace(mounts, plan->workspace, plan->policy->inputs);
     add_programs(mounts, plan->policy);
     add_etc(mounts, plan->policy);

@@ -1,5 +1,6 @@
 #include "supervisor/tools/advice.h"
 
+#include "box/scratch.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
@@ -49,10 +50,11 @@ static const char *find_stray_path(const struct box *box, bool exists)
         if (!rest || !*rest || strchr(path, '\n'))
             continue;
 
-        AUTO_FREE char *folder = mount_plan_tmpfs_name(&box->plan->mounts, mount);
-        AUTO_FREE char *in_tmpfs = path_join(folder, rest);
-        AUTO_FD int found =
-            open_beneath(box->container.handles[HANDLE_SCRATCH], in_tmpfs, O_PATH | O_NOFOLLOW, 0);
+        AUTO_FREE char *folder = scratch_name(&box->plan->mounts, mount);
+        AUTO_FREE char *in_parent = path_join(folder, rest);
+        AUTO_FD int parent =
+            scratch_open_parent(&box->plan->mounts, mount, box->container.handles[HANDLE_SCRATCH]);
+        AUTO_FD int found = open_beneath(parent, in_parent, O_PATH | O_NOFOLLOW, 0);
         struct stat status;
 
         bool holds_mount = false;

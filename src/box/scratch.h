@@ -1,0 +1,36 @@
+/*
+ * Where a box's scratch space is stored. The home, /tmp, /var/tmp, the `writable` folders and what
+ * is written to the root are in a folder of the box's own in the run's folder. /dev/shm, the
+ * runtime folder and motte's own files are in the box's tmpfs.
+ *
+ * The watchdog removes the folder when its box has gone. A run is marked as ended only after
+ * scratch_remove_all, so whoever recovers a run removes what a crash has left.
+ */
+#pragma once
+
+#include "box/identity.h"
+#include "box/mount_plan.h"
+#include "state/run.h"
+
+/* For a root that is an image: the folder that has its upper and work folders. */
+#define SCRATCH_WRITTEN "written"
+
+/* Sets mounts->scratch, unless the state folder's file system is unfit to hold scratch space. */
+void scratch_plan(struct mount_plan *mounts, const struct state *state, const struct run *run,
+                  bool is_for_tool);
+
+/* Makes that folder, if there is one. The box's first process fills it. */
+int scratch_create(const struct mount_plan *mounts, const struct run *run,
+                   const struct identity *identity);
+
+/* In these three, `mount` is a scratch mount or a writable system folder, or NULL for the root. */
+bool scratch_is_on_disk(const struct mount_plan *mounts, const struct mount *mount);
+
+/* The path of what the box writes there, in mounts->scratch or else in the tmpfs. */
+char *scratch_name(const struct mount_plan *mounts, const struct mount *mount);
+
+/* Opens whichever of the two holds that. Sets errno, and no message. */
+int scratch_open_parent(const struct mount_plan *mounts, const struct mount *mount, int tmpfs);
+
+/* Once all the boxes of the run have gone. */
+int scratch_remove_all(const struct run *run);
