@@ -47,6 +47,7 @@
     X(browser, "integrations") \
     X(desktop, "integrations") \
     X(screen, "integrations") \
+    X(image, "maintenance") \
     X(gc, "maintenance") \
     X(prepare, "maintenance") \
     X(selftest, "maintenance") \

@@ -17,6 +17,7 @@ cli_sources = files(
   'gc.c',
   'grant.c',
   'homes.c',
+  'image.c',
   'init.c',
   'job.c',
   'log.c',

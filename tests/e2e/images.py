@@ -66,9 +66,9 @@ def digest(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
-def configuration(layers, env=(), architecture=ARCHITECTURE):
+def configuration(layers, env=(), architecture=ARCHITECTURE, **config):
     return json.dumps({
-        "os": "linux", "architecture": architecture, "config": {"Env": list(env)},
+        "os": "linux", "architecture": architecture, "config": {"Env": list(env), **config},
         "rootfs": {"type": "layers", "diff_ids": list(map(digest, layers))}}).encode()
 
 
@@ -81,7 +81,7 @@ class Layout(dict):
         self["blobs/" + digest(data).replace(":", "/")] = data
         return {"mediaType": TYPES + kind, "digest": digest(data), "size": len(data)}
 
-    def image(self, layers, config=None, compress=lambda data: gzip.compress(data, 1)):
+    def image(self, layers, config=None, compress=lambda data: gzip.compress(data, 1, mtime=0)):
         return self.blob("manifest.v1+json", {
             "config": self.blob("config.v1+json", config or configuration(layers)),
             "layers": [self.blob("layer.v1.tar+gzip", compress(layer)) for layer in layers]})

@@ -2,6 +2,7 @@
 
 #include "boundary/boundary.h"
 #include "boundary/vm/vm.h"
+#include "builder/prepare.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
@@ -109,6 +110,11 @@ int template_check(struct server_config *config, struct box_template *template)
 
     if (template_load(config, template, &policy) < 0 || state_open(&state) < 0 ||
         boundaries_check(&policy, &state, template->emulate) < 0)
+        return -1;
+
+    /* Now, so that no client waits for it. */
+    AUTO_FREE char *workspace = realpath(template->workspace ?: ".", NULL);
+    if (workspace && images_prepare(&policy, &state, workspace) < 0)
         return -1;
     /* The process boundary has no mounts to make one of. */
     template->has_client_home = !policy.home && caps_of(&policy)->has_namespaces;

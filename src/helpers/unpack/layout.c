@@ -143,15 +143,6 @@ static bool is_wanted_entry(struct manifest_search *search, const json_t *descri
     return is_wanted(search, &names);
 }
 
-/* A signature or a bill of materials has a manifest too, with a configuration of any format. */
-static bool is_artifact(const json_t *config)
-{
-    const char *type = json_word(config, "mediaType");
-
-    return *type && !text_is(type, "application/vnd.oci.image.config.v1+json") &&
-           !text_is(type, "application/vnd.docker.container.image.v1+json");
-}
-
 static int search_index(struct manifest_search *search, const json_t *index, bool is_top);
 
 static int search_descriptor(struct manifest_search *search, const json_t *descriptor)
@@ -171,7 +162,7 @@ static int search_descriptor(struct manifest_search *search, const json_t *descr
         return search_index(search, document, false);
 
     const json_t *config = json_object_get(document, "config");
-    if (is_artifact(config))
+    if (image_config_is_artifact(config))
         return 0;
     if (blob_path(config, &config_path) < 0)
         return -1;

@@ -142,6 +142,8 @@ bool host_covers(const char *pattern, const char *host)
 {
     if (!host_is_wildcard(pattern))
         return text_is(pattern, host);
+    if (text_is(pattern, ANY_NAME))
+        return !host_is_address(host) && !text_is(host, LOCALHOST);
 
     size_t suffix = strlen(pattern + 1), length = strlen(host);
     return length > suffix && text_is(host + length - suffix, pattern + 1);

@@ -9,6 +9,9 @@
 
 #define LOCALHOST "localhost"
 
+/* Covers every name, but no address and not LOCALHOST. No policy can have it: it is for pulls. */
+#define ANY_NAME "*"
+
 enum { HOST_MAX = 253, PORT_MAX = 65535, PORT_HTTP = 80, PORT_HTTPS = 443 };
 
 struct endpoint {

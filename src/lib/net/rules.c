@@ -38,11 +38,12 @@ void rules_free(struct rules *rules)
 static int read_rule(const json_t *entry, struct rules *rules)
 {
     json_int_t port = json_integer_value(json_object_get(entry, "port"));
-    struct endpoint endpoint;
+    const char *host = json_string_value(entry) ?: json_word(entry, "host");
+    struct endpoint endpoint = {ANY_NAME};
 
     if (port < 0 || port > PORT_MAX || rules->count == RULES_READ_MAX)
         return fail("a rule is out of bounds");
-    if (endpoint_parse_pattern(json_string_value(entry) ?: json_word(entry, "host"), &endpoint) < 0)
+    if (!text_is(host, ANY_NAME) && endpoint_parse_pattern(host, &endpoint) < 0)
         return -1;
 
     struct rule *rule = rules_add(rules);

@@ -51,6 +51,14 @@ bool image_index_knows(const json_t *descriptor)
     return false;
 }
 
+bool image_config_is_artifact(const json_t *descriptor)
+{
+    const char *type = json_word(descriptor, "mediaType");
+
+    return *type && !text_is(type, "application/vnd.oci.image.config.v1+json") &&
+           !text_is(type, "application/vnd.docker.container.image.v1+json");
+}
+
 int image_platform_rank(const json_t *platform, struct strv *others)
 {
     enum { OTHERS_MAX = 32 };

@@ -6,6 +6,9 @@
 /* Whether an entry may be an image or another index. The specification says to ignore the rest. */
 bool image_index_knows(const json_t *descriptor);
 
+/* A signature or a chart has a manifest too. This takes its descriptor of the configuration. */
+bool image_config_is_artifact(const json_t *descriptor);
+
 /*
  * 0 if this machine cannot run what `platform` describes, whose name is then added to `others`.
  * Otherwise, the higher the better.

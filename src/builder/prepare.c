@@ -1,0 +1,42 @@
+#include "builder/prepare.h"
+
+#include "boundary/boundary.h"
+#include "box/identity.h"
+#include "builder/pull.h"
+#include "lib/proto/image_name.h"
+
+int images_open_store(const struct state *state, struct image_store *store)
+{
+    struct identity identity;
+
+    return identity_choose(&identity) < 0
+               ? -1
+               : image_store_open(state, identity.host_uid, identity.host_gid, store);
+}
+
+/* A boundary that takes no image refuses it later, and says why. */
+static bool has_named_image(const struct policy *box)
+{
+    return box->image && *box->image != '/' && !is_image_digest(box->image) &&
+           caps_of(box)->has_namespaces && caps_of(box)->runs == RUNS_PROGRAMS;
+}
+
+static int pull_image(const struct policy *box, const struct policy *run, const struct state *state,
+                      const char *workspace)
+{
+    AUTO_IMAGE_STORE struct image_store store = IMAGE_STORE_CLOSED;
+    AUTO_IMAGE struct image *image = NULL;
+
+    return images_open_store(state, &store) < 0
+               ? -1
+               : image_pull(&(struct pull_request){state, &store, box->image, run, workspace},
+                            &image);
+}
+
+int images_prepare(struct policy *policy, const struct state *state, const char *workspace)
+{
+    BOXES_FOREACH (box, policy)
+        if (has_named_image(box) && pull_image(box, policy, state, workspace) < 0)
+            return -1;
+    return 0;
+}

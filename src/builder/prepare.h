@@ -1,0 +1,11 @@
+/* What must be in the image store before a run is planned. Every way to start a box comes here. */
+#pragma once
+
+#include "image/store.h"
+#include "policy/policy.h"
+
+/* Pulls each image that the policy or one of its tools names, and that the store lacks. */
+int images_prepare(struct policy *policy, const struct state *state, const char *workspace);
+
+/* The store of the user that boxes run as. */
+int images_open_store(const struct state *state, struct image_store *store);
