@@ -113,7 +113,7 @@ static int find_manifest(struct pull *pull, struct image **image)
 
 /* Layers */
 
-static char *blob_path(const struct blob *blob)
+static char *blob_path(const struct manifest_blob *blob)
 {
     return xformat(LAYER_ROOT "/" BLOBS "/%s", text_after(blob->digest, "sha256:"));
 }
@@ -163,7 +163,7 @@ static int prepare_download(struct pull *pull)
 }
 
 /* The file has no name after this, so its space is free again once it is closed. */
-static int take_blob(const struct pull *pull, const struct blob *blob)
+static int take_blob(const struct pull *pull, const struct manifest_blob *blob)
 {
     AUTO_FREE char *path = blob_path(blob);
     AUTO_FD int folder =
@@ -199,7 +199,7 @@ static int unpack_layers(struct pull *pull)
     uint64_t done = 0, bytes = 0, files = 0;
 
     for (size_t i = 0; i < pull->manifest.count; i++) {
-        const struct blob *blob = &pull->manifest.layers[i];
+        const struct manifest_blob *blob = &pull->manifest.layers[i];
         struct layer *layer = &pull->layers[i];
         int found = layer->folder ? 1 : open_stored_layer(pull, i);
 

@@ -16,7 +16,7 @@ static json_t *parse_document(const char *what, const char *text, size_t length)
     return document;
 }
 
-static int read_blob(const json_t *descriptor, uint64_t limit, struct blob *blob)
+static int read_blob(const json_t *descriptor, uint64_t limit, struct manifest_blob *blob)
 {
     const char *digest = json_word(descriptor, "digest");
     json_int_t size = json_integer_value(json_object_get(descriptor, "size"));
@@ -35,7 +35,7 @@ static int choose_entry(const json_t *entries, char **next)
 {
     AUTO_STRV struct strv others = {0};
     const json_t *best = NULL;
-    struct blob chosen;
+    struct manifest_blob chosen;
     int best_score = 0;
 
     for (size_t i = 0; i < json_array_size(entries); i++) {

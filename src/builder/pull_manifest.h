@@ -6,15 +6,15 @@
 
 enum { MANIFEST_BYTES_MAX = 4 << 20 };
 
-struct blob {
+struct manifest_blob {
     char digest[sizeof "sha256:" + 64];
     uint64_t size;
 };
 
 struct manifest {
-    struct blob config;
+    struct manifest_blob config;
     size_t count;
-    struct blob layers[IMAGE_LAYERS_MAX]; /* from the bottom up */
+    struct manifest_blob layers[IMAGE_LAYERS_MAX]; /* from the bottom up */
 };
 
 /* For an index, *next is the digest of its best entry for this machine. Else it fills `manifest`.

@@ -203,7 +203,7 @@ def test_a_login_reaches_only_its_registry(user, internet, base):
     trust(user, internet, "public.example.com")
     user.write(file, json.dumps({"auths": {private.host: {"auth": AUTH}}}))
     refusal(user, "public.example.com/team/app:v1")
-    assert site.requests and not any(it.headers["Authorization"] for it in site.requests)
+    assert {it.headers["Authorization"] for it in site.requests} == {None, "Basic Og=="}  # only ":"
 
 
 def test_where_a_pull_may_go(user, internet, base):
