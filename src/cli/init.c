@@ -1,78 +1,110 @@
 /* motte init */
 #include "cli/commands.h"
-#include "cli/findings.h"
+#include "cli/init/dev_container.h"
+#include "cli/init/findings.h"
+#include "cli/init/project.h"
+#include "cli/init/sandboxes.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "policy/preset.h"
 
-static void print_each(FILE *out, const char *before, const struct strv *items, const char *after)
+static void add_each(struct draft *draft, enum slot slot, const char *before,
+                     const struct strv *texts, const char *after)
 {
-    STRV_FOREACH (item, items)
-        fprintf(out, "%s%s%s\n", before, item, after);
+    STRV_FOREACH (text, texts)
+        draft_add(draft, slot, before, text, after);
 }
 
-static void print_filesystem(FILE *out, const struct findings *found)
+static void add_notes(struct draft *draft, enum slot slot, const struct strv *notes)
 {
-    fputs("  filesystem:\n"
-          "    installed: # programs on your PATH and toolchain folders, read-only\n",
-          out);
-    print_each(out, "      - ", &found->installed, "");
-    fputs("    hide: # untracked keys, and the secrets in files like .env, stay out anyway\n", out);
-    print_each(out, "      - \"", &found->hide, "\"");
-    if (found->scopes.count)
-        fputs("    etc:\n      npm/npmrc: |\n", out);
-    print_each(out, "        ", &found->scopes, "");
+    STRV_FOREACH (note, notes)
+        draft_note(draft, slot, "%s", note);
 }
 
-static void print_variables(FILE *out, const struct findings *found)
+/* A later setting of a name replaces an earlier one. */
+static void set_all(struct strv *variables, const struct strv *settings)
 {
-    fputs("  env:\n    set: # the box does not see your package managers' settings\n", out);
-    STRV_FOREACH (variable, &found->variables) {
-        const char *equals = strchr(variable, '=');
+    STRV_FOREACH (setting, settings) {
+        AUTO_FREE char *name = xstrndup(setting, strcspn(setting, "="));
 
-        fprintf(out, "      %.*s: \"%s\"\n", (int)(equals - variable), variable, equals + 1);
+        strv_set(variables, name, setting + strlen(name) + 1);
     }
 }
 
-static void print_network(FILE *out, const struct findings *found)
+static void add_findings(struct draft *draft, const struct dev_container *container)
 {
-    const char *rest = "\", methods: [GET, HEAD], owner: motte init}";
+    const char *rest = ", methods: [GET, HEAD], owner: motte init}";
+    SCOPED(findings_free) struct findings found = {0};
+    AUTO_STRV struct strv variables = {0};
 
-    fputs("  network:\n"
-          "    allow: # a host in your own network also needs `private: true`\n",
-          out);
-    print_each(out, "      - {host: \"", &found->hosts, rest);
-    if (found->suggested.count)
-        fputs("      # The project's own files name these. Allow one only if you trust it.\n", out);
-    print_each(out, "      # - {host: \"", &found->suggested, rest);
-    print_each(out, "      # ", &found->notes, "");
+    findings_gather(&found, container->workspace);
+    if (!container->has_image) { /* the host's programs would not run on one */
+        draft->presets = found.presets;
+        found.presets = (struct strv){0};
+        add_each(draft, SLOT_INSTALLED, "- ", &found.installed, "");
+    }
+    add_each(draft, SLOT_HIDE, "- ", &found.hide, "");
+    STRV_FOREACH (scope, &found.scopes)
+        strv_add(&draft->lines[SLOT_NPMRC], scope);
+    set_all(&variables, &container->variables);
+    set_all(&variables, &found.variables);
+    draft_add_variables(draft, SLOT_VARIABLES, &variables);
+    add_each(draft, SLOT_ALLOW, "- {host: ", &found.hosts, rest);
+    if (found.suggested.count)
+        draft_note(draft, SLOT_ALLOW,
+                   "The project's own files name these. Allow one only if you trust it.");
+    add_each(draft, SLOT_ALLOW, "# - {host: ", &found.suggested, rest);
+    add_notes(draft, SLOT_ALLOW, &found.notes);
 }
 
-static char *policy_text(const char *workspace)
+/* A setup sees nothing of `env`, so its commands get their variables as arguments. */
+static void add_setup(struct draft *draft, const struct dev_container *container)
 {
     SCOPED(findings_free) struct findings found = {0};
-    char *text;
-    size_t size;
+    AUTO_STRV struct strv arguments = {0};
 
-    findings_gather(&found, workspace);
+    findings_gather_for_setup(&found, container->workspace);
+    if (container->has_commands)
+        set_all(&arguments, &container->variables);
+    set_all(&arguments, &container->arguments);
+    set_all(&arguments, &found.variables);
+    draft_add_variables(draft, SLOT_SETUP_ARGS, &arguments);
+    add_each(draft, SLOT_SETUP_ALLOW, "- {host: ", &found.hosts, ", methods: [GET, HEAD]}");
+    draft_note(draft, SLOT_SETUP_ALLOW, "The image's own apt sources may be on other hosts.");
+    add_notes(draft, SLOT_SETUP_ALLOW, &found.notes);
+}
 
-    FILE *out = allocated(open_memstream(&text, &size));
-    AUTO_FREE char *extended = strv_join(&found.presets, ", ");
-    fprintf(out,
-            "# A starting policy. motte uses it only when -p names it.\n"
-            "version: 1\n"
-            "extends: [%s] # `motte presets` lists more, such as your agent's\n"
-            "sandbox:\n",
-            extended);
-    print_filesystem(out, &found);
-    print_variables(out, &found);
-    print_network(out, &found);
-    fputs("  # limits: {memory_mb: 4096, wall_clock_s: 3600}\n", out);
-    fclose(out);
-    return text;
+static int fail_with_way_on(void)
+{
+    AUTO_FREE char *reason = xstrdup(error_text());
+
+    return fail("%s; to go on without that file, add `--dev-container none`", reason);
+}
+
+static int add_dev_container(struct draft *draft, struct dev_container *container,
+                             const char *named)
+{
+    if (named && text_is(named, "none"))
+        return 0;
+    if (dev_container_find(container, named, draft) < 0)
+        return fail_with_way_on();
+    if (!container->file)
+        return 0;
+
+    AUTO_FREE char *path = path_join(container->workspace, container->file);
+    json_auto_t *document = read_json_file(path);
+    if (!document) {
+        (void)fail_context("%s", container->file);
+        return fail_with_way_on();
+    }
+    dev_container_convert(container, document, draft);
+    if (container->has_setup)
+        add_setup(draft, container);
+    return 0;
 }
 
 static int create_policy(const char *file, const char *text)
@@ -97,7 +129,20 @@ static int init_main(const struct arguments *arguments)
     if (!workspace || !user_home())
         return -1;
 
-    AUTO_FREE char *text = policy_text(workspace);
+    AUTO_FREE char *path = path_absolute(workspace, file), *folder = path_parent(path);
+    AUTO_FREE char *real_folder = realpath(folder, NULL);
+    SCOPED(dev_container_free) struct dev_container container = {workspace, real_folder ?: folder};
+    AUTO_DRAFT struct draft draft = {0};
+    if (add_dev_container(&draft, &container, flag_value(arguments, "dev-container")) < 0)
+        return -1;
+    add_findings(&draft, &container);
+    sandboxes_offer(workspace, &draft);
+
+    AUTO_FREE char *text = draft_text(&draft);
+    if (!text)
+        return -1;
+    STRV_FOREACH (warning, &draft.warnings)
+        say("%s", warning);
     if (!text_is(file, "-"))
         return create_policy(file, text);
     fputs(text, stdout);
@@ -106,14 +151,22 @@ static int init_main(const struct arguments *arguments)
 
 const struct command init_command = {
     .name = "init",
-    .usage = "[FILE]",
+    .usage = "[FILE] [--dev-container FILE]",
     .summary = "Write a starter policy for this folder.",
-    .details = "The policy allows the package registries and toolchains that you use, and hides\n"
-               "files that probably contain secrets. FILE is motte.yaml by default; use - for\n"
-               "stdout. An existing file is never overwritten.\n\n"
-               "examples:\n"
-               "  motte init\n"
-               "  motte run -p claude -p motte.yaml -- claude\n",
+    .details =
+        "The policy allows the package registries and toolchains that you use, and hides\n"
+        "files that probably contain secrets. It takes the image, variables, ports and create\n"
+        "commands of the project's dev container, and offers the hosts and paths of your Claude\n"
+        "Code or srt sandbox as comments. FILE is motte.yaml by default; use - for stdout. An\n"
+        "existing file is never overwritten.\n\n"
+        "examples:\n"
+        "  motte init\n"
+        "  motte run -p claude -p motte.yaml -- claude\n",
+    .flags =
+        (const struct flag[]){
+            {"dev-container", 0, "FILE",
+             "the devcontainer.json to follow, if the project has several; or `none`"},
+            {0}},
     .max_words = 1,
     .main = init_main,
 };

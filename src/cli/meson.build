@@ -13,7 +13,6 @@ cli_sources = files(
   'doctor.c',
   'exec.c',
   'explain.c',
-  'findings.c',
   'gc.c',
   'grant.c',
   'homes.c',
@@ -46,3 +45,6 @@ cli_sources = files(
   'undo.c',
   'verify.c',
 )
+
+subdir('init')
+cli_sources += init_sources

@@ -21,7 +21,8 @@ IS_ROOT = os.geteuid() == 0
 SOAK = bool(os.environ.get("SOAK"))
 
 # These test code that never asks who the user is, so root runs them only with WHOLE=1.
-ALIKE_FOR_ROOT = """agents applications clients docs explain init landlock logins mcp_session
+ALIKE_FOR_ROOT = """agents applications clients dev_container docs explain init init_sandboxes
+                    landlock logins mcp_session
                     network_policy policy report requests rules serve_client tokens""".split()
 
 

@@ -53,6 +53,15 @@ MODULE = (b"\0asm\1\0\0\0" + sized(1, b"\1\x60\0\0")
           + sized(0, b"\4name" + sized(1, b"\1\1\1f")))
 
 SEEDS = {
+    "init": [
+        b'\xef\xbb\xbf{"image": "example.com/a:1", // c\r\n"containerEnv": {"A": "${env:B}", '
+        b'"null": 1.5, "C": "\\uffff\\"\\n"}, "remoteEnv": {"D": "${containerEnv:C:e}"},'
+        b'"appPort": "127.0.0.1:80:81/tcp", "forwardPorts": [3000, "db:1"], "mounts": ["f"],}',
+        b'{"build": {"dockerfile": "README", "context": ".", "args": {"A": true}, "target": "b"},'
+        b'"onCreateCommand": {"a": ["pip", "b c"], "d": "cd e; sh ${localWorkspaceFolder}/f"}}',
+        b'{"sandbox": {"network": {"allowedDomains": ["*.example.com", "localhost:3000"], '
+        b'"deniedDomains": ["*"]}, "filesystem": {"allowWrite": ["/usr"], "denyRead": ["~/a"]}},'
+        b'"permissions": {"allow": ["WebFetch(domain:example.com)"], "deny": ["Read(//a/**)"]}}'],
     "programs": [
         b"\0/bin/sh\nif A=1 sudo -E a 'b c' 2>&1; then eval \"d | e\"; fi <<-X # f\n\tX\n$(g)",
         b"\1\x7fELF" + struct.pack("=28xQ14xHH6x", 64, 56, 3)

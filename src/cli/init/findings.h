@@ -18,4 +18,7 @@ struct findings {
 
 /* Finds the project's languages and likely secrets, and the user's registries for them. */
 void findings_gather(struct findings *found, const char *workspace);
+
+/* Finds only the user's registries for apt, pip and npm, which a setup may use in any project. */
+void findings_gather_for_setup(struct findings *found, const char *workspace);
 void findings_free(struct findings *found);

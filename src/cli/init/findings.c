@@ -1,4 +1,4 @@
-#include "cli/findings.h"
+#include "cli/init/findings.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/glob.h"
@@ -306,6 +306,18 @@ static void find_go(struct findings *found)
     pass_on(found, "GOPROXY", first(&proxies));
 }
 
+static void find_apt(struct findings *found)
+{
+    AUTO_FREE char *answer = ask(found, (const char *[]){"apt-get", "indextargets", "--format",
+                                                         "$(REPO_URI)", "--no-release-info", NULL});
+    AUTO_STRV struct strv urls = {0};
+
+    strv_split(&urls, answer, "\n");
+    allow_all(found, &urls, NULL);
+    if (!urls.count)
+        note_unknown(found, "apt");
+}
+
 /* The project is untrusted, so its files only choose among the entries of these tables. */
 
 /* Lists are of words. */
@@ -435,6 +447,15 @@ void findings_gather(struct findings *found, const char *workspace)
             top, ".", "");
     for (size_t i = 0; i < COUNT(settings_files); i++)
         read_settings(found, top, settings_files[i]);
+}
+
+void findings_gather_for_setup(struct findings *found, const char *workspace)
+{
+    found->workspace = workspace;
+    installed_list_untrusted(workspace, user_home(), &found->untrusted);
+    find_apt(found);
+    find_python(found);
+    find_node(found);
 }
 
 void findings_free(struct findings *found)
