@@ -119,6 +119,16 @@ bool toolchain_is_systems(const struct box_view *box, const char *program)
 
 /* Choosing what to grant */
 
+/* A box can give any folder any name by a link, so only the user's own links may stay in a path. */
+static char *resolve_untrusted(const struct needs *needs, const char *path)
+{
+    AUTO_FREE char *folder = path_parent(path);
+    AUTO_FREE char *real =
+        installed_is_trusted(folder, &needs->untrusted) ? NULL : realpath(folder, NULL);
+
+    return path_join(real ?: folder, path_name(path));
+}
+
 /* Not a folder that holds all sorts of the user's things, or another of their projects. */
 static bool is_narrow(const struct needs *needs, const char *path)
 {
@@ -202,7 +212,8 @@ static void need_links(struct needs *needs, const char *program, bool is_users)
 
     needs->is_refused |= hide_covers(box->policy, box->workspace, program);
     for (int i = 0; i < LINKS_MAX && !box_has(box->mounts, step); i++) {
-        AUTO_FREE char *here = take(&step), *folder = path_parent(here);
+        AUTO_FREE char *named = take(&step), *here = resolve_untrusted(needs, named);
+        AUTO_FREE char *folder = path_parent(here);
         AUTO_FREE char *real_folder = realpath(folder, NULL);
         char target[PATH_MAX] = "";
 
@@ -237,18 +248,19 @@ static void list_configured_folders(struct strv *folders)
 static void need_libraries(struct needs *needs, const char *real)
 {
     const struct policy *policy = needs->box->policy;
-    AUTO_STRV struct strv named = {0}, folders = {0}, files = {0};
+    AUTO_STRV struct strv listed = {0}, folders = {0}, files = {0};
     bool has_own_path = strv_has(&policy->env_pass, "LD_LIBRARY_PATH");
 
     STRV_FOREACH (setting, &policy->env_set)
         has_own_path |= text_after(setting, "LD_LIBRARY_PATH=") != NULL;
-    strv_split(&named, getenv("LD_LIBRARY_PATH") ?: "", ":");
-    STRV_FOREACH (folder, &named)
+    strv_split(&listed, getenv("LD_LIBRARY_PATH") ?: "", ":");
+    STRV_FOREACH (folder, &listed)
         if (*folder == '/' && !text_after(folder, "/usr/lib") && !text_after(folder, "/lib"))
             strv_take(&folders, path_absolute("/", folder));
     list_configured_folders(&folders);
     list_libraries_also_in(real, &folders, &files);
-    STRV_FOREACH (file, &files) {
+    STRV_FOREACH (named, &files) {
+        AUTO_FREE char *file = resolve_untrusted(needs, named);
         AUTO_FREE char *folder = path_parent(file), *above = path_parent(folder);
         bool is_whole =
             (strv_has(&folders, folder) && is_narrow(needs, folder)) ||

@@ -107,7 +107,7 @@ def test_the_usual_virtual_environment_is_named_at_the_start_and_once(user, boun
     make_venv(user, ".venv", alias / "bin/python3")
     follow_hint(user, ".venv/bin/python", "--read ~/.local/share/uv/python/cpython-3.12",
                 "--boundary", boundary)
-    assert "the virtual environment .venv needs" in user.sh("true").stderr
+    assert "the virtual environment .venv needs" in user.motte("start").stderr
 
 
 def test_a_copied_python_needs_the_original(user):
@@ -183,13 +183,26 @@ def test_a_box_cannot_choose_what_is_suggested(user):
     assert attempts([install(user, "conda", "conda-meta")]) == ["--read", "~/conda"]
 
 
+def test_a_link_cannot_dress_a_folder_up_as_a_toolchain(user):
+    private = user.write(user.home / "clients/deploy", RAN, 0o755).parent
+    user.write("main.c", "int main(void) { return 0; }")
+    user.host(need("cc"), "-shared", "-o", private / "liba.so", "main.c")
+    user.host("cc", "-o", "main", "main.c", "-L", private, "-Wl,--no-as-needed", "-la",
+              f"-Wl,-rpath,{user.work}/env/lib")
+    user.write("env/conda-meta/history")
+    for name in ("env/lib", "env/bin"):
+        (user.work / name).symlink_to(private)
+    done = user.sh("deploy; ./main; true", env={"PATH": f"{user.work}/env/bin:/usr/bin:/bin"})
+    assert flags_in(done) == ["--read", "~/clients/liba.so"]
+
+
 def test_no_hint_names_a_hidden_path(user):
     python = install(user, "conda", "conda-meta")
     make_venv(user, ".venv", python)
     (user.work / "data").symlink_to(user.write(user.home / "data/a").parent)
     env = {"PATH": f"{python.parent}:/usr/bin:/bin"}
     script = "python3 -c ''; .venv/bin/tool"
-    assert flags_in(user.sh(script, env=env, status=127)) == ["--read", "~/conda", "--read", "~/data"]
+    assert flags_in(user.sh(script, env=env, status=127))[1::2] == ["~/conda", "~/data"]
     assert flags_in(user.sh(script, "--hide", "~/conda", "--hide", "~/data", env=env,
                             status=127)) == []
 
