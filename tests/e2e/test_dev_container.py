@@ -14,7 +14,8 @@ TOKEN = "made-up-token-5c1f0e7a92b4"
 def package_managers(user):
     """Stand-ins that answer at once, as pip and npm do in test_init.py. apt is the real one."""
     user.write("../bin/python3", "#!/bin/sh\necho index https://pip.example.com/simple", 0o755)
-    user.write("../bin/npm", """#!/bin/sh\necho '{"registry": "https://npm.example.com/"}'""", 0o755)
+    user.write("../bin/npm",
+               """#!/bin/sh\necho '{"registry": "https://npm.example.com/"}'""", 0o755)
     sources = user.write("../sources.list", f"deb https://ada:{TOKEN}@apt.example.com/d a main\n")
     settings = user.write("../apt.conf", f'Dir::Etc::SourceList "{sources}";\n'
                           'Dir::Etc::SourceParts "-";\nDir::Cache::pkgcache "";\n')
@@ -45,11 +46,12 @@ def test_an_image_with_variables_and_ports(user):
     user.write("go.mod")
     user.write("../go/bin/gopls")
     user.write(FILE, ("\ufeff" + """// as people write it
-        {"name": "a // b", /* "image": "other", */ "image": "%s",
+        {"name": "a // b", /* "image": "x", */ "image": "%s",
          "containerEnv": {"A": "${containerWorkspaceFolder}/${localWorkspaceFolderBasename}",
                           "B": "gone", "NULL": 1, "C": "${HOME}",},
          "remoteEnv": {"A": "${containerEnv:A:x}:more", "B": null},
-         "forwardPorts": [3000, "localhost:3001", 80, 3000.0,], "appPort": "127.0.0.1:8000:8010/tcp",
+         "forwardPorts": [3000, "localhost:3001", 80, 3000.0,],
+         "appPort": "127.0.0.1:8000:8010/tcp",
         }""" % IMAGE).replace("\n", "\r\n"))
     policy = Written(user)
     assert policy.said == "" and policy["root"] is True and policy["setup"] is None
@@ -86,7 +88,8 @@ def test_create_commands_and_their_files(user):
     user.host("sh", "-c", "git init -q; git add .env.example")
     policy = Written(user, {
         "image": IMAGE, "containerEnv": {"A": "b"},
-        "postCreateCommand": {"one": "cd web && yarn", "two": ["cat", "a [1].txt", "it's"], "3": ""},
+        "postCreateCommand": {"one": "cd web && yarn", "two": ["cat", "a [1].txt", "it's"],
+                              "three": ""},
         "updateContentCommand": "./tools/setup ${containerEnv:LANG:C}; cp .env.example .env link",
         "onCreateCommand": ["python3", "-m", "pip", "install", "-e", "."]})
     assert policy["setup.run"] == [
@@ -169,8 +172,9 @@ def test_the_file_is_chosen_as_the_specification_says(user):
 
 
 @pytest.mark.parametrize("content, reason", [
-    ('{\n"image": "a"\n"b": 1}', "line 3"), ("[" * 5000, "line 1"), ("{}".encode("utf-16"), "UTF-8"),
-    (" " * 300000, "larger than"), ("fifo", "not a regular file"), ("link", "leads out")],
+    ('{\n"image": "a"\n"b": 1}', "line 3"), ("[" * 5000, "line 1"),
+    ("{}".encode("utf-16"), "UTF-8"), (" " * 300000, "larger than"),
+    ("fifo", "not a regular file"), ("link", "leads out")],
     ids=["comma", "deep", "utf-16", "large", "fifo", "link"])
 def test_a_file_that_cannot_be_read_is_an_error(user, content, reason):
     if content == "fifo":

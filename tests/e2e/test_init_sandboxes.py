@@ -33,8 +33,8 @@ def test_claude_codes_settings(user):
             "additionalDirectories": [str(user.home / "docs")],
             "allow": ["WebFetch(domain:docs.example.org)", "WebFetch", f"Bash(curl -u {TOKEN})",
                       f"Read(/{user.home}/data/**)", "Edit(src/**)"],
-            "deny": ["Read(.env)", "Read(./keys/**)", "Read(**)", "WebFetch(domain:ads.example.org)",
-                     f"Read(~/{TOKEN})"]}}))
+            "deny": ["Read(.env)", "Read(./keys/**)", "Read(**)",
+                     "WebFetch(domain:ads.example.org)", f"Read(~/{TOKEN})"]}}))
     said, sandbox = offered(user)
     assert sandbox["network"] == {
         "allow": ["*.example.com", "example.org:8443",

@@ -128,7 +128,7 @@ char *dev_command(struct dev_scope scope, const json_t *value)
 int dev_port(const json_t *value, struct port_map *map)
 {
     AUTO_FREE char *text = json_is_number(value) ? xformat("%.15g", json_number_value(value))
-                               : xstrdup(json_string_value(value) ?: "");
+                                                 : xstrdup(json_string_value(value) ?: "");
     char *protocol = strchrnul(text, '/');
     const char *ports = text_after(text, "localhost:") ?: text_after(text, "127.0.0.1:")
                         ?: text_after(text, "0.0.0.0:") ?: text;
