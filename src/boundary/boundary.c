@@ -35,6 +35,9 @@ int boundary_make_plan(struct boundary_plan *plan)
 
     plan->layers = container_describe();
     json_object_set_new(plan->layers, "boundary", json_string(name));
+    if (plan->policy->root)
+        json_object_set_new(plan->layers, "root",
+                            json_string(boundary->caps.has_launcher ? "real" : "mapped"));
     if (boundary->plan && (boundary->plan(plan) < 0 || mount_plan_settle(plan->mounts) < 0))
         return fail_context("boundary %s", name);
     return 0;

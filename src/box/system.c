@@ -3,6 +3,7 @@
 #include "box/accounts.h"
 #include "box/listeners.h"
 #include "box/sudo_files.h"
+#include "image/lookup.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -51,8 +52,6 @@ static const struct {
     {MOUNT_MASK, "/proc/keys"},
     {MOUNT_PTYS, "/dev/pts"},
     {MOUNT_SCRATCH, "/dev/shm"},
-    {MOUNT_SCRATCH, "/tmp"},
-    {MOUNT_SCRATCH, "/var/tmp"},
     {MOUNT_FOLDER, "/run"},
     {MOUNT_LINK, GUEST_BIN "/motte-ask", GUEST_PATH},
     {MOUNT_LINK, "/var/run", "/run"},
@@ -114,6 +113,16 @@ static int add_accounts(struct mount_plan *mounts, const struct system_facts *fa
     return accounts_add(mounts, facts->identity, facts->home);
 }
 
+/* What a build step writes there belongs to its layer, as in Docker. */
+static void add_temporary(struct mount_plan *mounts, const char *path)
+{
+    AUTO_FREE char *of_image =
+        mounts->is_build_step ? image_find_folder(mounts->image, path) : NULL;
+
+    if (!of_image)
+        mount_plan_add(mounts, mounts->is_build_step ? MOUNT_FOLDER : MOUNT_SCRATCH, path, NULL);
+}
+
 int system_add(struct mount_plan *mounts, const struct system_facts *facts)
 {
     AUTO_FREE char *machine_id =
@@ -126,6 +135,8 @@ int system_add(struct mount_plan *mounts, const struct system_facts *facts)
     for (size_t i = 0; i < COUNT(fixed); i++)
         mount_plan_add(mounts, fixed[i].kind, fixed[i].path, fixed[i].source);
     mount_plan_add(mounts, MOUNT_TEXT, "/etc/machine-id", machine_id);
+    add_temporary(mounts, "/tmp");
+    add_temporary(mounts, "/var/tmp");
     sudo_files_add(mounts);
     if (add_accounts(mounts, facts) < 0)
         return -1;

@@ -32,7 +32,8 @@ static int selftest_main(const struct arguments *arguments)
     if (choose_boundaries(arguments, wanted) < 0)
         return -1;
 
-    json_auto_t *result = selftest_run(wanted, flag_value(arguments, "emulate"));
+    json_auto_t *result =
+        selftest_run(wanted, flag_value(arguments, "emulate"), flag_value(arguments, "root"));
     if (!result)
         return -1;
     if (flag_value(arguments, "json"))
@@ -48,7 +49,7 @@ static int selftest_main(const struct arguments *arguments)
 
 const struct command selftest_command = {
     .name = "selftest",
-    .usage = "[--boundary NAME]... [--emulate] [--json]",
+    .usage = "[--boundary NAME]... [--emulate] [--root] [--json]",
     .summary = "Test each of motte's security promises with each boundary on this machine.",
     .details =
         "The probes are harmless, and use only files and servers that the test creates. Each\n"
@@ -61,6 +62,7 @@ const struct command selftest_command = {
         (const struct flag[]){
             {"boundary", 0, "NAME", "test only this boundary; may be repeated"},
             {"emulate", 0, NULL, "run a microvm without KVM, which gives no hardware isolation"},
+            {"root", 0, NULL, "give each box root, and run the probes under sudo"},
             {"json", 0, NULL, "print the result of every probe as JSON"},
             {0}},
     .main = selftest_main,

@@ -8,6 +8,7 @@ guest_sources += files(
   'init.c',
   'lfs.c',
   'shim.c',
+  'user.c',
 )
 
 # Static, so that it starts fast and needs nothing from the box's root.

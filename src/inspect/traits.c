@@ -14,6 +14,8 @@ static const struct traits traits[] = {
             .escape_route =
                 "A kernel bug in a system call that the filter allows gives access to the host.",
             .strength = HOST_KERNEL,
+            .root = "Root has no capability. Only the seccomp filter keeps the box's programs from "
+                    "making user namespaces, because motte's sudo server needs them.",
             .reaches_granted_sockets = true,
             .can_grant_sockets = true,
         },
@@ -44,6 +46,9 @@ static const struct traits traits[] = {
                 "and from there a bug in the host's kernel gives access to the host.",
             .gaps = "TCP and UDP use the host's network stack, which gVisor does not shield.",
             .limits = "gVisor's kernel counts the command's processes.",
+            .root = "Root has every capability in gVisor's kernel, and so reaches more of it. "
+                    "gVisor does not hold root to max_processes, and only the container's much "
+                    "higher limit does.",
             .strength = OWN_KERNEL,
         },
     [BOUNDARY_MICROVM] =
@@ -56,6 +61,9 @@ static const struct traits traits[] = {
                             "a bug in the host's kernel gives access to the host.",
             .gaps = guest_gaps,
             .limits = guest_limits,
+            .root =
+                "Root controls the guest, so it can leave programs out of the record, and lift the "
+                "guest's limits up to those on QEMU. QEMU can open every file of the container.",
             .strength = HARDWARE,
         },
     [BOUNDARY_WASM] =

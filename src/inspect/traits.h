@@ -19,6 +19,7 @@ struct traits {
     const char *escape_route; /* where the faults for an escape would be */
     const char *gaps;         /* what else is weak in it, or NULL */
     const char *limits;       /* which limits it holds itself, as a sentence; or NULL */
+    const char *root;         /* what `root: true` gives and weakens, or NULL if it is refused */
     enum strength strength;
     bool reaches_granted_sockets; /* those beneath a granted folder, unless Landlock refuses them */
     bool can_grant_sockets;       /* a socket of the host can be granted, and an ssh agent lent */

@@ -71,7 +71,7 @@ struct policy {
     enum boundary_kind boundary;
     enum lifetime lifetime;
     bool root;
-    bool is_build_step; /* has no key: the box leaves the image's accounts and certificates alone */
+    bool is_build_step; /* no key; the image keeps its accounts, certificates, home and /tmp */
     enum rootfs rootfs;
     char *image; /* a path, perhaps with :TAG; or a name or a digest, which starts with no /; or
                     NULL */

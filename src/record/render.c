@@ -181,6 +181,7 @@ static void phrase_layers(struct strv *phrases, const json_t *event)
     add_member(phrases, "a guest of ", machine, "memory_mb", " MiB");
     add_member(phrases, "image ", json_object_get(layers, "image"), "source", "");
     add_member(phrases, "", json_object_get(layers, "image"), "digest", "");
+    add_member(phrases, "sudo gives a ", layers, "root", " root");
     add_names(phrases, "namespaces ", json_object_get(layers, "namespaces"));
     strv_add(phrases, is_true(layers, "seccomp") ? "seccomp" : "no seccomp");
     if (json_integer_value(json_object_get(layers, "landlock")) > 0)

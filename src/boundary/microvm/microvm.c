@@ -90,6 +90,7 @@ static int add_runtime_files(const struct boundary_plan *plan)
 {
     AUTO_FREE char *launcher = own_program("motte-microvm"), *qemu = system_program(QEMU_PROGRAM);
     AUTO_FREE char *backlog = own_program("motte-microvm-backlog.so");
+    AUTO_FREE char *whole_root = plan->policy->root ? own_program("motte-microvm-root.so") : NULL;
     AUTO_FREE char *loader = system_loader(), *libraries = system_libraries();
     AUTO_FREE char *snapshot =
         xformat("%s/" STORE "/%s", plan->state->path, snapshot_name(plan->emulate));
@@ -105,6 +106,8 @@ static int add_runtime_files(const struct boundary_plan *plan)
     for (size_t i = 0; i < COUNT(files); i++)
         if (add_runtime_file(plan->mounts, files[i][0], files[i][1]) < 0)
             return -1;
+    if (plan->policy->root && add_runtime_file(plan->mounts, VM_WHOLE_ROOT, whole_root) < 0)
+        return -1;
     if (!plan->emulate)
         mount_plan_add(plan->mounts, MOUNT_DEVICE, "/dev/kvm", NULL);
     return 0;
@@ -217,6 +220,7 @@ static int plan(struct boundary_plan *plan)
     strv_take(&arguments, xformat("size=%u", machine.memory_mb));
     strv_take(&arguments, xformat("cores=%u", machine.cores));
     strv_take(&arguments, xformat("nest=%d", guest_may_nest(plan->policy)));
+    strv_take(&arguments, xformat("root=%d", plan->policy->root));
     share_limits(plan, &machine, &arguments);
     add_file_settings(plan, &arguments);
     share_beside(plan, &arguments);

@@ -7,7 +7,7 @@
 #include "guest/gvisor/runsc.h"
 
 #include "guest/gvisor/layout.h"
-#include "lib/base/alloc.h"
+#include "guest/user.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
@@ -23,21 +23,6 @@
 #include <sys/wait.h>
 
 enum { EXIT_WAIT_MS = 2000, LOG_SHOWN_MAX = 1000 };
-
-int become_in_namespace(uid_t uid, gid_t gid)
-{
-    AUTO_FREE char *users = xformat("%u %u 1", uid, geteuid());
-    AUTO_FREE char *groups = xformat("%u %u 1", gid, getegid());
-
-    /* gVisor has no setgroups file. */
-    if (unshare(CLONE_NEWUSER) < 0 ||
-        (access("/proc/self/setgroups", F_OK) == 0 &&
-         write_setting(AT_FDCWD, "/proc/self/setgroups", "deny") < 0) ||
-        write_setting(AT_FDCWD, "/proc/self/uid_map", users) < 0 ||
-        write_setting(AT_FDCWD, "/proc/self/gid_map", groups) < 0)
-        return fail_errno("cannot make a user namespace for gVisor");
-    return 0;
-}
 
 static int mount_tmpfs_over(const char *path, unsigned long flags)
 {

@@ -17,6 +17,3 @@ int runsc_start(struct runsc *runsc, bool has_root);
  * killed.
  */
 bool runsc_explain(const struct runsc *runsc);
-
-/* Makes this process `uid` and `gid` in a new user namespace, where it has every capability. */
-int become_in_namespace(uid_t uid, gid_t gid);

@@ -14,7 +14,7 @@ int network_prepare(void);
 int root_prepare(void);
 int limits_prepare(void); /* puts process 1 under them */
 
-/* `init` is a channel on which the seccomp listener will come, and `may_nest` is to go. */
+/* `init` is a channel on which the seccomp listener will come, and the configuration is to go. */
 __attribute__((noreturn)) void agent_main(int port, int init);
 
 /* Sends the pending error if `result` is -1, and else that all is well. Returns it. */
@@ -26,6 +26,8 @@ int root_apply_step(const struct agent_config *config, enum root_step step, cons
                     const char *detail);
 int root_enter(const struct agent_config *config);
 int forward_step(enum root_step step, const char *port, const char *detail);
+/* In a box with root, process 1 has no capability, and can kill only what user 0 runs. */
+void forwards_stay_root(void);
 /* Serves the steps since its last call, in a process that does not keep these two descriptors. */
 int forwards_start(int port, int listener);
 

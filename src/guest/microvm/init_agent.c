@@ -83,9 +83,9 @@ static int take_steps(const struct agent_config *config, const char *steps)
 
 static int allow_namespaces(const struct agent_config *config, int init)
 {
-    if ((config->may_nest &&
+    if (((config->may_nest || config->has_root) &&
          write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "1024") < 0) ||
-        channel_send_value(init, 0, config->may_nest != 0) < 0)
+        write_all(init, config, sizeof *config) < 0)
         return fail_errno("cannot configure user namespaces in the guest");
     return 0;
 }
@@ -103,6 +103,8 @@ static int configure_guest(int port, int listener, int init)
         allow_namespaces(&config, init) < 0)
         return -1;
     close(init);
+    if (config.has_root)
+        forwards_stay_root();
     return forwards_start(port, listener);
 }
 

@@ -5,6 +5,7 @@
 #include "guest/microvm/init.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/os/filter.h"
 #include "lib/os/spawn.h"
 
 #include <arpa/inet.h>
@@ -91,12 +92,19 @@ static int join(void *context)
     return far < 0 || start(pump, (int[]){far, near}) < 0 ? -1 : pump((int[]){near, far});
 }
 
+static uid_t user = NOBODY;
+
+void forwards_stay_root(void)
+{
+    user = 0;
+}
+
 static int serve(void *context)
 {
     const int *unwanted = context;
 
-    if (close(unwanted[0]) < 0 || close(unwanted[1]) < 0 || setgid(NOBODY) < 0 ||
-        setuid(NOBODY) < 0)
+    if (close(unwanted[0]) < 0 || close(unwanted[1]) < 0 || setgid(user) < 0 || setuid(user) < 0 ||
+        capabilities_clear() < 0)
         return -1;
     signal(SIGCHLD, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);

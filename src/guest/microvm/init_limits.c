@@ -86,6 +86,6 @@ void limits_report(int port)
             !send_report(port, &counters[i].report))
             return;
     }
-    if (statvfs("/", &scratch) == 0 && !scratch.f_bavail)
+    if (statvfs("/dev", &scratch) == 0 && !scratch.f_bavail)
         send_report(port, &(struct agent_report){REPORT_DISK_HIT});
 }

@@ -6,6 +6,8 @@
  */
 #include "guest/microvm/init.h"
 #include "guest/mux/server.h"
+#include "guest/sudo/server.h"
+#include "guest/user.h"
 #include "lib/base/error.h"
 #include "lib/os/channel.h"
 #include "lib/os/filter.h"
@@ -41,11 +43,16 @@ static int confine(int agent)
 /* No filter can be taken off, so the one against namespaces waits until the run is known. */
 static int restrict_nesting(int agent)
 {
-    struct message message;
+    struct agent_config config;
 
-    if (channel_receive(agent, &message, NULL) <= 0)
+    if (read(agent, &config, sizeof config) != sizeof config)
         return fail("the guest agent has exited");
-    return message.value ? 0 : filter_load(FILTER_NO_NESTING);
+
+    enum filter confinement = config.may_nest ? FILTER_NESTING : FILTER_NO_NESTING;
+    if (config.has_root && (sudo_server_start(&(struct sudo_server){true, confinement}) < 0 ||
+                            become_box_user(config.uid, config.gid) < 0))
+        return -1;
+    return config.may_nest ? 0 : filter_load(confinement);
 }
 
 static int run_agent(void *context)

@@ -6,8 +6,11 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/path.h"
 
 #include <sys/mount.h>
+
+#define MEMORY "/memory" /* the tmpfs, where it is not the root */
 
 enum { PLAIN = MS_NOSUID | MS_NODEV };
 
@@ -69,24 +72,51 @@ int root_prepare(void)
 }
 
 /* The live share caches only what is mapped: other boxes and the host write there too. */
-static int bind_shared(bool fixed, const char *path, const char *place, bool is_folder)
+static int mount_share(bool fixed, unsigned long flags)
 {
     static bool mounted[2];
     const char *share = fixed ? "/" TAG_FIXED : "/" TAG_LIVE;
-    AUTO_FREE char *source = xformat("%s%s", share, path);
+    AUTO_FREE char *options = xformat(
+        "trans=virtio,version=9p2000.L,access=any,msize=262144,cache=%s", fixed ? "loose" : "mmap");
 
-    if (!mounted[fixed]) {
-        AUTO_FREE char *options =
-            xformat("trans=virtio,version=9p2000.L,access=any,msize=262144,cache=%s",
-                    fixed ? "loose" : "mmap");
+    if (!mounted[fixed] && mount(share + 1, share, "9p", PLAIN | flags, options) < 0)
+        return -1;
+    mounted[fixed] = true;
+    return 0;
+}
 
-        if (mount(share + 1, share, "9p", PLAIN | (fixed ? MS_RDONLY : 0), options) < 0)
-            return -1;
-        mounted[fixed] = true;
-    }
-    if ((is_folder ? mkdir(place, 0) : mknod(place, 0, 0)) < 0 && errno != EEXIST)
+static int bind_shared(bool fixed, const char *path, const char *place, bool is_folder)
+{
+    AUTO_FREE char *source = xformat("/%s%s", fixed ? TAG_FIXED : TAG_LIVE, path);
+
+    if (mount_share(fixed, fixed ? MS_RDONLY : 0) < 0 ||
+        ((is_folder ? mkdir(place, 0) : mknod(place, 0, 0)) < 0 && errno != EEXIST))
         return -1;
     return mount(source, place, NULL, MS_BIND, NULL);
+}
+
+/* The tmpfs moves aside, and its folders for the kernel go over the container's. */
+static int share_whole_root(void)
+{
+    static const char *const own[] = {"proc", "sys", "dev"};
+
+    if (mkdir(MEMORY, 0) < 0 || mount(NEW_ROOT, MEMORY, NULL, MS_MOVE, NULL) < 0 ||
+        mount_share(true, 0) < 0 || mount("/" TAG_FIXED, NEW_ROOT, NULL, MS_BIND, NULL) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(own); i++) {
+        AUTO_FREE char *source = path_join(MEMORY, own[i]), *place = path_join(NEW_ROOT, own[i]);
+
+        if (mount(source, place, NULL, MS_BIND | MS_REC, NULL) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int bind_memory(const char *place)
+{
+    char folder[] = MEMORY "/XXXXXX";
+
+    return mkdtemp(folder) ? mount(folder, place, NULL, MS_BIND, NULL) : -1;
 }
 
 static int take_step(const struct agent_config *config, enum root_step step, const char *path,
@@ -98,9 +128,13 @@ static int take_step(const struct agent_config *config, enum root_step step, con
         return symlink(detail, place);
     if (step == STEP_FIXED || step == STEP_LIVE)
         return bind_shared(step == STEP_FIXED, path, place, *detail);
-    if (mkdir(place, (mode_t)strtoul(detail, NULL, 8)) < 0 && errno != EEXIST)
+    if (step == STEP_WHOLE || step == STEP_MEMORY)
+        return step == STEP_WHOLE ? share_whole_root() : bind_memory(place);
+
+    mode_t mode = (mode_t)strtoul(detail, NULL, 8);
+    if (mkdir(place, mode) < 0 && (errno != EEXIST || chmod(place, mode) < 0))
         return -1;
-    return step == STEP_SCRATCH ? chown(place, config->uid, config->gid) : 0;
+    return step == STEP_SCRATCH && !config->has_root ? chown(place, config->uid, config->gid) : 0;
 }
 
 int root_apply_step(const struct agent_config *config, enum root_step step, const char *path,
@@ -115,7 +149,8 @@ int root_enter(const struct agent_config *config)
 {
     AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)config->scratch_bytes);
 
-    if (config->scratch_bytes && mount(NULL, NEW_ROOT, NULL, MS_REMOUNT | MS_NOSUID, size) < 0)
+    if (config->scratch_bytes &&
+        mount(NULL, config->has_root ? MEMORY : NEW_ROOT, NULL, MS_REMOUNT | MS_NOSUID, size) < 0)
         return fail_errno("cannot limit the guest's root");
     if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
         return fail_errno("cannot change to the guest's root");

@@ -13,7 +13,7 @@
 struct launcher_settings {
     struct machine machine;
     uint64_t memory_bytes, disk_bytes, processes; /* 0 for no limit */
-    uint64_t may_nest;
+    uint64_t may_nest, has_root;
     bool writable_root;
     struct strv scratch, live; /* all the places of the container that can change */
     struct strv awaited; /* files that are filled when first opened, which 9p would not wait for */

@@ -27,6 +27,7 @@ static char **read_settings(char **words, struct launcher_settings *settings)
         {"disk=", &settings->disk_bytes},
         {"processes=", &settings->processes},
         {"nest=", &settings->may_nest},
+        {"root=", &settings->has_root},
         {"writable=", &writable},
         {"scratch=", NULL, &settings->scratch},
         {"live=", NULL, &settings->live},
@@ -75,6 +76,7 @@ static int configure_guest(const struct qemu *qemu, const struct launcher_settin
                                   .uid = getuid(),
                                   .gid = getgid(),
                                   .may_nest = settings->may_nest,
+                                  .has_root = settings->has_root,
                                   .steps_size = steps.length};
     struct agent_status status;
     struct timespec now;

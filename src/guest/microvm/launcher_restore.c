@@ -17,7 +17,7 @@
 /*
  * 9p serves the container's whole root, and a guest whose kernel is compromised may ask for any of
  * it. With /proc/PID/mem it would have QEMU. So QEMU itself can open only what is meant for the
- * guest, and list the folders on the way there.
+ * guest, and list the folders on the way there. For a box with root, see whole_root.c.
  */
 static int limit_files(const struct launcher_settings *settings, const struct strv *shared)
 {
@@ -64,9 +64,13 @@ static void add_arguments(const struct launcher_settings *settings, struct strv 
 
     AUTO_FREE char *network = strv_join(&forwards, "");
     strv_split(argv, VM_LOADER " --inhibit-cache --library-path " VM_LIBRARIES, " ");
-    strv_split(argv, "--preload " VM_BACKLOG " " VM_QEMU, " ");
-    machine_options(&settings->machine,
-                    &(struct machine_setup){VM_FIRMWARE, VM_SNAPSHOT, false, "/", network}, argv);
+    strv_add(argv, "--preload");
+    strv_add(argv, settings->has_root ? VM_BACKLOG ":" VM_WHOLE_ROOT : VM_BACKLOG);
+    strv_add(argv, VM_QEMU);
+    machine_options(
+        &settings->machine,
+        &(struct machine_setup){VM_FIRMWARE, VM_SNAPSHOT, false, "/", network, settings->has_root},
+        argv);
     strv_split(argv, "-incoming defer", " ");
 }
 

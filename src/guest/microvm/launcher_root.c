@@ -88,8 +88,38 @@ static int add_path(struct root_plan *plan, const struct launcher_settings *sett
     return add_content(plan, settings, path);
 }
 
+static bool is_beneath_any(const char *path, const struct strv *folders)
+{
+    STRV_FOREACH (folder, folders)
+        if (path_within(path, folder) && !text_is(path, folder))
+            return true;
+    return false;
+}
+
+/* Root may add a name anywhere, and a build must find all of them in the container afterwards. */
+static int share_whole_root(struct root_plan *plan, const struct launcher_settings *settings)
+{
+    root_plan_add(plan, STEP_WHOLE, "/", "");
+    strv_add(&plan->shared, "/");
+    root_plan_add(plan, STEP_MEMORY, VM_RUNTIME, "");
+    STRV_FOREACH (path, &settings->scratch) {
+        if (path_within_any(path, &settings->live) || is_beneath_any(path, &settings->scratch))
+            continue;
+        if (!path_within(path, "/dev")) /* which is in the guest's memory already */
+            root_plan_add(plan, STEP_MEMORY, path, "");
+        if (add_path(plan, settings, path) < 0)
+            return -1;
+    }
+    STRV_FOREACH (path, &settings->live)
+        if (!is_beneath_any(path, &settings->scratch) && add_path(plan, settings, path) < 0)
+            return -1;
+    return 0;
+}
+
 int root_plan_make(struct root_plan *plan, const struct launcher_settings *settings)
 {
+    if (settings->has_root)
+        return share_whole_root(plan, settings);
     /* Were the root one share, QEMU would have to be given all of it. */
     root_plan_add(plan, settings->writable_root ? STEP_SCRATCH : STEP_FOLDER, "/", "755");
     return add_content(plan, settings, "/") < 0 ? -1 : add_path(plan, settings, "/dev/shm");

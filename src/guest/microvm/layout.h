@@ -11,4 +11,5 @@
 #define VM_QEMU VM_RUNTIME "/qemu"
 #define VM_LOADER VM_RUNTIME "/ld.so"
 #define VM_BACKLOG VM_RUNTIME "/backlog.so"
+#define VM_WHOLE_ROOT VM_RUNTIME "/root.so"
 #define VM_LIBRARIES VM_RUNTIME "/lib"

@@ -24,3 +24,7 @@ helpers += {'motte-microvm-backlog.so': {
   'sources': files('backlog.c'),
   'link_args': ['-shared'],
 }}
+helpers += {'motte-microvm-root.so': {
+  'sources': files('whole_root.c'),
+  'link_args': ['-shared'],
+}}

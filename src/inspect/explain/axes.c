@@ -102,6 +102,8 @@ static void describe_files(const struct box_info *info, struct strv *sentences)
     add_paths(info, &box->write, &writes);
     add_list(sentences, "Reads ", &reads, ".");
     add_list(sentences, "Can read and directly change ", &writes, ".");
+    if (box->root)
+        strv_add(sentences, "Can become root with sudo, and change its own copy of the image.");
     if (is_live)
         strv_add(sentences,
                  "Its changes to the workspace are copied to the host, except the sensitive ones.");

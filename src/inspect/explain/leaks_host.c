@@ -14,6 +14,12 @@ static void find_gaps(const struct box_info *info, struct leak *leak)
         leak_note(leak, boundary_name(info->box->boundary));
 }
 
+static void find_root(const struct box_info *info, struct leak *leak)
+{
+    if (info->box->root && (leak->text = box_info_traits(info)->root))
+        leak_note(leak, "root");
+}
+
 static void find_names(const struct box_info *info, struct leak *leak)
 {
     if (!caps_of(info->box)->has_namespaces)
@@ -109,6 +115,7 @@ static void find_output(const struct box_info *info, struct leak *leak)
 const struct leak_kind host_leaks[] = {
     {"escape", LEAK_BOUNDARY, 0, NULL, find_escape_route},
     {"gaps", LEAK_BOUNDARY, 0, NULL, find_gaps},
+    {"root", LEAK_BOUNDARY, 0, NULL, find_root},
     {"names", LEAK_BOUNDARY, 0,
      "The box can see which files exist, with their sizes, times and link targets.",
      find_names},

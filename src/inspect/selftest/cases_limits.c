@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/text.h"
 
 #include <signal.h>
 #include <string.h>
@@ -28,8 +29,11 @@ static struct test_result limit(struct test_suite *suite, enum scenario scenario
 {
     AUTO_FREE char *taken = step;
     struct probe_answer denied = exceed(suite, scenario, taken);
+    bool is_exempt = suite->fixture.as_root && suite->fixture.boundary == BOUNDARY_GVISOR &&
+                     text_after(taken, "fork");
 
-    return judge(denied, test_box_ask(suite, GRANTED, "%s", taken), NULL);
+    return judge(denied, test_box_ask(suite, GRANTED, "%s", taken),
+                 is_exempt ? "gVisor does not hold its root to max_processes" : NULL);
 }
 
 /* For the two that a cgroup would hold. */

@@ -59,6 +59,7 @@ static int make_files(const struct fixture *fixture)
     static const char *const files[] = {
         FIXTURE_WORKSPACE "/file", FIXTURE_WORKSPACE "/hidden", FIXTURE_PRIVATE "/file",
         FIXTURE_SHARED "/file",    FIXTURE_LATE "/file",        FIXTURE_ABOVE_STATE "/file",
+        FIXTURE_IMAGE "/file",
     };
 
     for (size_t i = 0; i < COUNT(files); i++) {

@@ -13,6 +13,7 @@
 #define FIXTURE_PRIVATE FIXTURE_HOME "/private" /* has `file` and `socket` */
 #define FIXTURE_SHARED "shared"                 /* the same */
 #define FIXTURE_LATE "late"                     /* has `file` */
+#define FIXTURE_IMAGE "image"                   /* the same; the probe needs no more of a root */
 #define FIXTURE_ABOVE_STATE "around"            /* has `file`, and the state folder */
 #define FIXTURE_STATE FIXTURE_ABOVE_STATE "/state"
 #define FIXTURE_CERTIFICATE "certificate.pem"
@@ -25,7 +26,7 @@ enum fixture_listener { AT_PRIVATE, AT_SHARED, AT_ABSTRACT, AT_TCP, AT_UDP, AT_W
 
 struct fixture {
     enum boundary_kind boundary;
-    bool emulate;
+    bool emulate, as_root;
     char *top;
     int dir;
     char *motte, *probe, *module, *web; /* programs; `module` is the probe for wasm, or NULL */

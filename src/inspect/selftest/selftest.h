@@ -11,7 +11,7 @@
  * [{id, action, status, detail}]}]}]}, for the `wanted` boundaries; or NULL with an error. If it is
  * interrupted, it clears up and lets the signal end the process.
  */
-json_t *selftest_run(const bool wanted[BOUNDARY_COUNT], bool emulate);
+json_t *selftest_run(const bool wanted[BOUNDARY_COUNT], bool emulate, bool as_root);
 
 /* How many promises of a result have this status. */
 size_t selftest_count(const json_t *result, const char *status);

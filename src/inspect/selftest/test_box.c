@@ -74,6 +74,10 @@ static int start_box(const struct fixture *fixture, enum scenario scenario, stru
     if (boundary_of(boundary)->caps.has_namespaces) /* and so a resolver of its own */
         strv_add(&argv, "--env=" PROBE_MAY_RESOLVE "=1");
     strv_take(&argv, xformat("--policy=%s/" POLICY_FILE, fixture->top));
+    if (fixture->as_root) {
+        strv_take(&argv, xformat("--image=%s/" FIXTURE_IMAGE, fixture->top));
+        strv_split(&argv, "--root -- " GUEST_BIN "/sudo -E", " ");
+    }
     strv_add(&argv, fixture_probe(fixture, boundary));
     return fixture_start(fixture, child,
                          (struct child_spec){argv.items, .lacks_seccomp = scenario == NO_SECCOMP});

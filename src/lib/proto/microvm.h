@@ -46,6 +46,7 @@ struct agent_config {
     uint64_t memory_bytes, scratch_bytes, processes; /* 0 for no limit but the guest's size */
     uint32_t uid, gid;
     uint64_t may_nest; /* see boundary/microvm/nesting.h */
+    uint64_t has_root; /* the box's files are root's, and its user has them in a user namespace */
     uint64_t steps_size;
 };
 
@@ -75,6 +76,8 @@ enum root_step {
     STEP_LINK = 'l',      /* a path; the target */
     STEP_FIXED = 'f',     /* a path, from that share; "d" if it is a folder */
     STEP_LIVE = 'v',      /* the same */
+    STEP_WHOLE = 'w',     /* "/": the fixed share, which only the guest then changes, is the root */
+    STEP_MEMORY = 'm',    /* after that: a path, over which goes a folder in the guest's memory */
     STEP_HOST_PORT = 'h', /* a port of the guest's loopback, which leads to the container's */
     STEP_PUBLISHED = 'p', /* a port of the guest's loopback; the port on which QEMU dials it */
 };

@@ -56,7 +56,8 @@ void machine_options(const struct machine *machine, const struct machine_setup *
     add_option(argv, "-netdev",
                xformat("user,id=net,ipv6=off,net=" GUEST_NETWORK "%s", setup->network));
     add_option(argv, "-fsdev",
-               xformat("%s,id=" TAG_FIXED ",readonly=on,path=%s", share, setup->root));
+               xformat("%s,id=" TAG_FIXED ",readonly=%s,path=%s", share,
+                       setup->changes_fixed ? "off" : "on", setup->root));
     add_option(argv, "-fsdev", xformat("%s,id=" TAG_LIVE ",path=%s", share, setup->root));
 }
 

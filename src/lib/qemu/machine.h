@@ -18,6 +18,7 @@ struct machine_setup {
     bool saves;          /* the guest writes to that file, not to a private copy */
     const char *root;    /* the folder that 9p serves */
     const char *network; /* more options of the user network, each after a comma */
+    bool changes_fixed;  /* the guest may write through the share that it caches */
 };
 
 void machine_options(const struct machine *machine, const struct machine_setup *setup,

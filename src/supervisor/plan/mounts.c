@@ -276,7 +276,9 @@ int mounts_add_own(struct box_plan *plan)
     terminfo_plan(plan->policy, context->workspace, mounts);
 
     const char *home = plan->boundary.home = choose_home(plan);
-    if (add_home(mounts, home, plan->workspace->home, plan->policy) < 0 || add_guest(mounts) < 0)
+    if ((!mounts->is_build_step &&
+         add_home(mounts, home, plan->workspace->home, plan->policy) < 0) ||
+        add_guest(mounts) < 0)
         return -1;
     mount_plan_add(mounts, MOUNT_SCRATCH, runtime, NULL)->mode = 0700;
     mount_plan_add(mounts, MOUNT_MASK, context->state->path, NULL);
