@@ -166,5 +166,6 @@ int command_start_sudo_server(int start_file)
 
     if (pread(start_file, &start, sizeof start, 0) != sizeof start)
         return fail_errno("cannot read the command");
-    return sudo_server_start(&(struct sudo_server){false, FILTER_BOX, limit_and_watch, &start});
+    return sudo_server_start(
+        &(struct sudo_server){false, FILTER_BOX, .prepare = limit_and_watch, .context = &start});
 }

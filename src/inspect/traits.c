@@ -46,9 +46,9 @@ static const struct traits traits[] = {
                 "and from there a bug in the host's kernel gives access to the host.",
             .gaps = "TCP and UDP use the host's network stack, which gVisor does not shield.",
             .limits = "gVisor's kernel counts the command's processes.",
-            .root = "Root has every capability in gVisor's kernel, and so reaches more of it. "
-                    "gVisor does not hold root to max_processes, and only the container's much "
-                    "higher limit does.",
+            .root =
+                "Root has capabilities in gVisor's kernel, and so reaches more of it. gVisor does "
+                "not hold root to max_processes, and only the container's much higher limit does.",
             .strength = OWN_KERNEL,
         },
     [BOUNDARY_MICROVM] =

@@ -11,6 +11,7 @@
 #include "lib/base/text.h"
 #include "policy/installed.h"
 #include "policy/preset.h"
+#include "supervisor/root_advice.h"
 #include "supervisor/toolchain.h"
 #include "workspace/git/program.h"
 #include "workspace/hide.h"
@@ -355,6 +356,9 @@ void advise_after(const struct box_plan *plan, const struct events *events)
         say_problem("%s: %s", plan->invocation.argv[0], strerror(events->exec_errno));
     else
         explain_toolchain(box, events);
+    if (outcome->status == EXIT_NOT_FOUND && events->execs.root_advice && !plan->mounts.image &&
+        root_was_sought(events->execs.seen))
+        say("%s", events->execs.root_advice);
     /* These are guesses, for a command that failed by itself. */
     if (events->exec_errno || !outcome->status || outcome->signal || outcome->limit ||
         say_is_quiet() || !plan->workspace->tree_count)

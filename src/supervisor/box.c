@@ -8,6 +8,7 @@
 #include "supervisor/approvals/ask_socket.h"
 #include "supervisor/copy_up.h"
 #include "supervisor/programs_seen.h"
+#include "supervisor/root_advice.h"
 #include "supervisor/secrets/home_login.h"
 #include "supervisor/secrets/home_settings.h"
 #include "supervisor/tools/ssh_agent.h"
@@ -19,7 +20,8 @@ void box_open(struct box *box, struct box_plan *plan, struct box_host host)
     *box = (struct box){
         .plan = plan,
         .host = host,
-        .events = {plan->context->record, &plan->limits},
+        .events = {plan->context->record, &plan->limits,
+                   .execs.root_advice = root_advice_for(plan->policy, plan->tool)},
         .terminal = TERMINAL_CLOSED,
         .streams = STREAMS_CLOSED,
         .watchdog.channel = -1,

@@ -4,6 +4,7 @@
 #include "lib/base/error.h"
 #include "supervisor/notices.h"
 #include "supervisor/programs_seen.h"
+#include "supervisor/root_advice.h"
 
 #include <string.h>
 #include <sys/wait.h>
@@ -27,6 +28,9 @@ int events_exec(struct events *events, const struct syscall *call, enum event_so
         events->execs.bytes += strlen(word);
     if (call->path && call->argv.count)
         programs_seen_add(&events->execs.seen, call->path, call->argv.items);
+    if (events->execs.root_advice && call->path && call->argv.count &&
+        root_is_needed_by(call->path, call->argv.items))
+        notice("%s", (const char *)take(&events->execs.root_advice));
 
     json_auto_t *path = record_argv(events->record, (char *[]){call->path, NULL});
     return record_add(events->record, source, "exec",

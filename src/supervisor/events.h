@@ -36,7 +36,8 @@ struct events {
     } hit;
     struct {
         uint64_t count, bytes, omitted;
-        json_t *seen; /* as programs_seen.h describes */
+        json_t *seen;            /* as programs_seen.h describes */
+        const char *root_advice; /* until it has been given; or NULL */
     } execs;
     struct {
         int64_t started_ns, ended_ns;

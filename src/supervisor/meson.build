@@ -8,6 +8,7 @@ core_sources += files(
   'events.c',
   'notices.c',
   'programs_seen.c',
+  'root_advice.c',
   'supervisor.c',
   'toolchain.c',
   'workspace_server.c',

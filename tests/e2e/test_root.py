@@ -1,11 +1,13 @@
 """`root: true`: motte's sudo, what its root can and cannot do, and an image's accounts."""
+import json
 import stat
 
 import pytest
 
 import microvm
-from conftest import need
-from images import entry, folder, link, system, tar
+from conftest import SOAK, need
+from images import entry, folder, link, program, system, tar
+from test_terminal import terminal  # noqa: F401
 
 APPLETS = """sleep kill echo tr sort xargs chown chmod mount unshare sed true false test yes
              chroot ln tee stty tty pidof"""
@@ -56,6 +58,7 @@ def test_sudo_becomes_any_user(user, boundary):
         "sudo env | grep SUDO_USER": f"SUDO_USER={name}",
         "printf 'a\\nb\\n' | { sudo true; sudo sh -c 'read x; echo $x'; cat; }": "a b",
         "sudo sh -c 'exit 7'; echo $?": "7",
+        "sudo sh -c 'umask 777; echo x > /m; chmod 600 /m; cat /m'": "x",
         "sudo yes | head -n1": "y",
     }, *rooted(user, boundary))
     started = [event["argv"] for event in user.events("exec")]
@@ -116,6 +119,7 @@ def test_root_has_no_more_power_over_the_hosts_files(user, boundary):
     (user.top / "grant").chmod(0o755)
     script = f"""cd {user.top}/grant; sudo cat open closed hidden; sudo chmod 666 closed
                  sudo sh -c 'echo more >> open'; sudo cat closed; cd -  > /dev/null
+                 sudo unshare -Ur cat {user.top}/grant/closed
                  sudo sh -c 'echo made > made; chown svc made; chmod 6755 made'"""
     done = user.sh(script, *rooted(user, boundary), "--read", user.top / "grant",
                    "--hide", user.top / "grant/hidden")
@@ -171,3 +175,63 @@ def test_an_images_accounts_are_kept(user):
                            f"{name}:x:{gid}:\n{GROUP}")
     said = user.sh("true", *image(user, passwd="x" * (2 << 20)), status=125).stderr
     assert "/etc/passwd is larger than 1" in said
+
+
+def test_without_root_sudo_and_package_managers_say_what_to_add(user):
+    flags = image(user, entry("usr/bin/apk", "#!/bin/sh\n", 0o755))
+    said = user.sh("sudo true", *flags, status=1).stderr
+    assert "sudo: this sandbox has no root" in said and "packages, add --root\n" in said
+    assert user.sh("apk add x; apk del x", *flags).stderr.count("add --root\n") == 1
+    assert "--root" not in user.sh("apk info", *flags).stderr
+    assert "--root" not in user.sh("sudo apk add x", "--root", *flags).stderr
+    for command in "dpkg -i missing.deb", "microdnf install missing":
+        assert "add --root and --image" in user.sh(command, status=None).stderr
+
+
+def test_explain_and_the_record_say_that_root_is_on(user):
+    flags = rooted(user)
+    assert "root with sudo" in user.motte("explain", *flags).stdout
+    assert "root with sudo" not in user.motte("explain", *flags[1:]).stdout
+    user.sh("true", *flags)
+    assert user.events("run.start")[0]["layers"]["root"] == "mapped"
+    assert "sudo gives a mapped root" in user.motte("log", "last").stdout
+    user.sh("true", *flags[1:])
+    assert "root" not in user.events("run.start")[0]["layers"]
+
+
+@pytest.mark.parametrize("boundary", BOUNDARIES if SOAK else ["container"])
+def test_selftest_holds_under_sudo(user, boundary):
+    done = user.motte("selftest", "--root", "--json", *behind(user, boundary))
+    promises = json.loads(done.stdout)["boundaries"][0]["promises"]
+    assert {promise["status"] for promise in promises} <= {"holds", "less"}
+
+
+@pytest.mark.parametrize("boundary", BOUNDARIES if SOAK else ["container"])
+def test_sudo_at_a_terminal(user, terminal, boundary):  # noqa: F811
+    flags = " ".join(map(str, rooted(user, boundary, *program("bash"))))
+    terminal.type(f"motte run {flags} --env 'PS1=box> ' bash --norc")
+    terminal.ask("true", "box")
+    terminal.type("sudo sh -c 'echo wait$?; read x; echo got $x; sleep 100'")
+    terminal.expect("^wait0")
+    terminal.press("C-z")
+    terminal.expect("Stopped +sudo")
+    terminal.type("fg")
+    terminal.expect("^sudo sh")
+    terminal.type("word")
+    terminal.expect("^got word")
+    terminal.press("C-c")
+    assert terminal.ask("echo $?", "box") == "130"
+    terminal.type("sudo 'PS1=root> ' bash --norc")
+    assert terminal.ask("echo $(id -u; stty size)", "root") == "0 40 100"
+    assert "no job control" not in terminal.screen()
+    terminal.type("exit")
+    terminal.ask("true", "box")
+    terminal.type("exit")
+    terminal.assert_restored()
+
+
+def test_the_guests_root_is_not_served_qemus_proc(user):
+    """The guest's root can mount the 9p share itself, and so see the container's root."""
+    script = """sudo mount -t 9p -o trans=virtio live /srv && cat /srv/etc/hostname
+                sudo cat /srv/proc/self/maps /srv/proc/version || echo refused"""
+    assert user.sh(script, *rooted(user, "microvm"), "--inputs=none").stdout == "motte\nrefused\n"

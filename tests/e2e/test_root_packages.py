@@ -31,8 +31,9 @@ def test_packages_and_accounts(box):
     assert box("tar -cf /tmp/t --owner=12 --group=34 -C /etc hosts; sudo tar -xf /tmp/t -C /opt; "
                "sudo /usr/bin/su new -c 'ls /opt'; sudo /usr/sbin/runuser -u new ls /opt"
                ) == "hosts\nhosts\n"
+    box("echo 'unixsocket /run/redis/socket' | sudo tee -a /etc/redis/redis.conf")
     box("sudo service redis-server start")
-    assert box("until redis-cli ping 2> /dev/null; do sleep 0.1; done") == "PONG\n"
+    assert box("until redis-cli -s /run/redis/socket ping; do sleep 0.1; done") == "PONG\n"
     box("sudo dpkg --purge redis-server")
 
 

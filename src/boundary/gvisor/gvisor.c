@@ -20,13 +20,15 @@
 enum { RUNTIME_MB = 64, RUNTIME_TASKS = 128, TASKS_PER_PROCESS = 64, SPARE_TASKS_MAX = 8192 };
 enum { DEFAULT_PROCESSES = 1024 };
 
-/* In gVisor's kernel. runsc never gives NET_RAW. */
+/*
+ * In gVisor's kernel. Its file server can open any file of the user's, so root must not override a
+ * file's mode, nor trace the sudo server, which could in a user namespace. runsc gives no NET_RAW.
+ */
 static const char root_capabilities[] =
-    "CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE "
-    "NET_BIND_SERVICE NET_BROADCAST NET_ADMIN IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO SYS_CHROOT "
-    "SYS_PTRACE SYS_PACCT SYS_ADMIN SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG MKNOD "
-    "LEASE AUDIT_WRITE AUDIT_CONTROL SETFCAP MAC_OVERRIDE MAC_ADMIN SYSLOG WAKE_ALARM "
-    "BLOCK_SUSPEND AUDIT_READ";
+    "CHOWN FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE NET_BIND_SERVICE NET_BROADCAST "
+    "NET_ADMIN IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO SYS_CHROOT SYS_PACCT SYS_ADMIN SYS_BOOT "
+    "SYS_NICE SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG MKNOD LEASE AUDIT_WRITE AUDIT_CONTROL SETFCAP "
+    "MAC_OVERRIDE MAC_ADMIN SYSLOG WAKE_ALARM BLOCK_SUSPEND AUDIT_READ";
 
 static int probe(const struct state *state, bool emulate)
 {
@@ -207,7 +209,6 @@ static void put_launcher_first(const struct boundary_plan *plan)
     strv_add(&argv, LAUNCHER_PATH);
     strv_take(&argv, xformat("%.0f", tasks->value + 1)); /* with the first */
     strv_take(&argv, xformat("%ju", (uintmax_t)file_size));
-    strv_add(&argv, plan->policy->root ? "1" : "0");
     STRV_FOREACH (word, plan->argv)
         strv_add(&argv, word);
     strv_free(plan->argv);

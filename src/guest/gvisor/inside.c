@@ -32,7 +32,8 @@ static int preload_compat(void)
 int inside_main(uid_t uid, gid_t gid, bool has_root)
 {
     if (link_tty() < 0 || preload_compat() < 0 ||
-        (has_root && sudo_server_start(&(struct sudo_server){true, FILTER_NO_NESTING}) < 0) ||
+        (has_root && sudo_server_start(&(struct sudo_server){true, FILTER_NO_NESTING,
+                                                             FILTER_NO_USER_NAMESPACES}) < 0) ||
         become_box_user(uid, gid) < 0)
         return -1;
     /* With capabilities in one more namespace, the workload would have no limit on processes. */

@@ -13,12 +13,10 @@
 #include "lib/base/text.h"
 #include "lib/os/spawn.h"
 
-#include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -48,25 +46,13 @@ static int make_private_mounts(void)
     return 0;
 }
 
-/* gVisor's kernel lets its root open any file, so the host's must refuse the file server instead.
- */
-static int obey_file_modes(void)
-{
-    if (prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE) < 0 ||
-        prctl(PR_CAPBSET_DROP, CAP_DAC_READ_SEARCH) < 0)
-        return fail_errno("cannot drop the capabilities");
-    return 0;
-}
-
-static int prepare_runsc(void *has_root)
+static int prepare_runsc(void *context __attribute__((unused)))
 {
     umask(022);
-    if (become_in_namespace(0, 0) < 0 || (*(bool *)has_root && obey_file_modes() < 0))
-        return -1;
-    return make_private_mounts();
+    return become_in_namespace(0, 0) < 0 ? -1 : make_private_mounts();
 }
 
-static pid_t start_runsc(struct fd_list streams, bool has_root)
+static pid_t start_runsc(struct fd_list streams)
 {
     // clang-format off
     static const char *const argv[] = {
@@ -84,13 +70,13 @@ static pid_t start_runsc(struct fd_list streams, bool has_root)
     static const char *const env[] = {"GOGC=200", NULL};
 
     return spawn(&(struct spawn){(char *const *)argv, (char *const *)env, RUNSC_PATH,
-                                 .no_wait = true, .prepare = prepare_runsc, .context = &has_root,
-                                 .fds = streams, .dir = "/", .group = GROUP_NEW_SESSION,
+                                 .no_wait = true, .prepare = prepare_runsc, .fds = streams,
+                                 .dir = "/", .group = GROUP_NEW_SESSION,
                                  .signals = SIGNALS_UNBLOCKED, .outlives_parent = true},
                  NULL);
 }
 
-int runsc_start(struct runsc *runsc, bool has_root)
+int runsc_start(struct runsc *runsc)
 {
     int in[2], out[2], log[2];
 
@@ -101,7 +87,7 @@ int runsc_start(struct runsc *runsc, bool has_root)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, out) < 0 ||
         pipe2(log, O_CLOEXEC | O_NONBLOCK) < 0 ||
-        (runsc->pid = start_runsc(FDS(in[0], out[1], log[1]), has_root)) < 0)
+        (runsc->pid = start_runsc(FDS(in[0], out[1], log[1]))) < 0)
         return fail_errno("cannot start runsc");
     close(in[0]);
     close(out[1]);

@@ -10,7 +10,7 @@ struct runsc {
     int log;      /* its stderr */
 };
 
-int runsc_start(struct runsc *runsc, bool has_root);
+int runsc_start(struct runsc *runsc);
 
 /*
  * After the transport has failed: adds runsc's own message to the error. Returns true if it was

@@ -49,8 +49,9 @@ static int restrict_nesting(int agent)
         return fail("the guest agent has exited");
 
     enum filter confinement = config.may_nest ? FILTER_NESTING : FILTER_NO_NESTING;
-    if (config.has_root && (sudo_server_start(&(struct sudo_server){true, confinement}) < 0 ||
-                            become_box_user(config.uid, config.gid) < 0))
+    if (config.has_root &&
+        (sudo_server_start(&(struct sudo_server){true, confinement, FILTER_NESTING}) < 0 ||
+         become_box_user(config.uid, config.gid) < 0))
         return -1;
     return config.may_nest ? 0 : filter_load(confinement);
 }

@@ -7,10 +7,13 @@
  * QEMU is not dumpable, which makes the kernel refuse that file, and it serves nothing of /proc.
  * 9p opens each part of a path beneath a descriptor, and QEMU opens its own files by whole paths.
  */
+#include "lib/base/scope.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -37,19 +40,51 @@ static int show_as_roots(long result, struct stat *status)
     return (int)result;
 }
 
-/* With 64-bit offsets the headers name these fstatat64, fstat64 and openat64. */
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-int fstatat(int dir, const char *path, struct stat *status, int flags)
+int stat_at_for_guest(int dir, const char *path, struct stat *status,
+                      int flags) __asm__("fstatat64");
+int stat_for_guest(int fd, struct stat *status) __asm__("fstat64");
+int open_for_guest(int dir, const char *path, int flags, ...) __asm__("openat64");
+
+int stat_at_for_guest(int dir, const char *path, struct stat *status, int flags)
 {
     return show_as_roots(syscall(SYS_newfstatat, dir, path, status, flags), status);
 }
 
-int fstat(int fd, struct stat *status)
+/*
+ * QEMU refuses to open a socket or a FIFO, even by O_PATH to set the mode of a new one. So none could
+ * be made in /run. An O_PATH descriptor reads and writes nothing.
+ */
+int stat_for_guest(int fd, struct stat *status)
 {
-    return show_as_roots(syscall(SYS_fstat, fd, status), status);
+    long result = syscall(SYS_fstat, fd, status);
+
+    if (result == 0 && (S_ISSOCK(status->st_mode) || S_ISFIFO(status->st_mode)) && (fcntl(fd, F_GETFL) & O_PATH))
+        status->st_mode = S_IFREG | (status->st_mode & ALLPERMS);
+    return show_as_roots(result, status);
 }
 
-int open_for_guest(int dir, const char *path, int flags, ...) __asm__("openat64");
+/*
+ * To write its cache back, the guest opens a new file a second time, whatever mode it gave it. That
+ * mode is lifted for a moment, but only on the root's own mount, which is the box's alone.
+ */
+static int open_despite_mode(int dir, const char *path, int flags)
+{
+    AUTO_FD int file = (int)syscall(SYS_openat, dir, path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct statx own, root;
+    char name[32];
+    int fd = -1;
+
+    snprintf(name, sizeof name, "/proc/self/fd/%d", file);
+    if (statx(file, "", AT_EMPTY_PATH, STATX_TYPE | STATX_MODE | STATX_MNT_ID, &own) == 0 &&
+        statx(AT_FDCWD, "/", 0, STATX_MNT_ID, &root) == 0 && own.stx_mnt_id == root.stx_mnt_id &&
+        S_ISREG(own.stx_mode) && chmod(name, own.stx_mode | S_IRUSR | S_IWUSR) == 0) {
+        fd = open(name, flags & ~(O_NOFOLLOW | O_CREAT), 0);
+        chmod(name, own.stx_mode);
+    }
+    errno = EACCES;
+    return fd;
+}
+
 int open_for_guest(int dir, const char *path, int flags, ...)
 {
     struct statfs system;
@@ -58,6 +93,8 @@ int open_for_guest(int dir, const char *path, int flags, ...)
     va_start(rest, flags);
     int fd = (int)syscall(SYS_openat, dir, path, flags, flags & O_CREAT ? va_arg(rest, mode_t) : 0);
     va_end(rest);
+    if (fd < 0 && errno == EACCES && dir != AT_FDCWD)
+        return open_despite_mode(dir, path, flags);
     if (fd < 0 || dir == AT_FDCWD ||
         (fstatfs(fd, &system) == 0 && system.f_type != PROC_SUPER_MAGIC))
         return fd;
@@ -65,4 +102,3 @@ int open_for_guest(int dir, const char *path, int flags, ...)
     errno = EACCES;
     return -1;
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

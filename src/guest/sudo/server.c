@@ -74,7 +74,8 @@ static int become_user(const struct sudo_server *server, struct mapping to)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno("cannot set no_new_privs");
-    if ((!server->is_real_root || to.uid || to.gid) && enter_namespace(server, to) < 0)
+    if ((server->is_real_root && !to.uid && !to.gid ? filter_load(server->real_confinement)
+                                                    : enter_namespace(server, to)) < 0)
         return -1;
     return filter_load(FILTER_ONE_OWNER);
 }
@@ -148,7 +149,7 @@ int sudo_server_start(const struct sudo_server *server)
 {
     AUTO_FD int listener = socket_listen_on(&sudo_address, sizeof sudo_address, SOCK_SEQPACKET);
 
-    if (listener < 0 ||
+    if (listener < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
         spawn(&(struct spawn){.function = serve,
                               .name = "sudo-server",
                               .prepare = prepare,

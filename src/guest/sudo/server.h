@@ -15,6 +15,7 @@ struct sudo_server {
      */
     bool is_real_root;
     enum filter confinement;       /* is loaded once that namespace has been made */
+    enum filter real_confinement;  /* is loaded for real root instead */
     int (*prepare)(void *context); /* may be NULL; runs in the server before it serves */
     void *context;
 };

@@ -8,12 +8,13 @@
 #include <stdint.h>
 
 enum filter {
-    FILTER_BOX,             /* the allowlist of everything in a box */
-    FILTER_NESTING,         /* the same with namespaces and mounts, for a boundary's runtime */
-    FILTER_SUDO_SERVER,     /* a box's, but a user namespace and no other can be made */
-    FILTER_ONE_OWNER,       /* a change of user or of a file's owner does nothing, and succeeds */
-    FILTER_NO_NESTING,      /* no user namespace can be made */
-    FILTER_NO_EXEC,         /* no program can be started */
+    FILTER_BOX,         /* the allowlist of everything in a box */
+    FILTER_NESTING,     /* the same with namespaces and mounts, for a boundary's runtime */
+    FILTER_SUDO_SERVER, /* a box's, but a user namespace and no other can be made */
+    FILTER_ONE_OWNER,   /* a change of user or of a file's owner does nothing, and succeeds */
+    FILTER_NO_NESTING,  /* no user namespace can be made */
+    FILTER_NO_USER_NAMESPACES, /* the same, but mounts and other namespaces are left alone */
+    FILTER_NO_EXEC,            /* no program can be started */
     FILTER_READER,          /* no sockets, debugging, new processes or changes to file attributes */
     FILTER_WRITER,          /* a reader's, but with the modes and times of files */
     FILTER_COLLECTOR,       /* a writer's, but with new processes */

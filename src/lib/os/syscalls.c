@@ -108,6 +108,12 @@ static const struct syscall_rule not_nesting[] = {
     {0},
 };
 
+static const struct syscall_rule user_namespaces[] = {
+    {REFUSE, "setns"},
+    {REFUSE, "clone unshare", {HAS(0, CLONE_NEWUSER)}},
+    {0},
+};
+
 static const struct syscall_rule serving_sudo[] = {
     {ALLOW, "unshare", {INT(0, CLONE_NEWUSER)}},
     {0},
@@ -268,6 +274,7 @@ const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_SUDO_SERVER] = {ABSENT, {computing, forking, working, serving_sudo}},
     [FILTER_ONE_OWNER] = {ALLOW, {having_one_owner}},
     [FILTER_NO_NESTING] = {ALLOW, {not_nesting, unseen_flags}},
+    [FILTER_NO_USER_NAMESPACES] = {ALLOW, {user_namespaces, unseen_flags}},
     [FILTER_NO_EXEC] = {ALLOW, {executing}},
     [FILTER_READER] = {ABSENT, {computing}},
     [FILTER_WRITER] = {ABSENT, {computing, storing}},
