@@ -62,7 +62,7 @@ soak: all
 	@scripts/install-agents $(BUILD)/agents
 	@scripts/install-debian-root $(BUILD)/runtimes
 	SOAK=1 tests/run-e2e $(BUILD) test_faults.py test_apply_property.py test_sync_property.py \
-	    test_all_day.py $(TESTS)
+	    test_all_day.py test_root.py test_root_packages.py $(TESTS)
 
 cross:
 	@scripts/install-packages build cross

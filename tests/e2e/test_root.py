@@ -235,3 +235,16 @@ def test_the_guests_root_is_not_served_qemus_proc(user):
     script = """sudo mount -t 9p -o trans=virtio live /srv && cat /srv/etc/hostname
                 sudo cat /srv/proc/self/maps /srv/proc/version || echo refused"""
     assert user.sh(script, *rooted(user, "microvm"), "--inputs=none").stdout == "motte\nrefused\n"
+
+
+@pytest.mark.parametrize("boundary", ["container", "gvisor"])
+def test_what_has_held_capabilities_cannot_be_traced(user, boundary):
+    """The parent of a command under sudo made its user namespace. The control is a plain child."""
+    user.write("trace", """
+        sudo -u svc sh -c 'echo $PPID > /tmp/parent; exec sleep 100' &
+        sleep 100 & until [ -s /tmp/parent ]; do sleep 0.02; done
+        for pid in $(cat /tmp/parent) $!; do
+            if true < /proc/$pid/mem; then echo open; else echo refused; fi
+        done""")
+    script = "sudo sh trace" if boundary == "gvisor" else "sh trace"
+    assert user.sh(script, *rooted(user, boundary)).stdout == "refused\nopen\n"

@@ -23,14 +23,14 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
-enum { OWN_FD = 3, RETRY_US = 10000 };
+enum { OWN_FD = 3, RETRY_US = 10000, NAMESPACE_OWNER = 65534 };
 
 struct mapping {
     uid_t uid;
     gid_t gid;
 };
 
-/* Runs outside the new namespace, whose owner may map its one user without a capability. */
+/* Runs outside the new namespace, as its owner or as real root. */
 static int write_maps(void *context)
 {
     const struct mapping *to = context;
@@ -58,14 +58,16 @@ static int enter_namespace(const struct sudo_server *server, struct mapping to)
 
     if (mapper < 0)
         return fail(NO_ROOM_FOR_PROCESS);
-    if (unshare(CLONE_NEWUSER) < 0)
+    /* gVisor lets a namespace's owner trace all that is in it, so that must not be its root. */
+    if ((server->is_real_root && seteuid(NAMESPACE_OWNER) < 0) || unshare(CLONE_NEWUSER) < 0)
         return fail_errno("cannot make a user namespace");
     if ((server->is_real_root ? capabilities_clear() : capabilities_drop()) < 0)
         return fail_errno("cannot drop the capabilities");
     if (filter_load(server->confinement) < 0)
         return -1;
-    /* Only now may it be traced. The maps of a process that is not dumpable cannot be opened. */
-    if (prctl(PR_SET_DUMPABLE, 1) < 0 || write_all(near, "", 1) < 0 || spawn_wait(mapper) != 0)
+    /* Only now may it be traced. Its maps are root's to open for as long as it is not dumpable. */
+    if (prctl(PR_SET_DUMPABLE, !server->is_real_root) < 0 || write_all(near, "", 1) < 0 ||
+        spawn_wait(mapper) != 0 || seteuid(to.uid) < 0)
         return fail("cannot become user %u and group %u", to.uid, to.gid);
     return 0;
 }
