@@ -7,3 +7,6 @@ sandbox:
   env:
     set:
       npm_config_update_notifier: false
+      # pnpm refuses a node_modules that names another store, and left alone it would choose one by
+      # which folders share a mount. This is the box's own folder, at the path that yours has.
+      pnpm_config_store_dir: ~/.local/share/pnpm/store

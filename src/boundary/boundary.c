@@ -1,4 +1,5 @@
 #include "boundary/boundary.h"
+#include "boundary/container/nesting.h"
 #include "lib/base/text.h"
 
 #include <sys/stat.h>
@@ -9,7 +10,29 @@ static int probe_container(const struct state *state __attribute__((unused)),
     return landlock_abi() < 0 ? -1 : 0; /* namespaces can be tested only by making them */
 }
 
-const struct boundary container_boundary = {.caps.has_namespaces = true, .probe = probe_container};
+static int check_container(const struct policy *policy, bool has_tools __attribute__((unused)))
+{
+    if (policy->nested && policy->execute.count)
+        return fail("`filesystem.execute` is enforced by Landlock, which `nested: true` turns off; "
+                    "leave out one of the two");
+    return 0;
+}
+
+static int plan_container(struct boundary_plan *plan)
+{
+    if (!plan->policy->nested)
+        return 0;
+    plan->is_nested = true;
+    json_object_update_new(plan->layers, json_pack("{si sb}", "landlock", 0, "nested", true));
+    return nesting_check_mounts(plan->mounts, plan->identity);
+}
+
+const struct boundary container_boundary = {
+    .caps.has_namespaces = true,
+    .probe = probe_container,
+    .check = check_container,
+    .plan = plan_container,
+};
 
 #define BOUNDARY_ADDRESS(name, NAME) &name##_boundary,
 

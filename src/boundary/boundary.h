@@ -31,6 +31,7 @@ struct boundary_plan {
     struct limit_set *limits; /* a runtime's own threads and memory count too */
     struct strv *argv, *env;
     bool nests;     /* set it if the runtime needs namespaces and mounts of its own */
+    bool is_nested; /* the container's own command may make them (container/nesting.h) */
     json_t *layers; /* add what the record should say of this boundary */
     const char
         *folder; /* one of its own on the host, which counts toward the disk limit; or NULL */

@@ -52,6 +52,7 @@
     X(prepare, "maintenance") \
     X(selftest, "maintenance") \
     X(homes, "maintenance") \
+    X(caches, "maintenance") \
     X(logins, "maintenance")
 // clang-format on
 

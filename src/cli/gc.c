@@ -111,6 +111,7 @@ static void report(const struct gc_job *job)
         totals->mirrors_removed, plural(totals->mirrors_removed),
         text_size(totals->bytes_freed + job->images.bytes_freed).text);
     report_removed(job->images.removed, "unpacked image");
+    report_removed(totals->caches_removed, "kept cache");
     report_removed(job->modules, "compiled module");
     report_kept(job->pending, "run", "with pending changes; --pending removes those too");
     report_kept(job->running, "run", "in use");
@@ -118,6 +119,7 @@ static void report(const struct gc_job *job)
     report_kept(totals->mirrors_kept, "mirror", "in use");
     report_kept(job->images.in_use, "unpacked image", "in use");
     report_kept(job->images.named, "image", "with a name (see `motte image --help`)");
+    report_kept(totals->caches_kept, "cache", "in use, or too recent for --older-than");
     report_kept(totals->homes_kept, "home", "(see `motte homes --help`)");
 }
 
@@ -141,6 +143,7 @@ static int gc_main(const struct arguments *arguments)
         }
     collect_modules(&job);
     job.images.age = job.age;
+    job.totals.age = job.age;
     if (gc_stores(&state, &job.totals) < 0 || images_gc(&state, &job.images) < 0)
         return -1;
     report(&job);

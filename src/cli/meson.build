@@ -2,6 +2,7 @@ cli_sources = files(
   'apply.c',
   'attend.c',
   'browser.c',
+  'caches.c',
   'check.c',
   'checkpoints.c',
   'command.c',

@@ -118,7 +118,8 @@ static int start(struct guest *guest, bool serves_sudo)
     guest->terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
     if (channel_receive(GUEST_CHANNEL, &message, fds) <= 0 || message.type != GUEST_START)
         return fail("the supervisor sent no command");
-    if (serves_sudo && (command_start_sudo_server(fds[0]) < 0 || filter_load(FILTER_BOX) < 0))
+    if (serves_sudo &&
+        (command_start_sudo_server(fds[0]) < 0 || (!message.extra && filter_load(FILTER_BOX) < 0)))
         return -1;
 
     AUTO_FD int launchers_end = -1;

@@ -108,6 +108,9 @@ const struct key policy_keys[] = {
     {"sandbox.filesystem.home", &home_type, FIELD(home),
      "The box's home folder: `fresh` for a new one in each run, or the name of a private home "
      "that is kept between runs in this workspace."},
+    {"sandbox.filesystem.caches", &caches_type, FIELD(caches),
+     "Folders of the box, such as ~/.npm, whose contents are kept between runs in this workspace. "
+     "They are private to the workspace, and are never your own folders at those paths."},
     {"sandbox.filesystem.dotfiles", &dotfiles_type, FIELD(dotfiles),
      "Files and folders of your home folder, by their paths in it, of which the box's home gets a "
      "read-only copy without credentials. Those that you do not have are skipped."},
@@ -131,6 +134,9 @@ const struct key policy_keys[] = {
     {"sandbox.root", &boolean_type, FIELD(root),
      "Whether `sudo` works in the box, so that it can install packages. It needs an image. Changes "
      "to the root file system are discarded when the box ends."},
+    {"sandbox.nested", &boolean_type, FIELD(nested),
+     "Whether programs in the box may create user namespaces, as Chromium's own sandbox and "
+     "bubblewrap do. This exposes more of the kernel, and turns off Landlock in a container."},
 
     {"sandbox.setup", &section_type, 0,
      "What to build on the image before any task. It runs as root in boxes of its own, without "

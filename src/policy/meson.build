@@ -24,7 +24,7 @@ core_sources += files(
 )
 
 preset_files = []
-foreach name : ['claude', 'codex', 'gemini', 'gh', 'git', 'node', 'opencode', 'python']
+foreach name : ['caches', 'claude', 'codex', 'gemini', 'gh', 'git', 'node', 'opencode', 'python']
   preset_files += meson.project_source_root() / 'presets' / name + '.yaml'
 endforeach
 core_sources += custom_target(

@@ -70,7 +70,7 @@ struct limits {
 struct policy {
     enum boundary_kind boundary;
     enum lifetime lifetime;
-    bool root;
+    bool root, nested;
     bool is_build_step; /* no key; the image keeps its accounts, certificates, home and /tmp */
     enum rootfs rootfs;
     char *image; /* a path, perhaps with :TAG; or a name or a digest, which starts with no /; or
@@ -89,6 +89,7 @@ struct policy {
     struct strv hide;        /* patterns as written, but with ~ expanded */
     struct strv show;        /* the same */
     char *home;              /* the name of a kept home, or NULL for a fresh one */
+    struct strv caches;      /* paths in the box */
     struct strv env_pass;    /* names */
     struct strv env_set;     /* NAME=VALUE, each name once, and none that env_pass has */
     struct dotfiles dotfiles;
@@ -166,6 +167,15 @@ json_t *policy_schema(void);
 
 /* Whether the box may reach anything from the start, or be asked about it. */
 bool policy_has_network(const struct policy *policy);
+
+/*
+ * Whether the command may make user namespaces, which Chromium's own sandbox is built of. They open
+ * much of a kernel to attack, so unless the policy asks only a browser gets them, of its guest's.
+ */
+static inline bool policy_may_nest(const struct policy *policy)
+{
+    return policy->nested || (policy->boundary == BOUNDARY_MICROVM && policy->sites.count);
+}
 
 /* Fails if this could not be one of its allow rules. */
 int policy_check_rule(const struct policy *policy, const struct rule *rule);

@@ -139,6 +139,12 @@ static int finalize_tool(const struct policy *run, struct tool *tool)
                         caller);
     if (own->lifetime == LIFETIME_PER_SESSION)
         return fail("a tool's box lasts for only one call; leave out `lifetime: per_session`");
+    if (own->nested)
+        return fail("a tool's box shares mounts with its caller's, which would not be safe from a "
+                    "nested namespace; leave out `nested`");
+    if (own->caches.count)
+        return fail("a tool's box cannot keep caches; leave out `filesystem.caches`, or give it a "
+                    "kept home");
     if (own->home && run->home && text_is(own->home, run->home))
         return fail("the agent could change the tool's settings in the home '%s'; give the tool a "
                     "different home",

@@ -539,7 +539,7 @@ const struct type hint_type = {SHAPE_TEXT, set_nothing, NULL, SCHEMA({"type": "s
 /* The loader follows these itself. */
 const struct type extends_type = {SHAPE_LIST, NULL, NULL,
     SCHEMA({"type": ["array", "null"],
-            "items": {"type": "string", "pattern": "[./]|^(claude|codex|gemini|gh|git|node|opencode|python)$"}})};
+            "items": {"type": "string", "pattern": "[./]|^(caches|claude|codex|gemini|gh|git|node|opencode|python)$"}})};
 const struct type choice_type = {SHAPE_TEXT, set_choice, describe_choice,
     SCHEMA({"type": "string"})};
 const struct type whole_type = {SHAPE_NUMBER, set_whole, describe_whole,
@@ -549,6 +549,9 @@ const struct type number_type = {SHAPE_NUMBER, set_number, describe_number,
 const struct type seconds_type = {SHAPE_NUMBER, set_seconds, describe_number,
     SCHEMA({"type": "number"})};
 const struct type paths_type = {SHAPE_LIST, set_path, describe_list,
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/|~$)"}}),
+    .release = release_list};
+const struct type caches_type = {SHAPE_LIST, set_path, describe_nonempty_list,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/|~$)"}}),
     .release = release_list};
 const struct type file_type = {SHAPE_TEXT, set_file, describe_text,

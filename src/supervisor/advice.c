@@ -347,6 +347,11 @@ void advise_after(const struct box_plan *plan, const struct events *events)
                     plan->context->state->path, text_size(events->hit.disk_reserve).text);
     if (!caps_of(plan->policy)->has_namespaces)
         explain_without_namespaces(plan->policy, events);
+    if (events->sandbox_maker && outcome->status && !events->exec_errno && !outcome->limit &&
+        !policy_may_nest(plan->policy))
+        say("if %s could not make its own sandbox: that needs `nested: true` in the policy, with "
+            "the container or microvm boundary",
+            events->sandbox_maker);
     if (events->hit.upload)
         say_problem("the run hit its upload limit (upload_mb: %ju)",
                     (uintmax_t)plan->policy->limits.upload_mb);

@@ -50,6 +50,9 @@ static int start_watchdog(struct box *box)
         }
     if (workspace->home)
         strv_add(&folders, workspace->home);
+    FOREACH (cache, &plan->caches)
+        if (cache->files)
+            strv_add(&folders, cache->files);
     if (plan->boundary.folder)
         strv_add(&folders, plan->boundary.folder);
     if (plan->mounts.scratch)
@@ -61,7 +64,8 @@ static int start_watchdog(struct box *box)
         &box->watchdog,
         &(struct watchdog_spec){&plan->limits, &box->terminal, folders, plan->context->hold,
                                 plan->context->run->fd, plan->beside,
-                                plan->mounts.scratch ? path_name(plan->mounts.scratch) : NULL});
+                                plan->mounts.scratch ? path_name(plan->mounts.scratch) : NULL,
+                                plan->boundary.is_nested});
 }
 
 /* With no PID namespace, the watchdog knows the box's processes as those beneath its init. */
@@ -98,21 +102,30 @@ int box_build(struct box *box)
     struct box_plan *plan = box->plan;
     const struct run_context *context = plan->context;
     const struct boundary *boundary = boundary_of(plan->policy->boundary);
-    struct container_spec spec = {
-        &context->identity,   &plan->mounts,
-        plan->workspace,      &plan->limits,
-        &box->terminal,       &box->streams,
-        &plan->listeners,     plan->boundary.directory,
-        plan->boundary.nests, .serves_sudo = plan->policy->root && !boundary->caps.has_launcher};
+    struct container_spec spec = {&context->identity,
+                                  &plan->mounts,
+                                  plan->workspace,
+                                  &plan->limits,
+                                  &box->terminal,
+                                  &box->streams,
+                                  &plan->listeners,
+                                  plan->boundary.directory,
+                                  plan->boundary.nests,
+                                  .serves_sudo = plan->policy->root && !boundary->caps.has_launcher,
+                                  .is_nested = plan->boundary.is_nested};
     bool changes_user = context->identity.from_root && boundary->caps.has_namespaces;
 
-    /* The watchdog starts before anything that it must clean up. */
+    /*
+     * The watchdog starts before anything that it must clean up. With no Landlock, a nested box
+     * could open the file of its output again, and read it.
+     */
     if (prepare_home(plan) < 0 || (box->fds.signals = job_take_signals()) < 0 ||
         start_watchdog(box) < 0 ||
         scratch_create(&plan->mounts, context->run, &context->identity) < 0 ||
         limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
         streams_open(&box->streams, changes_user,
-                     changes_user || file_size_limit(&plan->mounts, &plan->limits)) < 0 ||
+                     changes_user || spec.is_nested ||
+                         file_size_limit(&plan->mounts, &plan->limits)) < 0 ||
         (boundary->start ? boundary->start(&box->container, &spec, plan->boundary.data)
                          : container_start(&box->container, &spec)) < 0 ||
         send_to_watchdog(box, WATCHDOG_BOX, &box->container.pidfd, 1) < 0 ||
@@ -170,6 +183,7 @@ static struct guest_start describe_start(const struct box_plan *plan)
             choose_watcher(mount_plan_find(&plan->mounts, plan->context->workspace), plan->policy),
         .has_tools = plan->boundary.has_tools,
         .has_ssh_agent = plan->boundary.has_ssh_agent,
+        .is_nested = plan->boundary.is_nested,
         .is_launcher = caps_of(plan->policy)->has_launcher,
     };
 

@@ -2,6 +2,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 #include "supervisor/notices.h"
 #include "supervisor/programs_seen.h"
 #include "supervisor/root_advice.h"
@@ -18,8 +20,21 @@ json_t *outcome_describe(const struct outcome *outcome, const char *error)
                      outcome->limit, "error", error ? json_bytes(error) : NULL);
 }
 
+static const char *find_sandbox_maker(const struct syscall *call)
+{
+    static const char *const names[] = {
+        "bwrap",   "unshare", "chromium", "chromium-browser", "chrome", "chrome-headless-shell",
+        "electron"};
+
+    for (size_t i = 0; call->path && i < COUNT(names); i++)
+        if (text_is(path_name(call->path), names[i]) && !strv_has(&call->argv, "--no-sandbox"))
+            return names[i];
+    return NULL;
+}
+
 int events_exec(struct events *events, const struct syscall *call, enum event_source source)
 {
+    events->sandbox_maker = events->sandbox_maker ?: find_sandbox_maker(call);
     if (++events->execs.count > EXECS_MAX || events->execs.bytes > EXEC_BYTES_MAX) {
         events->execs.omitted++;
         return 0;

@@ -28,6 +28,8 @@ struct events {
     bool has_exited;
     int exec_errno; /* of the command itself, or 0 */
     bool wanted_udp;
+    const char
+        *sandbox_maker; /* the name of a program that ran and needs user namespaces, or NULL */
     struct denials denials;
     struct {
         bool of[LIMIT_COUNT];

@@ -1,6 +1,7 @@
 #include "supervisor/supervisor.h"
 
 #include "lib/base/alloc.h"
+#include "lib/os/landlock.h"
 #include "lib/tty/job.h"
 #include "state/space.h"
 #include "supervisor/advice.h"
@@ -157,6 +158,8 @@ static int record_start(const struct run_context *context, const char *name,
         json_object_set_new(layers, "scratch",
                             json_string(context->boxes->mounts.scratch ? "disk" : "memory"));
     json_object_set_new(layers, "limits", limit_set_describe(&context->boxes->limits));
+    if (context->boxes->caches.count)
+        json_object_set_new(layers, "caches", caches_describe(&context->boxes->caches));
     if (policy->limits.upload_mb)
         json_object_set_new(json_object_get(layers, "limits"), "upload_mb",
                             upload_limit_describe(policy->limits.upload_mb));
@@ -197,7 +200,7 @@ static int start(struct supervisor *supervisor)
         box_build(box) < 0 || control_open(&supervisor->control) < 0 ||
         workspace_child_open(&supervisor->workspace) < 0)
         return -1;
-    if (caps_of(context->policy)->has_namespaces)
+    if (caps_of(context->policy)->has_namespaces && landlock_abi() < LANDLOCK_ABI_SOCKETS)
         mounts_list_sockets(&box->plan->mounts, &sockets);
     if (record_start(context, request->name, &sockets) < 0)
         return -1;
@@ -206,7 +209,7 @@ static int start(struct supervisor *supervisor)
         record_add(context->record, SOURCE_SUPERVISOR, "inputs",
                    json_incref(box->plan->workspace->inputs)) < 0 ||
         (*pty >= 0 && terminal_attach(&box->terminal, take_fd(pty)) < 0) ||
-        box_start_command(box) < 0)
+        caches_begin(&box->plan->caches) < 0 || box_start_command(box) < 0)
         return -1;
     notices_begin(context->record, &box->terminal, request->name);
     return request->name ? open_for_clients(&supervisor->control, request->lifetime_fd) : 0;
@@ -296,6 +299,7 @@ static void write_result(struct supervisor *supervisor, char **error)
         beside_keep(box->plan->beside, box->container.handles[HANDLE_SCRATCH]);
     }
     watchdog_release(&box->watchdog); /* it cleans up while the result is written */
+    keep_first_error(error, caches_finish(&box->plan->caches));
     keep_first_error(error, actions_finish(&supervisor->actions));
     keep_first_error(error, notices_end());
     if (*error)

@@ -6,6 +6,7 @@
 #include "lib/base/walk.h"
 #include "workspace/apply/rewritten.h"
 #include "workspace/apply/transaction.h"
+#include "workspace/cache.h"
 #include "workspace/mirror/mirror.h"
 #include "workspace/review/last_diff.h"
 #include "workspace/secrets/clean_cache.h"
@@ -54,7 +55,8 @@ static int collect_store(const struct state *state, const char *dir, struct gc_t
     AUTO_STRV struct strv homes = {0};
 
     if (workspace_store_lock(state, dir, &store) < 0 || transaction_recover(&store) < 0 ||
-        remove_idle_mirrors(&store, totals) < 0 || workspace_store_drop_stale_marks(&store) < 0)
+        remove_idle_mirrors(&store, totals) < 0 || cache_remove_old(&store, totals) < 0 ||
+        workspace_store_drop_stale_marks(&store) < 0)
         return -1;
     if (list_dir(store.fd, "homes", &homes) == 0)
         totals->homes_kept += homes.count;

@@ -1,4 +1,5 @@
 core_sources += files(
+  'cache.c',
   'direct.c',
   'finalize.c',
   'gc.c',

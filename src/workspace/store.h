@@ -3,6 +3,7 @@
  *
  *   mirrors/NAME/    a mirror (mirror/mirror.h): those in use, and at most one idle one a tree
  *   homes/NAME/      a kept home (home.h)
+ *   caches/KEY/      a kept cache (cache.h)
  *   claims/WHAT.ID   run ID is not yet finalized, and uses the mirror or home WHAT
  *   open/ID          run ID is not yet finalized, or has pending changes
  *   checked/         the files in which no secret was found (secrets/clean_cache.h)

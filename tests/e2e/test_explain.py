@@ -126,6 +126,7 @@ CASES = [
     ("socket-grant", "~/socket", {"filesystem": {"write": ["~/socket"]}},
      {"filesystem": {"write": ["~/data"]}}),
     ("kept-home", "mine", {"filesystem": {"home": "mine"}}, {}),
+    ("kept-cache", "~/.npm", {"filesystem": {"caches": ["~/.npm"]}}, {}),
     ("variable", "EDITOR", {"env": {"pass": ["EDITOR"]}}, {"env": {"set": {"EDITOR": "vi"}}}),
     ("raw-credential", "AWS_SECRET_ACCESS_KEY", {"env": {"pass": ["AWS_SECRET_ACCESS_KEY"]}},
      {"env": {"pass": ["TOKENIZERS_PARALLELISM"]}}),

@@ -61,7 +61,7 @@ def test_what_a_server_will_not_start_with(user):
     emulated["templates"]["base"]["emulate"] = True
     assert "microvm` on KVM" in refusal(user, *configured(user, emulated, emulated))
     for shared in [{"filesystem": {"write": [str(user.work)]}}, {"filesystem": {"home": "kept"}},
-                   {"network": {"publish": [3000]}}]:
+                   {"filesystem": {"caches": ["~/.npm"]}}, {"network": {"publish": [3000]}}]:
         assert "shared with other tenants" in refusal(user, *configured(
             user, templates(user, **shared), {}, allow_tenants_without_kvm=True))
     for inputs in "live", "direct":

@@ -82,8 +82,9 @@ int container_exec(const struct container *container, struct guest_start start, 
     AUTO_FD int request = write_start_file(container, start, argv, env);
 
     if (request < 0 ||
-        (channel_send(container->channel, &(struct message){GUEST_START, start.is_launcher},
-                      &request, 1) < 0 &&
+        (channel_send(container->channel,
+                      &(struct message){GUEST_START, start.is_launcher, start.is_nested}, &request,
+                      1) < 0 &&
          errno != EPIPE && errno != ECONNRESET)) /* then the init's own error is waiting */
         return fail_errno("cannot send the command to the box");
     return 0;

@@ -22,6 +22,7 @@ struct container_spec {
     bool nests; /* the command is a boundary's runtime, which makes namespaces and mounts of its own
                  */
     bool serves_sudo; /* the box has root, and no runtime that would serve it */
+    bool is_nested;   /* the user's own command may make namespaces (nesting.h) */
 };
 
 struct container {

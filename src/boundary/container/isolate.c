@@ -7,6 +7,7 @@
 #include "boundary/container/isolate.h"
 
 #include "boundary/container/mounts.h"
+#include "boundary/container/nesting.h"
 #include "boundary/container/network.h"
 #include "box/system.h"
 #include "lib/base/error.h"
@@ -23,7 +24,9 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
     struct message message;
 
     /* The cgroups come first: the new cgroup namespace has its root wherever this process is. */
-    if (limit_set_enter(spec->limits) < 0 || network_begin(network, spec->listeners, channel) < 0)
+    if (limit_set_enter(spec->limits) < 0 ||
+        (spec->is_nested && nesting_prepare(spec->limits) < 0) ||
+        network_begin(network, spec->listeners, channel) < 0)
         return -1;
     if (setsid() < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ||
         sethostname(BOX_HOSTNAME, strlen(BOX_HOSTNAME)) < 0)
@@ -39,6 +42,8 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
  */
 static int limit_nesting(const struct container_spec *spec)
 {
+    if (spec->is_nested)
+        return nesting_allow();
     if (spec->serves_sudo)
         return 0;
     if (write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", spec->nests ? "1" : "0") < 0)
@@ -52,12 +57,12 @@ static int drop_capabilities(void)
 }
 
 /*
- * Landlock forbids every mount. So a runtime that makes its own mounts is confined only by the
+ * Landlock forbids every mount. So a command that makes its own mounts is confined only by the
  * mount plan, whose flags it cannot undo.
  */
 static int enforce_landlock(const struct container_spec *spec, struct landlock *rules)
 {
-    if (!spec->nests)
+    if (!spec->nests && !spec->is_nested)
         return landlock_enforce(rules);
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? fail_errno("cannot set no_new_privs") : 0;
 }
@@ -70,6 +75,8 @@ static int load_filters(const struct container_spec *spec)
         return -1;
     if (spec->limits->of[LIMIT_CPU].by == BY_AFFINITY && filter_load(FILTER_FIXED_CORES) < 0)
         return -1;
+    if (spec->is_nested)
+        return filter_load(FILTER_NESTED);
     if (spec->serves_sudo)
         return filter_load(FILTER_SUDO_SERVER);
     return filter_load(spec->nests ? FILTER_NESTING : FILTER_BOX);
@@ -81,7 +88,7 @@ static int build(const struct container_spec *spec, int channel)
     struct network network;
     struct root_builder builder = {spec->mounts,    spec->identity,
                                    spec->workspace, limit_set_scratch_bytes(spec->limits),
-                                   &rules,          spec->nests};
+                                   &rules,          spec->nests || spec->is_nested};
     bool has_terminal = terminal_is_used(spec->terminal);
     int handles[MESSAGE_FDS_MAX];
 

@@ -4,6 +4,7 @@ core_sources += files(
   'isolate.c',
   'live_change.c',
   'mounts.c',
+  'nesting.c',
   'network.c',
   'overlay.c',
   'whiteouts.c',

@@ -190,7 +190,7 @@ static int make_mount(const struct root_builder *builder, struct mount *mount, u
 
 static int place_mount(const struct root_builder *builder, struct mount *mount)
 {
-    /* The kernel lets a runtime mount a /proc of its own only if nothing covers this one. */
+    /* The kernel lets a command mount a /proc of its own only if nothing covers this one. */
     if (mount->kind == MOUNT_MASK && builder->nests && path_within(mount->path, "/proc"))
         return 0;
     if (mount_is_cover(mount))

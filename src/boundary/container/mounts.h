@@ -23,7 +23,7 @@ struct root_builder {
     const struct workspace *workspace;
     uint64_t scratch_bytes;
     const struct landlock *rules;
-    bool nests; /* as in struct container_spec */
+    bool nests; /* the command may make namespaces and mounts of its own */
     /* set by mounts_build */
     struct layers layers[WORKSPACE_TREES_MAX];
     int root, tmpfs;

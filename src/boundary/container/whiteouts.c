@@ -6,44 +6,10 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/mount_table.h"
 
 #include <sys/mount.h>
 #include <sys/statvfs.h>
-
-enum { MOUNT_TABLE_MAX = 64 << 20, MOUNT_POINT_FIELD = 4 };
-
-/* The table writes a space, a tab, a newline and a backslash as three octal digits. */
-static char *unescape(const char *field)
-{
-    char *path = xstrdup(field), *end = path;
-
-    for (; *field; field++)
-        if (*field == '\\' && strspn(field + 1, "01234567") >= 3) {
-            *end++ = (char)((field[1] - '0') << 6 | (field[2] - '0') << 3 | (field[3] - '0'));
-            field += 3;
-        } else
-            *end++ = *field;
-    *end = '\0';
-    return path;
-}
-
-static int list_mount_points(struct strv *points)
-{
-    AUTO_FREE char *table = NULL;
-    AUTO_STRV struct strv lines = {0};
-
-    if (read_file(AT_FDCWD, "/proc/self/mountinfo", MOUNT_TABLE_MAX, &table, NULL) < 0)
-        return fail_errno("cannot read the table of mounts");
-    strv_split(&lines, table, "\n");
-    STRV_FOREACH (line, &lines) {
-        AUTO_STRV struct strv fields = {0};
-
-        strv_split(&fields, line, " ");
-        if (fields.count > MOUNT_POINT_FIELD)
-            strv_take(points, unescape(fields.items[MOUNT_POINT_FIELD]));
-    }
-    return 0;
-}
 
 static const char *find_mount_beneath(const struct strv *points, const char *folder)
 {
@@ -70,8 +36,9 @@ static int plan_mask(struct mount *mask, const struct mount *parent, struct strv
     if ((parent->kind != MOUNT_GRANT && parent->kind != MOUNT_SYSTEM) || parent->writable ||
         parent->shared)
         return 0;
-    if (!points->count && list_mount_points(points) < 0)
-        return -1;
+    if (!points->count &&
+        mount_table_read(AT_FDCWD, "/proc/self/mountinfo", NULL, points, NULL) < 0)
+        return fail_errno("cannot read the table of mounts");
 
     const char *point = find_mount_beneath(points, folder);
     if (point && !is_folder)

@@ -45,6 +45,9 @@ static int check(const struct policy *policy, bool has_tools __attribute__((unus
     if (policy->execute.count)
         return fail("gVisor loads programs itself, so the kernel cannot restrict it to a list; "
                     "leave out `filesystem.execute`, or use the container boundary");
+    if (policy->nested)
+        return fail("programs cannot make namespaces in gVisor's kernel; leave out `nested`, or "
+                    "use the container or microvm boundary");
     return 0;
 }
 

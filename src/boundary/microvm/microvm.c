@@ -1,6 +1,5 @@
 /* The microvm boundary: the container's command becomes the launcher (guest/microvm/launcher.h). */
 #include "boundary/boundary.h"
-#include "boundary/microvm/nesting.h"
 #include "boundary/microvm/store.h"
 #include "box/beside.h"
 #include "guest/microvm/layout.h"
@@ -219,7 +218,7 @@ static int plan(struct boundary_plan *plan)
     strv_take(&arguments, xformat("emulated=%d", machine.emulated));
     strv_take(&arguments, xformat("size=%u", machine.memory_mb));
     strv_take(&arguments, xformat("cores=%u", machine.cores));
-    strv_take(&arguments, xformat("nest=%d", guest_may_nest(plan->policy)));
+    strv_take(&arguments, xformat("nest=%d", policy_may_nest(plan->policy)));
     strv_take(&arguments, xformat("root=%d", plan->policy->root));
     share_limits(plan, &machine, &arguments);
     add_file_settings(plan, &arguments);
@@ -232,7 +231,7 @@ static int plan(struct boundary_plan *plan)
     strv_free(plan->argv);
     *plan->argv = arguments;
     json_object_set_new(plan->layers, "microvm",
-                        describe(&machine, label, guest_may_nest(plan->policy)));
+                        describe(&machine, label, policy_may_nest(plan->policy)));
     return add_runtime_files(plan);
 }
 

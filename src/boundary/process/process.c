@@ -32,10 +32,13 @@ static int check(const struct policy *policy, bool has_tools)
          "the box uses the host's root file system"},
         {policy->writable.count, "filesystem.writable",
          "scratch space is only in $TMPDIR and $HOME"},
+        {policy->caches.count, "filesystem.caches", "a cache is a mount"},
         {policy->etc.count, "filesystem.etc", "the box uses the host's /etc"},
         {policy->execute.count, "filesystem.execute",
          "without mounts, the dynamic loader could still run any program"},
         {policy->publish.count, "network.publish", NO_NETWORK},
+        {policy->nested, "nested",
+         "Landlock, which is all that hides the host's files, forbids mounts"},
 
     };
 

@@ -32,6 +32,8 @@ static int check(const struct policy *policy, bool has_tools)
         {policy->execute.count, "filesystem.execute", "a module cannot start a program"},
         {policy->installed.count, "filesystem.installed", "a module cannot start a program"},
         {policy->root, "root", "a module has no users"},
+        {policy->nested, "nested", "a module cannot start a program"},
+        {policy->caches.count, "filesystem.caches", "a module runs no package manager"},
         {policy->image, "filesystem.image", "a module has no system folders"},
         {policy->etc.count, "filesystem.etc", "a module has no system folders"},
         {policy->publish.count, "network.publish", NO_LISTENING},

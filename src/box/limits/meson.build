@@ -3,6 +3,7 @@ core_sources += files(
   'cgroupfs.c',
   'disk_reserve.c',
   'limit_set.c',
+  'nested_tmpfs.c',
   'systemd.c',
   'usage.c',
   'watchdog.c',

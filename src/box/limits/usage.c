@@ -1,5 +1,6 @@
 #include "box/limits/usage.h"
 
+#include "box/limits/nested_tmpfs.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/fs.h"
@@ -154,7 +155,8 @@ void usage_of_processes(const struct usage_sources *sources, uint64_t memory_lim
     list_processes(sources, &pids);
     add_deleted(&deleted, sources, &pids, true);
 
-    uint64_t in_files = scratch_bytes(sources) + deleted.all.bytes;
+    uint64_t in_files = scratch_bytes(sources) + deleted.all.bytes +
+                        (sources->is_nested ? nested_tmpfs_bytes(sources->proc, &pids) : 0);
     for (int apportion = 0; apportion <= 1; apportion++) {
         add_up(sources->proc, &pids, apportion, usage, &mapped);
         /* Shared memory is mostly those same files, mapped: the larger figure stands for both. */

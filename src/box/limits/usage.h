@@ -14,6 +14,7 @@ struct usage_sources {
     pid_t init;          /* if the box has no /proc and no tmpfs of its own, its ancestor; else 0 */
     uint64_t folder_base; /* what those held before it started */
     dev_t device;         /* that holds them */
+    bool is_nested;       /* it can mount file systems of its own */
 };
 
 struct usage {

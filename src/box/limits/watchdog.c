@@ -252,7 +252,9 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec)
 {
     AUTO_FD int far_end = -1, self = pidfd_open(getpid(), 0);
     struct watchdog_state watch = {
-        spec->limits, {-1, -1, spec->folders}, spec->beside, {spec->run}, .box = -1, .spec = spec};
+        spec->limits, {-1, -1, spec->folders, .is_nested = spec->is_nested},
+        spec->beside, {spec->run},
+        .box = -1,    .spec = spec};
 
     if (spec->folders.count)
         disk_reserve_begin(&watch.reserve);

@@ -36,6 +36,7 @@ struct watchdog_spec {
     int run;               /* the run's folder */
     struct beside *beside; /* or NULL */
     const char *scratch;   /* the name of the box's scratch space in the run's folder, or NULL */
+    bool is_nested;        /* as in struct usage_sources */
 };
 
 /* Call it before creating anything that the watchdog must clean up. */

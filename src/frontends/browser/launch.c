@@ -1,6 +1,5 @@
 #include "frontends/browser/launch.h"
 
-#include "boundary/microvm/nesting.h"
 #include "frontends/browser/frontend.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -55,7 +54,7 @@ static void make_command(const struct browser_launch *launch, struct strv *argv)
     for (size_t i = 0; i < COUNT(start); i++)
         strv_add(argv, start[i]);
     strv_split(argv, chromium_flags, " ");
-    if (!guest_may_nest(launch->policy))
+    if (!policy_may_nest(launch->policy))
         strv_add(argv, "--no-sandbox");
     strv_add(argv, "about:blank");
 }
@@ -93,7 +92,7 @@ static int await_frontend(struct browser *browser, int stop)
 int browser_start(const struct browser_launch *launch, struct browser *browser)
 {
     const struct run *run = &launch->client->run;
-    struct frontend_options options = {launch->port, guest_may_nest(launch->policy),
+    struct frontend_options options = {launch->port, policy_may_nest(launch->policy),
                                        launch->is_emulated};
     AUTO_STRV struct strv argv = {0};
     struct message message = {FRONTEND_BEGIN};

@@ -29,6 +29,7 @@ static const char *shared_part(const struct policy *box)
 {
     return box->write.count               ? "filesystem.write"
            : box->home                    ? "filesystem.home"
+           : box->caches.count            ? "filesystem.caches"
            : box->publish.count           ? "network.publish"
            : box->inputs == INPUTS_LIVE   ? "`inputs: live`"
            : box->inputs == INPUTS_DIRECT ? "`inputs: direct`"

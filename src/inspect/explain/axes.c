@@ -1,7 +1,6 @@
 #include "inspect/explain/axes.h"
 
 #include "boundary/boundary.h"
-#include "boundary/microvm/nesting.h"
 #include "inspect/format.h"
 #include "lib/base/alloc.h"
 
@@ -27,7 +26,10 @@ static void add_paths(const struct box_info *info, const struct strv *paths, str
 static void describe_layer(const struct box_info *info, struct strv *sentences)
 {
     strv_take(sentences, xformat("By %s.", box_info_traits(info)->layer));
-    if (info->machine->landlock > 0)
+    if (info->box->nested && info->box->boundary == BOUNDARY_CONTAINER)
+        strv_add(sentences,
+                 "With `nested: true` Landlock is off, and only mounts guard the files.");
+    else if (info->machine->landlock > 0)
         strv_take(sentences, xformat("The host has Landlock %d.", info->machine->landlock));
     strv_take(sentences, xformat("Memory is limited by %s, processes by %s.",
                                  enforcer_name(box_info_enforcer(info, LIMIT_MEMORY)),
@@ -74,14 +76,17 @@ static void describe_granularity(const struct box_info *info, struct strv *sente
 static void describe_escape(const struct box_info *info, struct strv *sentences)
 {
     strv_take(sentences, xformat("An escape requires %s.", box_info_traits(info)->escape));
-    if (guest_may_nest(info->box))
+    if (info->box->nested)
         strv_add(sentences,
-                 "In `motte browser`, Chromium's own sandbox is on, since the guest may make "
+                 "Programs in the box may make user namespaces, and so sandboxes of their own.");
+    if (info->box->sites.count && policy_may_nest(info->box))
+        strv_add(sentences,
+                 "In `motte browser`, Chromium's own sandbox is on, since the box may make "
                  "user namespaces.");
     else if (info->box->sites.count)
         strv_add(sentences,
-                 "In `motte browser`, Chromium's own sandbox is off, since only a microvm "
-                 "permits its user namespaces.");
+                 "In `motte browser`, Chromium's own sandbox is off, since it needs `nested: true` "
+                 "or a microvm.");
 }
 
 static void describe_files(const struct box_info *info, struct strv *sentences)
@@ -205,6 +210,8 @@ static void describe_persistence(const struct box_info *info, struct strv *sente
         strv_add(&kept, "its pending changes");
     if (box->home)
         strv_take(&kept, xformat("the home '%s'", box->home));
+    if (box->caches.count)
+        strv_add(&kept, "its caches");
     strv_add(&kept, "the record");
     add_list(sentences, "What is kept: ", &kept, ".");
 }

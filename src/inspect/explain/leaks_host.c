@@ -26,9 +26,21 @@ static void find_names(const struct box_info *info, struct leak *leak)
         leak_note(leak, "the host's files");
 }
 
+static void find_nested(const struct box_info *info, struct leak *leak)
+{
+    if (!info->box->nested)
+        return;
+    leak_note(leak, "nested: true");
+    leak_edit(leak, "set", "nested", json_false());
+    if (info->box->boundary == BOUNDARY_MICROVM)
+        leak->text =
+            "The box reaches the guest kernel's code for namespaces, mounts and netfilter. "
+            "It reaches no more of the host's kernel.";
+}
+
 static void find_sockets_beneath(const struct box_info *info, struct leak *leak)
 {
-    if (!box_info_traits(info)->reaches_granted_sockets ||
+    if (!box_info_traits(info)->reaches_granted_sockets || info->box->nested ||
         info->machine->landlock >= LANDLOCK_ABI_SOCKETS)
         return;
     if (box_info_writes_workspace(info, INPUTS_DIRECT))
@@ -92,6 +104,14 @@ static void find_kept_home(const struct box_info *info, struct leak *leak)
     leak_edit(leak, "set", "filesystem.home", json_string("fresh"));
 }
 
+static void find_kept_caches(const struct box_info *info, struct leak *leak)
+{
+    STRV_FOREACH (path, &info->box->caches) {
+        leak_note_path(leak, info, path);
+        leak_edit(leak, "remove", "filesystem.caches", json_bytes(path));
+    }
+}
+
 static void find_changes(const struct box_info *info, struct leak *leak)
 {
     if (!info->tool && inputs_is_copy(info->box->inputs))
@@ -119,6 +139,12 @@ const struct leak_kind host_leaks[] = {
     {"names", LEAK_BOUNDARY, 0,
      "The box can see which files exist, with their sizes, times and link targets.",
      find_names},
+    {"nested", LEAK_BOUNDARY, 0,
+     "The box reaches the host kernel's code for namespaces, mounts and netfilter, where many "
+     "escapes have been found. It has no Landlock file rules, so it can reach a FIFO in a granted "
+     "folder, or a socket that appears there after it starts. It can read /proc/cmdline and "
+     "/proc/keys.",
+     find_nested},
     {"sockets-beneath", LEAK_BOUNDARY, 0,
      "This kernel's Landlock cannot block a host socket inside a granted folder.",
      find_sockets_beneath},
@@ -144,6 +170,10 @@ const struct leak_kind host_leaks[] = {
      "A token saved there is visible to the box, and code that one run leaves there can be "
      "executed by the next.",
      find_kept_home},
+    {"kept-cache", LEAK_DATA, HOSTILE,
+     "What one run writes there reaches the next run in this workspace without review, even if you "
+     "discard its changes. A package that it alters there can be executed by that run.",
+     find_kept_caches},
     {"changes", LEAK_DATA, 0,
      "Applied code has your rights when you run it. Discarding changes does not undo anything "
      "that was already sent.",

@@ -5,6 +5,7 @@ lib_sources += files(
   'freeze.c',
   'landlock.c',
   'loop.c',
+  'mount_table.c',
   'poller.c',
   'process_memory.c',
   'process_tree.c',

@@ -73,6 +73,15 @@ static bool is_absent(int root, const char *path)
            fstatat(dir, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
 }
 
+/* By the caller's own root, which in a nested sandbox is not the box's. */
+static bool is_absent_for(pid_t pid, const char *path)
+{
+    AUTO_FREE char *link = xformat("/proc/%d/root", pid);
+    AUTO_FD int root = open(link, O_PATH | O_CLOEXEC);
+
+    return root >= 0 && is_absent(root, path);
+}
+
 static pid_t pid_in_box(pid_t pid)
 {
     AUTO_FREE char *path = xformat("/proc/%d/status", pid), *status = NULL;
@@ -107,7 +116,7 @@ static void peek_argv(struct process_memory *memory, uint64_t array, struct sysc
     }
 }
 
-static void read_exec(struct process_memory *memory, int root, const struct seccomp_data *data,
+static void read_exec(struct process_memory *memory, const struct seccomp_data *data,
                       struct syscall *call)
 {
     bool at = data->nr == SYS_execveat;
@@ -116,7 +125,7 @@ static void read_exec(struct process_memory *memory, int root, const struct secc
     call->path = peek_path(memory, dir, data->args[at]);
     /* Only a path that was given whole: a folder that is held open may have no name any more. */
     AUTO_FREE char *given = process_memory_read_text(memory, data->args[at], 1);
-    if (call->path && given && *given == '/' && is_absent(root, call->path))
+    if (call->path && given && *given == '/' && is_absent_for(memory->pid, call->path))
         return;
     call->kind = SYSCALL_EXEC;
     call->pid = pid_in_box(memory->pid);
@@ -190,7 +199,7 @@ bool seccomp_listener_next(int listener, int root, struct syscall *call)
     call->thread = memory.pid;
     call->data = notice.data;
     if (syscall_is_exec(call))
-        read_exec(&memory, root, &notice.data, call);
+        read_exec(&memory, &notice.data, call);
     else if (notice.data.nr == SYS_connect)
         read_connect(&memory, &notice.data, call);
     else if (is_rename(notice.data.nr))

@@ -140,6 +140,11 @@ static const struct syscall_rule nesting[] = {
     {0},
 };
 
+static const struct syscall_rule building_sandboxes[] = {
+    {ALLOW, "mount_setattr fsopen fsconfig fsmount fspick sethostname setdomainname"},
+    {0},
+};
+
 static const struct syscall_rule executing[] = {
     {REFUSE, "execve execveat"},
     {0},
@@ -273,6 +278,7 @@ const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_NESTING] = {ABSENT, {computing, forking, working, nesting}},
     [FILTER_SUDO_SERVER] = {ABSENT, {computing, forking, working, serving_sudo}},
     [FILTER_ONE_OWNER] = {ALLOW, {having_one_owner}},
+    [FILTER_NESTED] = {ABSENT, {computing, forking, working, nesting, building_sandboxes}},
     [FILTER_NO_NESTING] = {ALLOW, {not_nesting, unseen_flags}},
     [FILTER_NO_USER_NAMESPACES] = {ALLOW, {user_namespaces, unseen_flags}},
     [FILTER_NO_EXEC] = {ALLOW, {executing}},

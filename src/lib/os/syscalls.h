@@ -38,7 +38,7 @@ struct syscall_rule {
 
 struct filter_table {
     uint32_t otherwise;
-    const struct syscall_rule *parts[5]; /* each ends in a rule with no names */
+    const struct syscall_rule *parts[6]; /* each ends in a rule with no names */
 };
 
 extern const struct syscall_rule sharing_the_host[];

@@ -23,8 +23,8 @@ enum { GUEST_CHANNEL = 3, LAUNCHER_CHANNEL };
 enum guest_message {
     /* from the supervisor */
     GUEST_MAPPED = 1, /* the user namespace has its ids */
-    GUEST_START,      /* descriptor: a struct guest_start and its strings; value: is_launcher */
-    GUEST_SIGNAL,     /* value: the signal; extra: for the whole foreground job */
+    GUEST_START,  /* descriptor: a struct guest_start and its strings; value, extra: its last two */
+    GUEST_SIGNAL, /* value: the signal; extra: for the whole foreground job */
     GUEST_COPY_UP, /* text: a folder about to be renamed; value: the copy-up's number; id: the call
                     */
     GUEST_WANT_SOCKETS,
@@ -55,7 +55,7 @@ struct guest_start {
     mode_t umask;
     rlim_t processes, file_size; /* 0 leaves the limit as it is */
     enum filter watcher;
-    bool has_tools, has_ssh_agent, is_launcher;
+    bool has_tools, has_ssh_agent, is_launcher, is_nested;
 };
 
 /* Sends the pending error to the supervisor, and exits. */

@@ -45,7 +45,7 @@ struct agent_config {
     uint8_t seed[32];
     uint64_t memory_bytes, scratch_bytes, processes; /* 0 for no limit but the guest's size */
     uint32_t uid, gid;
-    uint64_t may_nest; /* see boundary/microvm/nesting.h */
+    uint64_t may_nest; /* as policy_may_nest says */
     uint64_t has_root; /* the box's files are root's, and its user has them in a user namespace */
     uint64_t steps_size;
 };

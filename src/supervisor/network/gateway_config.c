@@ -102,6 +102,17 @@ int gateway_counters_open(int *counters)
     return 0;
 }
 
+int gateway_counters_mark_untrusted(int *counters)
+{
+    struct run_totals totals = {.has_read_untrusted = true};
+
+    if (gateway_counters_open(counters) < 0)
+        return -1;
+    if (pwrite(*counters, &totals, sizeof totals, 0) != sizeof totals)
+        return fail_errno("cannot set the run's counters");
+    return 0;
+}
+
 /* In doubt, the run has read untrusted content. */
 struct run_totals gateway_counters_read(int counters)
 {

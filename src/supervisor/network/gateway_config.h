@@ -14,4 +14,5 @@ int gateway_config_write(const struct box_plan *plan, int64_t started_ns);
 
 /* Makes the counters, unless `counters` has them already. */
 int gateway_counters_open(int *counters);
+int gateway_counters_mark_untrusted(int *counters); /* only before any gateway has started */
 struct run_totals gateway_counters_read(int counters);

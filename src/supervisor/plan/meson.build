@@ -1,4 +1,5 @@
 core_sources += files(
+  'caches.c',
   'environment.c',
   'git.c',
   'image.c',

@@ -217,8 +217,7 @@ void mounts_list_sockets(const struct mount_plan *mounts, struct strv *sockets)
     AUTO_FREE char *table = NULL;
     AUTO_STRV struct strv lines = {0};
 
-    if (landlock_abi() >= LANDLOCK_ABI_SOCKETS ||
-        read_file(AT_FDCWD, "/proc/net/unix", SOCKET_TABLE_MAX, &table, NULL) < 0)
+    if (read_file(AT_FDCWD, "/proc/net/unix", SOCKET_TABLE_MAX, &table, NULL) < 0)
         return;
     strv_split(&lines, table, "\n");
     STRV_FOREACH (line, &lines) {
@@ -230,6 +229,16 @@ void mounts_list_sockets(const struct mount_plan *mounts, struct strv *sockets)
             mount_plan_shows(mounts, path))
             strv_add_once(sockets, path);
     }
+}
+
+int mounts_cover_sockets(struct mount_plan *mounts)
+{
+    AUTO_STRV struct strv sockets = {0};
+
+    mounts_list_sockets(mounts, &sockets);
+    STRV_FOREACH (path, &sockets)
+        mount_plan_add(mounts, MOUNT_MASK, path, NULL);
+    return sockets.count ? mount_plan_settle(mounts) : 0;
 }
 
 const char *mounts_choose_directory(const struct box_plan *plan)

@@ -43,6 +43,7 @@ void plans_free(struct run_context *context)
         json_decref(plan->merges);
         home_stubs_close(&plan->stubs);
         file_copies_free(&plan->copies);
+        caches_free(&plan->caches);
         beside_free(&plan->beside);
         strv_free(&plan->argv);
         strv_free(&plan->env);
@@ -73,7 +74,7 @@ static int plan_network(struct box_plan *plan)
 static int plan_files(struct box_plan *plan)
 {
     if (mounts_add_own(plan) < 0 || plan_network(plan) < 0 ||
-        mounts_finish(&plan->mounts, plan->policy) < 0 ||
+        mounts_finish(&plan->mounts, plan->policy) < 0 || caches_plan(plan) < 0 ||
         home_stubs_open(&plan->stubs, plan->workspace->home, plan->boundary.home) < 0)
         return -1;
     return plan->context->policy->tools.count
@@ -144,7 +145,8 @@ static int plan_boundary(struct box_plan *plan)
     for (char *const *word = plan->invocation.argv; *word; word++)
         strv_add(&plan->argv, *word);
     environment_build(plan);
-    if (plan_dotfiles(plan) < 0 || boundary_make_plan(boundary) < 0)
+    if (plan_dotfiles(plan) < 0 || boundary_make_plan(boundary) < 0 ||
+        (boundary->is_nested && mounts_cover_sockets(&plan->mounts) < 0))
         return -1;
     /* Without mounts, Landlock grants files one by one, and so never one that is saved later. */
     return caps_of(plan->policy)->has_namespaces && plan->workspace->masked.count

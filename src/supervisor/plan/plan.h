@@ -11,6 +11,7 @@
 #include "box/trust.h"
 #include "lib/base/error.h"
 #include "supervisor/grants/file_copies.h"
+#include "supervisor/plan/caches.h"
 #include "supervisor/secrets/credentials.h"
 
 /* Where a tool starts that lacks its caller's directory. Nothing can be written there, or lost. */
@@ -62,6 +63,7 @@ struct box_plan {
     json_t *merges; /* for home_settings_merge, or NULL */
     struct home_stubs stubs;
     struct file_copies copies;     /* none for a tool, whose grants are mounted anew at each call */
+    struct caches caches;          /* none for a tool */
     struct beside *beside;         /* or NULL */
     struct strv argv, env;         /* of the command, or of a boundary's runtime */
     struct boundary_plan boundary; /* with the box's home and working directory */
