@@ -33,7 +33,9 @@ static int selftest_main(const struct arguments *arguments)
         return -1;
 
     json_auto_t *result =
-        selftest_run(wanted, flag_value(arguments, "emulate"), flag_value(arguments, "root"));
+        selftest_run(wanted, (struct selftest_options){flag_value(arguments, "emulate"),
+                                                       flag_value(arguments, "root"),
+                                                       flag_value(arguments, "nested")});
     if (!result)
         return -1;
     if (flag_value(arguments, "json"))
@@ -49,7 +51,7 @@ static int selftest_main(const struct arguments *arguments)
 
 const struct command selftest_command = {
     .name = "selftest",
-    .usage = "[--boundary NAME]... [--emulate] [--root] [--json]",
+    .usage = "[--boundary NAME]... [--emulate] [--root] [--nested] [--json]",
     .summary = "Test each of motte's security promises with each boundary on this machine.",
     .details =
         "The probes are harmless, and use only files and servers that the test creates. Each\n"
@@ -63,6 +65,7 @@ const struct command selftest_command = {
             {"boundary", 0, "NAME", "test only this boundary; may be repeated"},
             {"emulate", 0, NULL, "run a microvm without KVM, which gives no hardware isolation"},
             {"root", 0, NULL, "give each box root, and run the probes under sudo"},
+            {"nested", 0, NULL, "give each box `nested: true`"},
             {"json", 0, NULL, "print the result of every probe as JSON"},
             {0}},
     .main = selftest_main,

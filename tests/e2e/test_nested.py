@@ -196,3 +196,8 @@ def test_explain_says_what_it_exposes(user):
 
     for words in "namespaces, mounts and netfilter", "no Landlock file rules", "/proc/cmdline":
         assert words in said(*nested(user)) and words not in said()
+
+
+@pytest.mark.ordinary
+def test_selftest_holds_with_it(user):
+    user.motte("selftest", "--nested", "--boundary", "container")

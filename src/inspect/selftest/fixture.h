@@ -26,7 +26,7 @@ enum fixture_listener { AT_PRIVATE, AT_SHARED, AT_ABSTRACT, AT_TCP, AT_UDP, AT_W
 
 struct fixture {
     enum boundary_kind boundary;
-    bool emulate, as_root;
+    bool emulate, as_root, nested;
     char *top;
     int dir;
     char *motte, *probe, *module, *web; /* programs; `module` is the probe for wasm, or NULL */

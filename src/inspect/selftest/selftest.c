@@ -68,7 +68,8 @@ static void suite_close(struct test_suite *suite)
     fixture_close(&suite->fixture);
 }
 
-static int test_boundary(enum boundary_kind boundary, bool emulate, bool as_root, json_t *column)
+static int test_boundary(enum boundary_kind boundary, struct selftest_options options,
+                         json_t *column)
 {
     json_t *cells = json_object_get(column, "promises");
     AUTO_FREE struct test_suite *suite = xalloc(sizeof *suite);
@@ -78,13 +79,16 @@ static int test_boundary(enum boundary_kind boundary, bool emulate, bool as_root
             column, "unavailable",
             json_string("selftest cannot probe it, because a vm runs only what is on its disk; "
                         "`motte doctor` shows whether one can start"));
-    if (as_root && !traits_of(boundary)->root)
+    if (options.as_root && !traits_of(boundary)->root)
         return json_object_set_new(column, "unavailable", json_string("it cannot give a box root"));
-    if (machine_has(boundary, emulate) < 0)
+    if (options.nested && boundary != BOUNDARY_CONTAINER && boundary != BOUNDARY_MICROVM)
+        return json_object_set_new(column, "unavailable", json_string("it refuses `nested`"));
+    if (machine_has(boundary, options.emulate) < 0)
         return json_object_set_new(column, "unavailable", json_bytes(error_text()));
 
-    int result = fixture_open(&suite->fixture, boundary, emulate);
-    suite->fixture.as_root = as_root;
+    int result = fixture_open(&suite->fixture, boundary, options.emulate);
+    suite->fixture.as_root = options.as_root;
+    suite->fixture.nested = options.nested;
     if (result == 0 && !fixture_probe(&suite->fixture, boundary)) {
         json_object_set_new(
             column, "unavailable",
@@ -100,7 +104,7 @@ static int test_boundary(enum boundary_kind boundary, bool emulate, bool as_root
     return result;
 }
 
-json_t *selftest_run(const bool wanted[BOUNDARY_COUNT], bool emulate, bool as_root)
+json_t *selftest_run(const bool wanted[BOUNDARY_COUNT], struct selftest_options options)
 {
     json_auto_t *columns = json_array();
     int result = 0;
@@ -114,7 +118,7 @@ json_t *selftest_run(const bool wanted[BOUNDARY_COUNT], bool emulate, bool as_ro
         json_t *column =
             json_pack("{ss so}", "id", boundary_name(boundary), "promises", new_cells());
         json_array_append_new(columns, column);
-        result = test_boundary(boundary, emulate, as_root, column);
+        result = test_boundary(boundary, options, column);
     }
     if (children_interrupted())
         result = fail("interrupted");

@@ -67,6 +67,8 @@ static int start_box(const struct fixture *fixture, enum scenario scenario, stru
     json_auto_t *policy = json_pack("{so}", "sandbox", scenario_policy(fixture, scenario));
     AUTO_STRV struct strv argv = {0};
 
+    if (fixture->nested)
+        json_object_set_new(json_object_get(policy, "sandbox"), "nested", json_true());
     if (json_write_at(fixture->dir, POLICY_FILE, policy) < 0)
         return -1;
     strv_add(&argv, fixture->motte);

@@ -11,7 +11,9 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
+#include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/base/walk.h"
 #include "lib/os/program.h"
 #include "supervisor/plan/environment.h"
 #include "supervisor/plan/git.h"
@@ -21,7 +23,7 @@
 
 #include <sys/stat.h>
 
-enum { SOCKET_TABLE_MAX = 64 << 20 };
+enum { SOCKET_TABLE_MAX = 64 << 20, SEARCHED_FILES_MAX = 200000, SEARCHED_DEPTH_MAX = 128 };
 
 int mounts_add_granted(struct box_plan *plan, const struct run *from)
 {
@@ -212,6 +214,14 @@ static int check_etc(const struct mount_plan *mounts, const struct policy *polic
     return 0;
 }
 
+static bool reaches_unasked(const struct mount_plan *mounts, const char *socket)
+{
+    const struct mount *mount = mount_plan_find(mounts, socket);
+
+    return mount && mount->kind != MOUNT_OVERLAY && !mount->socket &&
+           mount_plan_shows(mounts, socket);
+}
+
 void mounts_list_sockets(const struct mount_plan *mounts, struct strv *sockets)
 {
     AUTO_FREE char *table = NULL;
@@ -223,19 +233,42 @@ void mounts_list_sockets(const struct mount_plan *mounts, struct strv *sockets)
     STRV_FOREACH (line, &lines) {
         const char *named = strstr(line, " /");
         AUTO_FREE char *path = named ? realpath(named + 1, NULL) : NULL;
-        const struct mount *mount = path ? mount_plan_find(mounts, path) : NULL;
 
-        if (mount && mount->kind != MOUNT_OVERLAY && !mount->socket &&
-            mount_plan_shows(mounts, path))
+        if (path && reaches_unasked(mounts, path))
             strv_add_once(sockets, path);
     }
 }
 
+struct socket_search {
+    const struct mount_plan *mounts;
+    struct strv *found;
+    size_t looked_at;
+};
+
+static int note_socket(void *context, const struct walk_entry *entry)
+{
+    struct socket_search *search = context;
+
+    if (S_ISSOCK(entry->status.st_mode) && reaches_unasked(search->mounts, entry->path))
+        strv_add_once(search->found, entry->path);
+    return ++search->looked_at < SEARCHED_FILES_MAX ? 0 : -1;
+}
+
+/* The kernel's table lacks those of other network namespaces, and has some by a relative path. */
 int mounts_cover_sockets(struct mount_plan *mounts)
 {
     AUTO_STRV struct strv sockets = {0};
 
     mounts_list_sockets(mounts, &sockets);
+    FOREACH (mount, mounts) {
+        struct walk walk = {note_socket, &(struct socket_search){mounts, &sockets},
+                            SEARCHED_DEPTH_MAX};
+
+        if (mount->kind == MOUNT_GRANT && walk_at(&walk, AT_FDCWD, mount->path, mount->path) < 0)
+            say("%s is too large to search for sockets, so with `nested: true` the box may reach "
+                "some of those in it",
+                mount->path);
+    }
     STRV_FOREACH (path, &sockets)
         mount_plan_add(mounts, MOUNT_MASK, path, NULL);
     return sockets.count ? mount_plan_settle(mounts) : 0;

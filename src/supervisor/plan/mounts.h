@@ -23,5 +23,5 @@ bool workspace_is_shared_at(const struct workspace *agents, const char *path);
 /* Where Landlock cannot refuse them: the host's sockets that a box can reach beneath its grants. */
 void mounts_list_sockets(const struct mount_plan *mounts, struct strv *sockets);
 
-/* Masks the sockets that mounts_list_sockets lists, for a box that has no Landlock. */
+/* Masks the host's sockets beneath the grants, for a box that has no Landlock. */
 int mounts_cover_sockets(struct mount_plan *mounts);
