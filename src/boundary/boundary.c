@@ -99,7 +99,12 @@ static int check_box(const struct policy *box, bool has_tools, const struct stat
     if ((boundary->check && boundary->check(box, has_tools) < 0) ||
         (state && boundary->probe(state, emulate) < 0))
         return box->boundary ? fail_context("boundary %s", boundary_name(box->boundary)) : -1;
-    if (box->root && !box->image && !box->setup.dockerfile)
+    if (setup_is_given(&box->setup) &&
+        (!boundary->caps.has_namespaces || boundary->caps.runs != RUNS_PROGRAMS))
+        return fail("boundary %s cannot run an image that `setup` builds; use container, gvisor or "
+                    "microvm",
+                    boundary_name(box->boundary));
+    if (box->root && !policy_has_image(box))
         return fail("`root` needs an image, because a box cannot install anything in the host's "
                     "system; add `--image` or `filesystem.image`");
     return 0;

@@ -16,6 +16,7 @@ enum mount_kind {
     MOUNT_OVERLAY, /* tree number `tree` of the workspace, as a copy */
     MOUNT_GRANT,   /* the host's own file or folder at this path, by the policy */
     MOUNT_OWN,     /* `source`, which is motte's: a mirror, a kept home, motte-guest, a cgroup */
+    MOUNT_IMAGE,   /* `image`, for a build step; if writable, under the kept layer */
     MOUNT_SCRATCH, /* an empty folder that goes with the box (box/scratch.h) */
     MOUNT_SYSTEM,  /* the host's own, which every box sees; if writable, under a scratch layer */
     MOUNT_DEVICE,
@@ -46,6 +47,7 @@ struct mount {
     bool withholds;        /* a copy that lacks something of the host's folder at this path */
     mode_t mode;           /* of a scratch folder or a copy */
     size_t tree;
+    const struct image *image;
     int fd; /* a detached mount of it, between mounts_open and mounts_build */
 };
 

@@ -48,13 +48,12 @@ bool is_reserved(const char *path)
            (path_within(path, "/dev") && !path_within(path, "/dev/shm"));
 }
 
-/* Whoever wrote a folder chose its links: an untrusted repository, or a box that ran before. */
-static int check_links(const struct strv *links, const char *real, const char *folder)
+int paths_check_links(const struct strv *links, const char *real, const char *folder)
 {
     STRV_FOREACH (link, links)
         if (path_within(link, folder) && !path_within(real, folder))
             return fail("%s is a link that leads out of %s, and a box may have created it; if you "
-                        "mean to grant %s, name that path",
+                        "mean %s, name that path",
                         link, folder, real);
     return 0;
 }
@@ -65,9 +64,9 @@ static int check_link_owners(const struct policy *policy, const struct path_cont
     if (!links->count)
         return 0;
     STRV_FOREACH (folder, &policy->exposed)
-        if (check_links(links, real, folder) < 0)
+        if (paths_check_links(links, real, folder) < 0)
             return -1;
-    return context->workspace_is_given ? check_links(links, real, context->workspace) : 0;
+    return context->workspace_is_given ? paths_check_links(links, real, context->workspace) : 0;
 }
 
 /* Whether anybody at all may read `path`, and reach it. */

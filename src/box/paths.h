@@ -28,3 +28,9 @@ int paths_add_scratch(struct mount_plan *mounts, const struct policy *policy);
  * that the same name works inside. Their own paths go to `links`, which may be NULL.
  */
 char *paths_resolve(struct mount_plan *mounts, const char *path, struct strv *links);
+
+/*
+ * Fails if one of those links is in `folder` and `real` is not. Whoever wrote a folder chose its
+ * links: an untrusted repository, or a box that ran before.
+ */
+int paths_check_links(const struct strv *links, const char *real, const char *folder);

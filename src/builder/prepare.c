@@ -3,6 +3,7 @@
 #include "boundary/boundary.h"
 #include "box/identity.h"
 #include "builder/pull.h"
+#include "builder/setup.h"
 #include "lib/proto/image_name.h"
 
 int images_open_store(const struct state *state, struct image_store *store)
@@ -33,10 +34,16 @@ static int pull_image(const struct policy *box, const struct policy *run, const 
                             &image);
 }
 
-int images_prepare(struct policy *policy, const struct state *state, const char *workspace)
+int images_prepare(struct policy *policy, const struct state *state, const char *workspace,
+                   bool emulate)
 {
+    bool has_setup = setup_is_given(&policy->setup);
+
+    /* A policy that will be refused should not have to wait for its build first. */
+    if (has_setup && boundaries_check(policy, state, emulate) < 0)
+        return -1;
     BOXES_FOREACH (box, policy)
         if (has_named_image(box) && pull_image(box, policy, state, workspace) < 0)
             return -1;
-    return 0;
+    return has_setup ? setup_build(policy, state, workspace, emulate) : 0;
 }

@@ -2,6 +2,7 @@
 #include "builder/prepare.h"
 #include "builder/pull.h"
 #include "cli/commands.h"
+#include "cli/image_build.h"
 #include "cli/policy_flags.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
@@ -98,12 +99,18 @@ static int remove_images(const struct image_job *job)
     return 0;
 }
 
+static int build_image(const struct image_job *job)
+{
+    return image_build(job->arguments, *job->words, job->state);
+}
+
 static const struct image_subcommand {
     const char *name;
     size_t min_words, max_words;
     int (*run)(const struct image_job *job);
 } subcommands[] = {
     {"pull", 1, SIZE_MAX, pull_images},
+    {"build", 1, 1, build_image},
     {"list", 0, 0, list_images},
     {"remove", 1, SIZE_MAX, remove_images},
 };
@@ -127,8 +134,16 @@ static int image_main(const struct arguments *arguments)
 
 // clang-format off
 static const struct flag flags[] = {
-    {"policy", 'p', "POLICY", "use the network rules of this policy file or preset; may be repeated"},
+    {"policy", 'p', "POLICY", "use the rules of this policy file or preset; may be repeated"},
     {"allow", 0, "HOST[:PORT]", "let the box connect to this host too", "network.allow"},
+    {"tag", 't', "NAME", "give the image that is built this name; may be repeated"},
+    {"file", 'f', "FILE", "build this Dockerfile (default: the one in FOLDER)"},
+    {"target", 0, "STAGE", "build this stage of the Dockerfile (default: the last one)"},
+    {"build-arg", 0, "NAME=VALUE", "give this value to an ARG of the Dockerfile", "setup.args"},
+    {"hide", 0, "PATTERN", "keep matching files out of the image that is built", "filesystem.hide"},
+    {"no-cache", 0, NULL, "run every step of the build again"},
+    {"boundary", 0, "NAME", "run the build's commands behind container (default), gvisor or microvm", "boundary"},
+    {"emulate", 0, NULL, "run a microvm without KVM, which gives no hardware isolation"},
     {"json", 0, NULL, "print the list as a JSON array"},
     {0},
 };
@@ -136,15 +151,18 @@ static const struct flag flags[] = {
 
 const struct command image_command = {
     .name = "image",
-    .usage = "pull NAME... | list [--json] | remove NAME...",
-    .summary = "Pull, list and remove the images that --image can name.",
-    .details = "`pull` asks the registry again even if the store has the name, and prints the\n"
-               "image's digest. `remove` frees the layers that no other image has.\n\n"
-               "examples:\n"
-               "  motte image pull python:3.12\n"
-               "  motte image pull registry.example.com/team/app:v1\n"
-               "  motte image list\n"
-               "  motte image remove python:3.12\n",
+    .usage = "pull NAME... | build -t NAME FOLDER | list [--json] | remove NAME...",
+    .summary = "Pull, build, list and remove the images that --image can name.",
+    .details =
+        "`pull` asks the registry again even if the store has the name, and prints the\n"
+        "image's digest. `build` runs each step of a Dockerfile in a box, which can reach only\n"
+        "the hosts that you allow. `remove` frees the layers that no other image has.\n\n"
+        "examples:\n"
+        "  motte image pull python:3.12\n"
+        "  motte image pull registry.example.com/team/app:v1\n"
+        "  motte image build -t app --allow packages.example.com .\n"
+        "  motte image list\n"
+        "  motte image remove python:3.12\n",
     .flags = flags,
     .min_words = 1,
     .max_words = SIZE_MAX,

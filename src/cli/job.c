@@ -223,10 +223,12 @@ int job_prepare(struct job *job, enum lifetime lifetime)
         check_vm(job) < 0 || settle_lifetime(&job->policy, lifetime) < 0 ||
         state_open(&job->state) < 0 || check_workspace(job) < 0 || check_flags(job) < 0 ||
         open_from(job, flag_value(job->arguments, "from")) < 0 ||
-        offer_preparation(&job->policy, &job->state, flag_value(job->arguments, "emulate")) < 0 ||
-        images_prepare(&job->policy, &job->state, job->workspace) < 0)
+        offer_preparation(&job->policy, &job->state, flag_value(job->arguments, "emulate")) < 0)
         return -1;
     credentials_protect_sources(&job->policy, job->workspace);
+    if (images_prepare(&job->policy, &job->state, job->workspace,
+                       flag_value(job->arguments, "emulate")) < 0)
+        return -1;
     return consider_pending(job);
 }
 

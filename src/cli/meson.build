@@ -18,6 +18,7 @@ cli_sources = files(
   'grant.c',
   'homes.c',
   'image.c',
+  'image_build.c',
   'init.c',
   'job.c',
   'log.c',

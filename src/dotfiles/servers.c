@@ -70,7 +70,8 @@ static char *check_program(const char *name, const struct dotfiles_request *requ
     if (fnmatch("@(docker|podman)", path_name(name), FNM_EXTMATCH) == 0)
         return xstrdup(
             "a box cannot start a container; run the server outside, and --allow its port");
-    if (!strchr(name, '/') && !policy->image && !is_installed(policy, name) && (!found || lack))
+    if (!strchr(name, '/') && !policy_has_image(policy) && !is_installed(policy, name) &&
+        (!found || lack))
         return xformat(found ? "the box lacks its program; add %s to `filesystem.installed`"
                              : "its program, %s, is not on your PATH",
                        name);

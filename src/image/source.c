@@ -1,9 +1,9 @@
 /* Images that are given by a path. Each is unpacked as one layer, and again when it changes. */
 #include "image/image.h"
 
+#include "image/fingerprint.h"
 #include "image/unpacker.h"
 #include "lib/base/alloc.h"
-#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
@@ -11,84 +11,30 @@
 #include "lib/base/walk.h"
 #include "lib/proto/image.h"
 
-#include <time.h>
-
-/* Fingerprints: a hash of the stat of an image's files shows a change without reading them. */
-
-struct fingerprint {
-    struct hash hash;
-    struct timespec newest; /* of the times of change, which no user can set */
-};
-
-struct fingerprint_walk {
-    struct sha256_ctx context;
-    struct timespec newest;
-    size_t entries;
-};
-
-static void note(struct fingerprint_walk *walk, const char *name, const struct stat *status)
+static int add_entry(void *print, const struct walk_entry *entry)
 {
-    const uint64_t fields[] = {status->st_dev,
-                               status->st_ino,
-                               status->st_mode,
-                               (uint64_t)status->st_size,
-                               (uint64_t)timespec_ns(status->st_mtim),
-                               (uint64_t)timespec_ns(status->st_ctim)};
-
-    sha256_update(&walk->context, strlen(name) + 1, (const uint8_t *)name);
-    sha256_update(&walk->context, sizeof fields, (const uint8_t *)fields);
-    if (timespec_ns(status->st_ctim) > timespec_ns(walk->newest))
-        walk->newest = status->st_ctim;
-}
-
-static int add_entry(void *context, const struct walk_entry *entry)
-{
-    struct fingerprint_walk *walk = context;
-
-    if (!entry->depth)
-        return 0;
-    note(walk, entry->name, &entry->status);
-    if (++walk->entries > IMAGE_ENTRIES_MAX ||
-        (S_ISDIR(entry->status.st_mode) && entry->depth > IMAGE_DEPTH_MAX))
-        return fail("it has more than %d files, or is more than %d folders deep", IMAGE_ENTRIES_MAX,
-                    IMAGE_DEPTH_MAX);
-    return 0;
+    if (S_ISDIR(entry->status.st_mode) && entry->depth > IMAGE_DEPTH_MAX)
+        return fail("it is more than %d folders deep", IMAGE_DEPTH_MAX);
+    return entry->depth ? fingerprint_add(print, entry->name, &entry->status) : 0;
 }
 
 /* Covers a file, or a folder and all beneath it on the same mount. */
 static int fingerprint_take(int source, struct fingerprint *print)
 {
-    struct fingerprint_walk walk = {0};
     struct stat status;
 
     if (fstat(source, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
         return fail("it is neither a file nor a folder; save it to a file first");
-    sha256_init(&walk.context);
-    note(&walk, "", &status);
+    fingerprint_begin(print);
+    fingerprint_add(print, "", &status);
     /* What cannot be read is skipped here, and the unpacker will report it. */
     if (S_ISDIR(status.st_mode) &&
-        walk_at(&(struct walk){add_entry, &walk, IMAGE_DEPTH_MAX + 1, .stays_on_mount = true},
+        walk_at(&(struct walk){add_entry, print, IMAGE_DEPTH_MAX + 1, .stays_on_mount = true},
                 source, ".", "") < 0)
         return -1;
-    *print = (struct fingerprint){hash_finish(&walk.context), walk.newest};
+    fingerprint_end(print);
     return 0;
 }
-
-/* Waits until a further change would get a later time than any that was seen. */
-static void fingerprint_wait_for_tick(const struct fingerprint *print)
-{
-    /* The kernel's tick, or that of a file system which keeps only seconds. */
-    int64_t grain = print->newest.tv_nsec ? 20LL * NS_PER_MS : 2LL * NS_PER_S;
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-
-    int64_t left = timespec_ns(print->newest) + grain - timespec_ns(now);
-    if (left > 0 && left <= grain)
-        nanosleep(&(struct timespec){left / NS_PER_S, left % NS_PER_S}, NULL);
-}
-
-/* Unpacking */
 
 #define SOURCES "sources"
 

@@ -226,8 +226,9 @@ static void grant_tool(struct tool *tool)
         tool->found = xstrdup(own->image); /* which has the program */
         return;
     }
-    tool->found = tool->program ? installed_is_program(tool->program) ? realpath(tool->program, NULL) : NULL
-                                : installed_find(tool->name, &own->foreign, false);
+    tool->found = tool->program
+                      ? installed_is_program(tool->program) ? realpath(tool->program, NULL) : NULL
+                      : installed_find(tool->name, &own->foreign, false);
 
     AUTO_FREE char *real = tool->program ? NULL : grant_file(own, tool->name, tool->found, true);
     grant_interpreter(own, tool->found);

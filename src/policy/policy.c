@@ -179,6 +179,9 @@ static int apply_sandbox(struct setting setting, const struct yaml_node *map)
             return fail_at(node_member(map, of_the_run[i])->place,
                            "%s applies to the whole run; move it to the top-level `sandbox`",
                            of_the_run[i]);
+    if (node_member(map, "setup"))
+        return fail_at(node_member(map, "setup")->place,
+                       "a tool cannot have `setup`; make its image with `motte image build`");
     setting.record = setting.policy = *(struct policy **)field_of(&setting);
     if (apply_section(setting, "sandbox", map) < 0)
         return -1;
@@ -463,6 +466,7 @@ void policy_free(struct policy *policy)
     rules_free(&policy->rules.allow);
     rules_free(&policy->rules.deny);
     rules_free(&policy->setup.allow);
+    free(policy->setup.built);
     desktop_free(&policy->desktop);
     secrets_free(&policy->secrets);
     logins_free(&policy->logins);

@@ -115,6 +115,11 @@ struct policy {
     struct strv files;             /* the policy files that were read, as real paths */
 };
 
+static inline bool policy_has_image(const struct policy *policy)
+{
+    return policy->image || policy->setup.dockerfile;
+}
+
 /* Policy number 0 is the agent's, and those of its tools follow. */
 struct policy *policy_of_box(const struct policy *policy, size_t number);
 

@@ -61,19 +61,15 @@ static int check_setup(const struct policy *policy)
 /* A Dockerfile decides what runs with setup's network, so a change to it is one to the policy. */
 int finalize_setup(struct policy *policy)
 {
-    BOXES_FOREACH (box, policy) {
-        const char *named = box->setup.dockerfile;
-        AUTO_FREE char *clean = named ? path_absolute("/", named) : NULL;
-        AUTO_FREE char *real = named ? realpath(named, NULL) : NULL;
+    const char *named = policy->setup.dockerfile;
 
-        if (check_setup(box) < 0)
-            return -1;
-        if (named) {
-            strv_add_once(&policy->files, clean);
-            strv_add_once(&policy->files, real ?: clean);
-        }
+    if (named) {
+        AUTO_FREE char *clean = path_absolute("/", named), *real = realpath(named, NULL);
+
+        strv_add_once(&policy->files, clean);
+        strv_add_once(&policy->files, real ?: clean);
     }
-    return 0;
+    return check_setup(policy);
 }
 
 static json_t *describe_arguments(const struct key *key, const void *field)

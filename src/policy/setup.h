@@ -9,6 +9,7 @@ struct setup {
     struct strv files;                   /* patterns, relative to the workspace */
     struct strv run;                     /* shell commands */
     struct rules allow;
+    char *built; /* the digest of the result, once builder/prepare.h has it */
 };
 
 static inline bool setup_is_given(const struct setup *setup)

@@ -112,4 +112,4 @@ int finalize_logins(struct policy *policy);
 int finalize_secrets(struct policy *policy); /* the logins too */
 int finalize_databases(const struct policy *policy);
 int finalize_tools(struct policy *policy);
-int finalize_setup(struct policy *policy); /* of the tools too */
+int finalize_setup(struct policy *policy);

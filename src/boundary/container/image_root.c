@@ -150,21 +150,41 @@ static int fill_own_layer(struct mount_plan *mounts, const struct image_overlay 
     return 0;
 }
 
+/* Makes the upper and work folders in `written`, which it closes. */
+static int mount_with_upper(struct image_overlay overlay, int written)
+{
+    AUTO_FD int folder = written;
+    AUTO_FD int upper = overlay.upper = make_beneath(folder, LAYER_ROOT, 0755);
+    AUTO_FD int work = overlay.work = make_beneath(folder, LAYER_WORK, 0700);
+
+    return upper < 0 || work < 0 ? -1 : image_mount(&overlay);
+}
+
+static int open_written(const struct layer *kept, int store, int scratch)
+{
+    return kept ? open_beneath(store, kept->folder, O_PATH | O_DIRECTORY, 0)
+                : make_beneath(scratch, SCRATCH_WRITTEN, 0700);
+}
+
 int image_root_mount(struct mount_plan *mounts, int store, int tmpfs, int scratch)
 {
     AUTO_FD int own = open_beneath(tmpfs, "root", O_PATH | O_DIRECTORY, 0);
-    AUTO_FD int written = mounts->kept_layer ? open_beneath(store, mounts->kept_layer->folder,
-                                                            O_PATH | O_DIRECTORY, 0)
-                                             : make_beneath(scratch, SCRATCH_WRITTEN, 0700);
-    AUTO_FD int upper = make_beneath(written, LAYER_ROOT, 0755);
-    AUTO_FD int work = make_beneath(written, LAYER_WORK, 0700);
-    const struct image_overlay overlay = {mounts->image, store, "", own, upper, work, tmpfs};
+    const struct image_overlay overlay = {mounts->image, store, "", own, .scratch = tmpfs};
 
-    if (own < 0 || upper < 0 || work < 0)
+    if (own < 0)
         return fail_errno("cannot make the layers of the box's root");
     if (fill_own_layer(mounts, &overlay) < 0)
         return -1;
 
-    int root = image_mount(&overlay);
+    int root = mount_with_upper(overlay, open_written(mounts->kept_layer, store, scratch));
     return root < 0 ? fail_errno("cannot mount the image as the box's root") : root;
+}
+
+int image_mount_for_copy(const struct mount_plan *mounts, struct mount *mount, int tmpfs)
+{
+    AUTO_FD int store = take_fd(&mount->fd);
+
+    return mount_with_upper(
+        (struct image_overlay){mount->image, store, "", -1, .scratch = tmpfs},
+        open_written(mount->writable ? mounts->kept_layer : NULL, store, tmpfs));
 }

@@ -21,3 +21,6 @@ int image_mount(const struct image_overlay *overlay);
  * box writes goes to the plan's kept layer, or else to the folder `scratch`.
  */
 int image_root_mount(struct mount_plan *mounts, int store, int tmpfs, int scratch);
+
+/* The same for a MOUNT_IMAGE, whose `fd` is its store. Sets errno, and no message. */
+int image_mount_for_copy(const struct mount_plan *mounts, struct mount *mount, int tmpfs);

@@ -168,6 +168,9 @@ static int make_mount(const struct root_builder *builder, struct mount *mount, u
     switch (mount->shared ? MOUNT_GRANT : mount->kind) {
     case MOUNT_OVERLAY:
         return overlay_mount(&builder->layers[mount->tree]);
+    case MOUNT_IMAGE:
+        *rights = mount->writable ? LANDLOCK_WRITE : 0;
+        return image_mount_for_copy(builder->mounts, mount, builder->tmpfs);
     case MOUNT_SCRATCH:
         return mount_scratch(builder, mount);
     case MOUNT_PROC:
@@ -282,6 +285,9 @@ int mounts_build(struct root_builder *builder)
     for (size_t i = 0; i < builder->workspace->tree_count; i++)
         if (overlay_open(&builder->workspace->trees[i], &builder->layers[i]) < 0)
             return -1;
+    FOREACH (mount, mounts)
+        if (mount->kind == MOUNT_IMAGE && (mount->fd = image_open_store(mount->image)) < 0)
+            return fail_errno("cannot open %s", mount->image->store);
 
     AUTO_FD int image = mounts->image ? image_open_store(mounts->image) : -1;
     if (mounts->image && image < 0)

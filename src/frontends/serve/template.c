@@ -19,7 +19,7 @@ static const char profile[] =
 
 static bool can_have_profile(const struct policy *policy)
 {
-    return caps_of(policy)->has_namespaces && !policy->image &&
+    return caps_of(policy)->has_namespaces && !policy_has_image(policy) &&
            !path_within_any("/etc/" PROFILE_NAME, &policy->read) &&
            !path_within_any("/etc/" PROFILE_NAME, &policy->write);
 }
@@ -104,6 +104,14 @@ int template_load(struct server_config *config, const struct box_template *templ
     return config->tenant_count > 1 ? check_among_tenants(config, template, policy) : 0;
 }
 
+static void hide_private_files(const struct server_config *config, struct policy *policy)
+{
+    STRV_FOREACH (file, &config->private_files)
+        policy_hide(policy, file);
+    STRV_FOREACH (pattern, &config->sources)
+        strv_add_once(&policy->hide, pattern);
+}
+
 int template_check(struct server_config *config, struct box_template *template)
 {
     AUTO_POLICY struct policy policy = {0};
@@ -115,7 +123,8 @@ int template_check(struct server_config *config, struct box_template *template)
 
     /* Now, so that no client waits for it. */
     AUTO_FREE char *workspace = realpath(template->workspace ?: ".", NULL);
-    if (workspace && images_prepare(&policy, &state, workspace) < 0)
+    hide_private_files(config, &policy);
+    if (workspace && images_prepare(&policy, &state, workspace, template->emulate) < 0)
         return -1;
     /* The process boundary has no mounts to make one of. */
     template->has_client_home = !policy.home && caps_of(&policy)->has_namespaces;
@@ -134,10 +143,7 @@ json_t *template_supplement(const struct server_config *config, const struct box
     json_t *set = json_object(), *value;
     const char *name;
 
-    STRV_FOREACH (file, &config->private_files)
-        policy_hide(&hiding, file);
-    STRV_FOREACH (pattern, &config->sources)
-        strv_add_once(&hiding.hide, pattern);
+    hide_private_files(config, &hiding);
     /*
      * The record redacts the values that a policy sets. They get other names here, since what a
      * policy sets also reaches programs outside a boundary, which a client must not steer.

@@ -5,7 +5,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/text.h"
 
-struct builder {
+struct statement_builder {
     bool is_sqlite;
     const struct query *query;
     struct buffer text;
@@ -37,7 +37,7 @@ char *statement_view(enum sql_dialect dialect, const char *view)
 }
 
 /* A bare name could be taken for that of an aggregate in the result, or by SQLite for text. */
-static void put_term(struct builder *builder, struct term term)
+static void put_term(struct statement_builder *builder, struct term term)
 {
     static const char *const openings[AGGREGATES] = {
         "", "count(", "count(DISTINCT ", "sum(", "avg(", "min(", "max("};
@@ -49,7 +49,8 @@ static void put_term(struct builder *builder, struct term term)
     put(builder, term.aggregate ? ")" : "");
 }
 
-static void put_terms(struct builder *builder, const char *lead, const struct terms *terms)
+static void put_terms(struct statement_builder *builder, const char *lead,
+                      const struct terms *terms)
 {
     for (size_t i = 0; i < terms->count; i++) {
         put(builder, i ? ", " : lead);
@@ -60,19 +61,19 @@ static void put_terms(struct builder *builder, const char *lead, const struct te
     }
 }
 
-static void put_parameter(struct builder *builder)
+static void put_parameter(struct statement_builder *builder)
 {
     put(builder, builder->is_sqlite ? "?" : "$");
     buffer_add_number(&builder->text, builder->values.count, 10);
 }
 
-static const char *declared_type(const struct builder *builder, struct term term)
+static const char *declared_type(const struct statement_builder *builder, struct term term)
 {
     return term.aggregate ? "" : builder->query->columns->types.items[term.column];
 }
 
 /* SQLite would take 2027 for a number in such a column, and so for less than any date in text. */
-static bool is_date_by_name(const struct builder *builder, struct term term)
+static bool is_date_by_name(const struct statement_builder *builder, struct term term)
 {
     const char *type = declared_type(builder, term);
 
@@ -83,7 +84,7 @@ static bool is_date_by_name(const struct builder *builder, struct term term)
  * Values are bound as text, which a database converts to the type of the column. In SQLite what a
  * view computes has no type, and every number would be less than the text; so each row chooses.
  */
-static void put_value(struct builder *builder, struct term term, const char *value)
+static void put_value(struct statement_builder *builder, struct term term, const char *value)
 {
     const char *type = declared_type(builder, term);
 
@@ -124,7 +125,7 @@ static char *translate_pattern(const char *pattern, bool for_glob)
 }
 
 /* SQLite's LIKE is blind to case, and its GLOB is not. */
-static void put_match(struct builder *builder, const struct query_condition *condition)
+static void put_match(struct statement_builder *builder, const struct query_condition *condition)
 {
     bool is_exact = condition->comparison == COMPARE_LIKE, by_glob = builder->is_sqlite && is_exact;
 
@@ -139,7 +140,8 @@ static void put_match(struct builder *builder, const struct query_condition *con
     put(builder, by_glob ? "" : " ESCAPE '!'");
 }
 
-static void put_comparison(struct builder *builder, const struct query_condition *condition)
+static void put_comparison(struct statement_builder *builder,
+                           const struct query_condition *condition)
 {
     static const char *const signs[COMPARISONS] = {
         " = ", " <> ", " < ", " <= ", " > ", " >= ", [COMPARE_IN] = " IN (", " IS NULL"};
@@ -158,7 +160,7 @@ static void put_comparison(struct builder *builder, const struct query_condition
     put(builder, condition->comparison == COMPARE_IN ? ")" : "");
 }
 
-static void put_conditions(struct builder *builder, const char *lead, bool of_aggregates)
+static void put_conditions(struct statement_builder *builder, const char *lead, bool of_aggregates)
 {
     for (size_t i = 0; i < builder->query->condition_count; i++) {
         const struct query_condition *condition = &builder->query->conditions[i];
@@ -178,7 +180,7 @@ static void put_conditions(struct builder *builder, const char *lead, bool of_ag
 struct statement statement_build(enum sql_dialect dialect, const char *view,
                                  const struct query *query, uint64_t rows)
 {
-    struct builder builder = {dialect == DIALECT_SQLITE, query};
+    struct statement_builder builder = {dialect == DIALECT_SQLITE, query};
     AUTO_FREE char *from = statement_view(dialect, view);
     AUTO_FREE char *end =
         xformat(" LIMIT %ju OFFSET %ju", (uintmax_t)rows, (uintmax_t)query->offset);

@@ -9,3 +9,8 @@ helpers += {'motte-unpack': {
   ),
   'dependencies': [libarchive, jansson, nettle, zlib],
 }}
+
+helpers += {'motte-copy': {
+  'sources': files('copy.c', 'tar.c', 'tree.c'),
+  'dependencies': [libarchive, jansson, nettle],
+}}

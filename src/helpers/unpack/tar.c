@@ -73,15 +73,35 @@ static int fail_stream(const struct tar_stream *stream)
                : fail("it is an incomplete tar: %s" SAVE_AGAIN, error_of(stream->tar));
 }
 
+static void support_compression(struct archive *archive)
+{
+    archive_read_support_filter_gzip(archive);
+    archive_read_support_filter_bzip2(archive);
+    archive_read_support_filter_xz(archive);
+    archive_read_support_filter_zstd(archive);
+}
+
+bool is_tar(int file)
+{
+    struct archive *archive = allocated(archive_read_new());
+    struct archive_entry *first;
+
+    support_compression(archive);
+    archive_read_support_format_tar(archive);
+
+    int result =
+        archive_read_open_fd(archive, file, BLOCK) ?: archive_read_next_header(archive, &first);
+    archive_read_free(archive);
+    lseek(file, 0, SEEK_SET);
+    return result == ARCHIVE_OK || result == ARCHIVE_WARN;
+}
+
 static int open_readers(struct tar_stream *stream)
 {
     struct archive *decompressor = stream->decompressor;
     struct archive_entry *whole;
 
-    archive_read_support_filter_gzip(decompressor);
-    archive_read_support_filter_bzip2(decompressor);
-    archive_read_support_filter_xz(decompressor);
-    archive_read_support_filter_zstd(decompressor);
+    support_compression(decompressor);
     archive_read_support_format_raw(decompressor);
     archive_read_support_format_tar(stream->tar);
     if (stream->may_pad)

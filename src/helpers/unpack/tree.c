@@ -46,12 +46,13 @@ const char *tree_hard_link(json_t *seen, const char *path, const struct stat *st
 }
 
 /* An absolute name starts at the image's root, as it does for tar and for Docker. */
-static int clean_name(const char *name, char **path)
+static int clean_name(const struct tree *tree, const char *name, char **path)
 {
     AUTO_STRV struct strv parts = {0}, kept = {0};
 
     if (strlen(name) >= PATH_MAX)
         return fail("its name is longer than %d bytes", PATH_MAX - 1);
+    strv_split(&parts, tree->folder ?: "", "/");
     strv_split(&parts, name, "/");
     if (strv_has(&parts, ".."))
         return fail("a name with .. could lead out of the image");
@@ -178,7 +179,7 @@ static int add_hard_link(const struct tree *tree, const char *hard_link, int dir
 {
     AUTO_FREE char *path = NULL;
 
-    if (clean_name(hard_link, &path) < 0)
+    if (clean_name(tree, hard_link, &path) < 0)
         return fail_context("its hard link to %s", hard_link);
 
     AUTO_FREE char *folder = path_parent(path);
@@ -206,11 +207,19 @@ static int add_leaf(struct tree *tree, const struct tree_entry *entry, int dir, 
     return *file < 0 ? fail_errno("cannot make it") : 0;
 }
 
+static bool is_folder_there(const struct tree *tree, const char *path, bool follows_link)
+{
+    AUTO_FD int folder =
+        open_in_root(tree->root, path, O_PATH | O_DIRECTORY | (follows_link ? 0 : O_NOFOLLOW));
+
+    return folder >= 0;
+}
+
 static int add_entry(struct tree *tree, const struct tree_entry *entry, int *file)
 {
     AUTO_FREE char *path = NULL;
 
-    if (count_entry(tree) < 0 || clean_name(entry->name, &path) < 0)
+    if (count_entry(tree) < 0 || clean_name(tree, entry->name, &path) < 0)
         return -1;
     if (!*path || path_within(path, ".motte"))
         return 0;
@@ -223,6 +232,8 @@ static int add_entry(struct tree *tree, const struct tree_entry *entry, int *fil
     AUTO_FD int dir = open_folder(tree, folder);
     if (dir < 0)
         return -1;
+    if (tree->merges && is_folder_there(tree, path, S_ISDIR(entry->mode)))
+        return S_ISDIR(entry->mode) ? 0 : fail("a file cannot replace the folder that is there");
     mark_fresh(tree, path);
     if (!S_ISDIR(entry->mode) || entry->hard_link)
         return add_leaf(tree, entry, dir, name, file);
@@ -232,8 +243,12 @@ static int add_entry(struct tree *tree, const struct tree_entry *entry, int *fil
 
 int tree_add(struct tree *tree, const struct tree_entry *entry, int *file)
 {
+    struct tree_entry given = *entry;
+
+    if (tree->has_mode)
+        given.mode = (entry->mode & S_IFMT) | tree->mode;
     *file = -1;
-    return add_entry(tree, entry, file) < 0 ? fail_context("%.200s", entry->name) : 0;
+    return add_entry(tree, &given, file) < 0 ? fail_context("%.200s", entry->name) : 0;
 }
 
 /* Sets the size, in case the file ends in a hole, and the time, which Python's cache checks. */

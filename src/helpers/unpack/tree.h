@@ -11,6 +11,11 @@ struct tree {
     json_t *fresh;   /* while a layer is added: the paths that it has made, as keys; else NULL */
     bool is_overlay; /* the root is one layer alone, so whiteouts are kept, in overlayfs's form */
     uint64_t bytes, entries;
+    /* For a COPY: */
+    bool merges;        /* a folder that is there stays as it is, also behind a link */
+    const char *folder; /* in which each name starts; or NULL for the root */
+    bool has_mode;
+    mode_t mode; /* in place of each entry's own */
 };
 
 static inline bool tree_is_layer(const struct tree *tree)

@@ -99,7 +99,7 @@ static void describe_files(const struct box_info *info, struct strv *sentences)
         strv_add(box_info_writes_workspace(info, INPUTS_DIRECT) ? &writes : &reads,
                  "the workspace");
     if (box->boundary != BOUNDARY_WASM)
-        strv_add(&reads, box->image ? "its image" : "the system folders");
+        strv_add(&reads, policy_has_image(box) ? "its image" : "the system folders");
     add_paths(info, &box->read, &reads);
     if (box->dotfiles.count)
         strv_add(&reads,

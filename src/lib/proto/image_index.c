@@ -5,7 +5,6 @@
 #include "lib/base/text.h"
 
 #if defined(__x86_64__)
-#define ARCHITECTURE "amd64"
 #define HAS(feature) __builtin_cpu_supports(feature)
 
 static int rank_variant(const char *variant)
@@ -18,21 +17,17 @@ static int rank_variant(const char *variant)
     return level >= 1 && level <= 1 + v2 + v3 + v4 ? level : 0;
 }
 #elif defined(__aarch64__)
-#define ARCHITECTURE "arm64"
 
 static int rank_variant(const char *variant)
 {
     return text_is(variant, "v8") || text_is(variant, "v8.0");
 }
 #elif defined(__riscv)
-#define ARCHITECTURE "riscv64"
 
 static int rank_variant(const char *variant)
 {
     return text_is(variant, "rva20u64");
 }
-#else
-#error "name this architecture as images do"
 #endif
 
 bool image_index_knows(const json_t *descriptor)
@@ -66,9 +61,9 @@ int image_platform_rank(const json_t *platform, struct strv *others)
     const char *architecture = json_word(platform, "architecture");
     AUTO_FREE char *name =
         xformat("%.16s/%.16s%s%.16s", os, architecture, *variant ? "/" : "", variant);
-    int rank = !text_is(os, "linux") || !text_is(architecture, ARCHITECTURE) ? 0
-               : *variant                                                    ? rank_variant(variant)
-                                                                             : 1;
+    int rank = !text_is(os, "linux") || !text_is(architecture, IMAGE_ARCHITECTURE) ? 0
+               : *variant ? rank_variant(variant)
+                          : 1;
 
     /* Signatures and attestations are for "unknown". */
     if (!rank && *os && !text_is(os, "unknown") && others->count < OTHERS_MAX)
@@ -80,6 +75,6 @@ int image_platform_refuse(const struct strv *others)
 {
     AUTO_FREE char *names = strv_join(others, ", ");
 
-    return fail("it has no image for linux/" ARCHITECTURE "%s%.200s", *names ? ", only for " : "",
-                names);
+    return fail("it has no image for linux/" IMAGE_ARCHITECTURE "%s%.200s",
+                *names ? ", only for " : "", names);
 }

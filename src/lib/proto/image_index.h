@@ -3,6 +3,16 @@
 
 #include "lib/base/json.h"
 
+#if defined(__x86_64__)
+#define IMAGE_ARCHITECTURE "amd64"
+#elif defined(__aarch64__)
+#define IMAGE_ARCHITECTURE "arm64"
+#elif defined(__riscv)
+#define IMAGE_ARCHITECTURE "riscv64"
+#else
+#error "name this architecture as images do"
+#endif
+
 /* Whether an entry may be an image or another index. The specification says to ignore the rest. */
 bool image_index_knows(const json_t *descriptor);
 

@@ -92,11 +92,16 @@ static bool any_narrowed(const struct rules *rules)
 }
 
 /* With nothing to inspect, the run's CA only signs denials, and is not worth a broken setting. */
+static bool needs_own_roots(const struct policy *policy, bool has_secrets)
+{
+    return has_secrets || policy->logins.count || policy->roots.count ||
+           any_narrowed(&policy->rules.allow) || any_narrowed(&policy->rules.deny);
+}
+
 static void set_roots(struct strv *env, const struct policy *policy, bool has_secrets,
                       const char *bundle)
 {
-    bool needed = has_secrets || policy->logins.count || policy->roots.count ||
-                  any_narrowed(&policy->rules.allow) || any_narrowed(&policy->rules.deny);
+    bool needed = needs_own_roots(policy, has_secrets);
 
     strv_set(env, "SSL_CERT_FILE", bundle);
     strv_set(env, "NODE_EXTRA_CA_CERTS", EXTRA_ROOTS_PATH);
@@ -105,7 +110,7 @@ static void set_roots(struct strv *env, const struct policy *policy, bool has_se
         strv_set(env, overriding_variables[i], bundle);
 }
 
-void environment_build(struct box_plan *plan)
+static void set_usual(struct box_plan *plan)
 {
     AUTO_FREE char *path = search_path(plan), *runtime = runtime_folder(&plan->context->identity);
     struct strv *env = &plan->env;
@@ -124,6 +129,26 @@ void environment_build(struct box_plan *plan)
     for (size_t i = 0; i < COUNT(preferences); i++)
         strv_set(env, preferences[i], getenv(preferences[i]));
     strv_set(env, "TERMINFO", terminfo_folder(&plan->mounts));
+}
+
+/* A build step gives the same result for whoever runs it, and may install roots of its own. */
+static void set_for_build_step(struct box_plan *plan)
+{
+    if (plan->trust.bundle && needs_own_roots(plan->policy, false))
+        set_roots(&plan->env, plan->policy, false, plan->trust.bundle);
+    each_setting(&plan->policy->env_set, set_variable, &plan->env);
+}
+
+void environment_build(struct box_plan *plan)
+{
+    AUTO_FREE char *runtime = runtime_folder(&plan->context->identity);
+    struct strv *env = &plan->env;
+
+    if (plan->policy->is_build_step) {
+        set_for_build_step(plan);
+        return;
+    }
+    set_usual(plan);
     if (plan->trust.bundle)
         set_roots(env, plan->policy, plan->credentials.count, plan->trust.bundle);
     if (plan->policy->data.count) {

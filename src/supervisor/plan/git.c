@@ -67,7 +67,7 @@ static void add_helpers(struct policy *box, const char *exec_path)
 /* Whether the host's programs can run in it. */
 static bool has_host_system(const struct policy *box)
 {
-    return !box->image && caps_of(box)->runs == RUNS_PROGRAMS;
+    return !policy_has_image(box) && caps_of(box)->runs == RUNS_PROGRAMS;
 }
 
 static bool may_execute_git(const struct policy *box)

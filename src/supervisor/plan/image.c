@@ -8,19 +8,8 @@
 
 #include <string.h>
 
-/* The box sees all of an image, so a link that a box could have made must not choose it. */
-static int check_links(const struct strv *links, const char *real, const char *folder)
-{
-    STRV_FOREACH (link, links)
-        if (path_within(link, folder) && !path_within(real, folder))
-            return fail("%s is a link that leads out of %s, and a box may have created it; if you "
-                        "mean %s, name that path",
-                        link, folder, real);
-    return 0;
-}
-
 static int find_source(const struct policy *policy, const struct state *state,
-                       const struct run *run, const char *path, char **real)
+                       const char *workspace, const char *path, char **real)
 {
     SCOPED(mount_plan_free) struct mount_plan unused = {0};
     AUTO_STRV struct strv links = {0};
@@ -35,9 +24,9 @@ static int find_source(const struct policy *policy, const struct state *state,
     if (path_within(*real, state->path) || path_within(state->path, *real))
         return fail("it overlaps motte's state folder, which no box may see");
     STRV_FOREACH (folder, &policy->exposed)
-        if (check_links(&links, *real, folder) < 0)
+        if (paths_check_links(&links, *real, folder) < 0)
             return -1;
-    return check_links(&links, *real, run->workspace);
+    return paths_check_links(&links, *real, workspace);
 }
 
 /* A vm's image is its guest's disk, and the container around it has the host's system folders. */
@@ -46,45 +35,47 @@ static int add_disk(const struct policy *policy, const struct state *state, cons
 {
     AUTO_FREE char *real = NULL;
 
-    if (find_source(policy, state, run, policy->image, &real) < 0)
+    if (find_source(policy, state, run->workspace, policy->image, &real) < 0)
         return fail_context("image %s", policy->image);
     boundary_add_own(mounts, VM_DISK_PATH, real);
     return 0;
 }
 
-static int open_image(const struct policy *policy, const struct state *state, const struct run *run,
-                      struct image **image)
+int image_open_given(const struct policy *policy, const struct state *state, const char *workspace,
+                     const struct image_store *store, struct image **image)
 {
-    AUTO_IMAGE_STORE struct image_store store = IMAGE_STORE_CLOSED;
+    const char *reference = policy->setup.built ?: policy->image, *tag;
     AUTO_FREE char *path = NULL, *real = NULL;
-    struct identity identity;
-    const char *tag;
 
-    if (identity_choose(&identity) < 0 ||
-        image_store_open(state, identity.host_uid, identity.host_gid, &store) < 0)
-        return -1;
-    if (*policy->image != '/')
-        return image_open(&store, policy->image, image)
+    if (*reference != '/')
+        return image_open(store, reference, image)
                    ?: fail("it is not in the image store; `motte image list` shows what is");
-    path = image_split_tag(policy->image, &tag);
-    return find_source(policy, state, run, path, &real) < 0
+    path = image_split_tag(reference, &tag);
+    return find_source(policy, state, workspace, path, &real) < 0
                ? -1
-               : image_open_path(&store, real, tag, image);
+               : image_open_path(store, real, tag, image);
 }
 
 int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
                struct mount_plan *mounts)
 {
-    if (!policy->image)
+    AUTO_IMAGE_STORE struct image_store store = IMAGE_STORE_CLOSED;
+    struct identity identity;
+
+    if (!policy_has_image(policy))
         return 0;
+    if (setup_is_given(&policy->setup) && !policy->setup.built)
+        return fail("this command cannot run the policy's `setup`");
     if (caps_of(policy)->runs == RUNS_DISK)
         return add_disk(policy, state, run, mounts);
     if (policy->execute.count)
         return fail("`execute` names programs on the host, but an image has its own programs; use "
                     "only one of the two");
-    return open_image(policy, state, run, &mounts->image) < 0
-               ? fail_context("image %s", policy->image)
-               : 0;
+    if (identity_choose(&identity) < 0 ||
+        image_store_open(state, identity.host_uid, identity.host_gid, &store) < 0 ||
+        image_open_given(policy, state, run->workspace, &store, &mounts->image) < 0)
+        return fail_context("image %s", policy->setup.built ?: policy->image);
+    return 0;
 }
 
 void images_describe(const struct run_context *context, json_t *layers)

@@ -7,5 +7,10 @@
 int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
                struct mount_plan *mounts);
 
+/* The result of the policy's `setup` if it has been built, and otherwise the image that it names.
+ */
+int image_open_given(const struct policy *policy, const struct state *state, const char *workspace,
+                     const struct image_store *store, struct image **image);
+
 /* Adds `image` and `tool_images` to the layers that the record gives, where there are any. */
 void images_describe(const struct run_context *context, json_t *layers);

@@ -317,12 +317,14 @@ int mounts_add_own(struct box_plan *plan)
     add_etc(mounts, plan->policy);
     terminfo_plan(plan->policy, context->workspace, mounts);
 
-    const char *home = plan->boundary.home = choose_home(plan);
-    if ((!mounts->is_build_step &&
-         add_home(mounts, home, plan->workspace->home, plan->policy) < 0) ||
-        add_guest(mounts) < 0)
+    /* A build step has only the image's homes, since what it writes there is to be kept. */
+    const char *home = plan->boundary.home =
+        mounts->is_build_step ? xstrdup("/") : choose_home(plan);
+    if (add_guest(mounts) < 0 ||
+        (!mounts->is_build_step && add_home(mounts, home, plan->workspace->home, plan->policy) < 0))
         return -1;
-    mount_plan_add(mounts, MOUNT_SCRATCH, runtime, NULL)->mode = 0700;
+    if (!mounts->is_build_step)
+        mount_plan_add(mounts, MOUNT_SCRATCH, runtime, NULL)->mode = 0700;
     mount_plan_add(mounts, MOUNT_MASK, context->state->path, NULL);
     add_cgroups(mounts, &plan->limits);
     git_plan_mounts(&context->boxes->workspace->git, plan->policy, &plan->credentials, mounts);

@@ -1,0 +1,364 @@
+#include "builder/steps.h"
+
+#include "boundary/boundary.h"
+#include "builder/step_box.h"
+#include "image/fingerprint.h"
+#include "image/lookup.h"
+#include "image/sources.h"
+#include "lib/base/alloc.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/os/program.h"
+#include "lib/proto/copy.h"
+#include "lib/proto/image_name.h"
+#include "lib/proto/init.h"
+
+#include <sys/mman.h>
+
+/* The cache */
+
+struct build_step {
+    json_t *inputs; /* all that decides its result, but for the image that it builds on */
+    /* Fills the layer. It returns 1 if the result must not be reused. */
+    int (*make)(const struct build_step *step);
+    const void *details;
+
+    struct builder *builder;
+    const struct image *parent; /* or NULL */
+    struct layer layer;
+};
+
+/* A name means the same under two policies, unless one pins its address or trusts other roots. */
+static json_t *describe_network(const struct builder *builder)
+{
+    json_t *list = json_bytes_list(builder->policy->roots.items);
+
+    FOREACH (rule, builder->allow)
+        if (rule->address)
+            json_array_append_new(list, json_pack("[ss]", rule->host, rule->address));
+    return list;
+}
+
+/* A step that wrote nothing adds no layer, of which an image can have only so many. */
+static int make_image(struct build_step *step, const char *key, struct image **image)
+{
+    const struct image_store *store = &step->builder->store;
+    int made = layer_begin(store, &step->layer) < 0 ? -1 : step->make(step);
+
+    if (made < 0 || layer_commit(&step->layer) < 0 ||
+        image_derive(store, step->parent, step->layer.files ? &step->layer : NULL, NULL, image) < 0)
+        return -1;
+    return made ? 0 : image_remember(store, key, *image);
+}
+
+/* Takes the step's inputs. Of several builds that need the same step, one runs it. */
+static int take_step(struct builder *builder, struct build_step step, const struct image **files)
+{
+    json_auto_t *inputs = json_pack("[s?o]", *files ? (*files)->digest : NULL, step.inputs);
+    AUTO_FREE char *text = allocated(json_dumps(inputs, JSON_COMPACT | JSON_SORT_KEYS));
+    struct hash key = hash_bytes(text, strlen(text)); /* since a variable may be a secret */
+    AUTO_IMAGE struct image *image = NULL;
+    bool may_reuse = !builder->ignores_cache;
+    int found = may_reuse ? image_recall(&builder->store, key.hex, &image) : 0;
+    AUTO_FD int claim = found ? -1 : image_store_claim(&builder->store, key.hex);
+
+    if (!found)
+        found = claim < 0 ? -1 : may_reuse ? image_recall(&builder->store, key.hex, &image) : 0;
+    if (found > 0)
+        builder_note(builder, "is in the cache");
+    if (!found) {
+        step.builder = builder;
+        step.parent = *files;
+        step.layer = (struct layer)LAYER_CLOSED;
+        found = make_image(&step, key.hex, &image);
+        layer_close(&step.layer);
+    }
+    if (found >= 0)
+        *files = builder_hold(builder, take(&image));
+    return found < 0 ? -1 : 0;
+}
+
+/* It borrows from the builder, and grants nothing but the build's network. */
+static struct policy step_policy(const struct builder *builder, bool has_network)
+{
+    struct policy policy = {.inputs = INPUTS_NONE, .limits = builder->limits};
+
+    if (has_network) {
+        policy.rules = (struct rule_set){*builder->allow, builder->policy->rules.deny};
+        policy.roots = builder->policy->roots;
+    }
+    policy.records_no_content = builder->policy->records_no_content;
+    return policy;
+}
+
+/* Commands */
+
+static int mount_for_command(void *context, struct mount_plan *mounts)
+{
+    const struct build_step *step = context;
+    const struct command_step *command = step->details;
+
+    mounts->kept_layer = &step->layer;
+    if (command->script)
+        mount_plan_add(mounts, MOUNT_TEXT, STEP_SCRIPT_PATH, command->script);
+    return 0;
+}
+
+static void add_sudo(const struct command_step *command, struct strv *argv)
+{
+    AUTO_STRV struct strv account = {0};
+    bool has_home = false;
+
+    STRV_FOREACH (variable, command->variables)
+        has_home |= text_after(variable, "HOME=") != NULL;
+    strv_split(&account, command->user ?: "", ":");
+    strv_split(argv, has_home ? GUEST_BIN "/sudo -E" : GUEST_BIN "/sudo -E -H", " ");
+    strv_take(argv, xformat("--chdir=%s", command->directory));
+    for (size_t i = 0; i < account.count && i < 2; i++)
+        strv_take(argv, xformat("--%s=%s", i ? "group" : "user", account.items[i]));
+    strv_add(argv, "--");
+}
+
+static int drop_temporary(const struct build_step *step, const char *path)
+{
+    const struct command_step *command = step->details;
+    AUTO_FREE char *above = path_parent(path), *real = image_find_folder(command->root, above);
+    AUTO_FREE char *in_layer = xformat(LAYER_ROOT "%s", real ?: above);
+    AUTO_FD int folder = open_beneath(step->layer.hold, in_layer, O_PATH | O_DIRECTORY, 0);
+
+    if (folder >= 0 && remove_tree(folder, path_name(path)) < 0)
+        return fail_errno("cannot drop what the step wrote in %.200s", path);
+    return 0;
+}
+
+static int make_by_command(const struct build_step *step)
+{
+    const struct command_step *command = step->details;
+    struct policy policy = step_policy(step->builder, !command->is_offline);
+    AUTO_STRV struct strv argv = {0};
+
+    policy.boundary = step->builder->policy->boundary;
+    policy.root = policy.is_build_step = true;
+    policy.image = command->root->digest;
+    policy.env_set = *command->variables;
+    add_sudo(command, &argv);
+    STRV_FOREACH (word, &command->argv)
+        strv_add(&argv, word);
+    if (step_box_run(step->builder, (struct internal_box){.policy = &policy,
+                                                          .argv = argv.items,
+                                                          .directory = "/",
+                                                          .is_quiet = true,
+                                                          .add_mounts = mount_for_command,
+                                                          .context = (void *)step}) < 0)
+        return -1;
+    STRV_FOREACH (path, &command->temporary)
+        if (drop_temporary(step, path) < 0)
+            return -1;
+    return 0;
+}
+
+int step_run_command(struct builder *builder, const struct command_step *step,
+                     const struct image **files)
+{
+    json_t *inputs =
+        json_pack("[s s o o o o o o o]", "command", step->root->digest,
+                  json_bytes_list(step->argv.items), json_bytes_list(step->variables->items),
+                  json_bytes(step->user ?: ""), json_bytes(step->directory),
+                  json_bytes(step->script ?: ""), json_bytes_list(step->temporary.items),
+                  step->is_offline ? json_null() : describe_network(builder));
+
+    return take_step(builder, (struct build_step){inputs, make_by_command, step}, files);
+}
+
+void command_step_free(struct command_step *step)
+{
+    strv_free(&step->argv);
+    strv_free(&step->temporary);
+}
+
+/* Copies */
+
+struct checked_copy {
+    const struct copy_step *copy;
+    struct fingerprint print; /* of the sources, if they are the host's */
+};
+
+static int note_source(void *print, const struct source *source, const struct walk_entry *entry)
+{
+    AUTO_FREE char *path = path_join(source->path, entry->path);
+    struct stat status = entry->status;
+
+    /* Its times change with each ignored file in it, and the other files speak for themselves. */
+    if (S_ISDIR(status.st_mode))
+        status = (struct stat){.st_mode = status.st_mode};
+    return fingerprint_add(print, path, &status);
+}
+
+static int fingerprint_sources(const struct copy_step *copy, struct fingerprint *print)
+{
+    AUTO_FD int root = copy->folder ? open(copy->folder, O_PATH | O_CLOEXEC) : -1;
+    SCOPED(sources_free) struct copy_sources sources = sources_of(root, copy->request);
+
+    fingerprint_begin(print);
+    if (copy->folder && sources_walk(&sources, note_source, print) < 0)
+        return -1;
+    fingerprint_end(print);
+    return 0;
+}
+
+static int mount_for_copy(void *context, struct mount_plan *mounts)
+{
+    const struct build_step *step = context;
+    const struct copy_step *copy = ((const struct checked_copy *)step->details)->copy;
+    AUTO_FREE char *program = own_program("motte-copy");
+    AUTO_FREE char *request = allocated(json_dumps(copy->request, 0));
+
+    if (!program)
+        return -1;
+    boundary_add_own(mounts, COPY_PROGRAM_PATH, program);
+    mount_plan_add(mounts, MOUNT_TEXT, COPY_REQUEST_PATH, request);
+    if (copy->image)
+        mount_plan_add(mounts, MOUNT_IMAGE, COPY_SOURCE_PATH, NULL)->image = copy->image;
+
+    struct mount *target = mount_plan_add(mounts, MOUNT_IMAGE, COPY_TARGET_PATH, NULL);
+    target->image = step->parent;
+    target->writable = true;
+    mounts->kept_layer = &step->layer;
+    return 0;
+}
+
+/*
+ * The host's folder is the box's workspace. So what the policy hides stays out of the image, and so
+ * do secrets: the box knows the policy's only to search for them, since it has no network.
+ */
+static int run_copier(const struct build_step *step, const struct copy_step *copy)
+{
+    const struct policy *given = step->builder->policy;
+    struct policy policy = step_policy(step->builder, false);
+    const char *argv[] = {COPY_PROGRAM_PATH, copy->image ? COPY_SOURCE_PATH : copy->folder, NULL};
+    AUTO_FD int answer = memfd_create("answer", MFD_CLOEXEC);
+    char error[ERROR_MAX / 2] = "";
+
+    if (answer < 0)
+        return fail_errno("cannot make a file in memory");
+    if (copy->folder) {
+        policy.inputs = INPUTS_READ_ONLY;
+        policy.hide = given->hide;
+        policy.show = given->show;
+        policy.secrets = given->secrets;
+    }
+    if (step_box_run(step->builder, (struct internal_box){.policy = &policy,
+                                                          .argv = (char *const *)argv,
+                                                          .output = answer,
+                                                          .workspace = copy->folder,
+                                                          .add_mounts = mount_for_copy,
+                                                          .context = (void *)step}) == 0)
+        return 0;
+    if (pread(answer, error, sizeof error - 1, 0) <= 0)
+        return -1;
+    /* The builder has found it on the host. */
+    if (copy->folder && text_after(error, "there is no "))
+        return fail("%s, because it is hidden from boxes or has secrets", error);
+    return fail("%s", error);
+}
+
+static int make_by_copy(const struct build_step *step)
+{
+    const struct checked_copy *checked = step->details;
+    struct fingerprint after;
+
+    fingerprint_wait_for_tick(&checked->print);
+    if (run_copier(step, checked->copy) < 0 || fingerprint_sources(checked->copy, &after) < 0)
+        return -1;
+    return !text_is(after.hash.hex, checked->print.hash.hex);
+}
+
+static json_t *describe_screening(const struct policy *policy)
+{
+    json_t *list =
+        json_pack("[oo]", json_bytes_list(policy->hide.items), json_bytes_list(policy->show.items));
+
+    FOREACH (secret, &policy->secrets)
+        json_array_append_new(list, json_string(secret->name));
+    return list;
+}
+
+/* A file that was only touched is copied again, but gives the same image for the later steps. */
+int step_copy(struct builder *builder, const struct copy_step *step, const struct image **files)
+{
+    struct checked_copy checked = {step};
+
+    if (fingerprint_sources(step, &checked.print) < 0)
+        return -1;
+
+    json_t *inputs = json_pack("[s O s? s o]", "copy", step->request,
+                               step->image ? step->image->digest : NULL, checked.print.hash.hex,
+                               step->folder ? describe_screening(builder->policy) : json_null());
+    return take_step(builder, (struct build_step){inputs, make_by_copy, &checked}, files);
+}
+
+int step_make_folder(struct builder *builder, const char *path, const struct image **files)
+{
+    AUTO_FREE char *found = image_find_folder(*files, path), *folder = xformat("%s/", path);
+    AUTO_COPY_STEP struct copy_step step = {.request = json_pack("{so}", "to", json_bytes(folder))};
+
+    return found ? 0 : step_copy(builder, &step, files);
+}
+
+void copy_step_free(struct copy_step *step)
+{
+    json_decref(step->request);
+}
+
+/* Downloads */
+
+static int check_download(int file, const struct download *download)
+{
+    struct sha256_ctx context;
+    uint8_t block[1 << 16];
+    off_t offset = 0;
+
+    sha256_init(&context);
+    for (ssize_t got; (got = pread(file, block, sizeof block, offset)) > 0; offset += got)
+        sha256_update(&context, (size_t)got, block);
+
+    struct hash found = hash_finish(&context);
+    if (!text_is(found.hex, strchr(download->checksum, ':') + 1))
+        return fail("the download has the checksum sha256:%s, and should have %s", found.hex,
+                    download->checksum);
+    return 0;
+}
+
+static int make_by_download(const struct build_step *step)
+{
+    const struct download *download = step->details;
+    const struct image_store *store = &step->builder->store;
+    struct policy policy = step_policy(step->builder, true);
+    AUTO_FREE char *curl = system_program("curl"), *path = path_join(LAYER_ROOT, download->name);
+    AUTO_FREE char *most = xformat("%llu", IMAGE_BYTES_MAX);
+    AUTO_FD int file = open_beneath(step->layer.hold, path, O_RDWR | O_CREAT | O_EXCL, 0600);
+    const char *argv[] = {curl, "-gfsSL", "--max-filesize", most, "--", download->url, NULL};
+
+    if (!curl)
+        return fail("adding a URL needs curl; install it, as with `sudo apt install curl`");
+    if (file < 0 || fchown(file, store->uid, store->gid) < 0)
+        return fail_errno("cannot make %.200s", download->name);
+    if (step_box_run(step->builder, (struct internal_box){.policy = &policy,
+                                                          .argv = (char *const *)argv,
+                                                          .output = file,
+                                                          .is_quiet = true}) < 0)
+        return -1;
+    return download->checksum ? check_download(file, download) : 0;
+}
+
+int step_download(struct builder *builder, const struct download *download,
+                  const struct image **image)
+{
+    if (download->checksum && !is_image_digest(download->checksum))
+        return fail("--checksum must be sha256: and 64 hexadecimal digits");
+
+    json_t *inputs = json_pack("[s o s? o]", "download", json_bytes(download->url),
+                               download->checksum, describe_network(builder));
+    *image = NULL;
+    return take_step(builder, (struct build_step){inputs, make_by_download, download}, image);
+}
