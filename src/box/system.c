@@ -133,8 +133,7 @@ int system_add(struct mount_plan *mounts, const struct system_facts *facts)
     for (size_t i = 0; i < COUNT(devices); i++)
         mount_plan_add(mounts, MOUNT_DEVICE, devices[i], NULL);
     for (size_t i = 0; i < COUNT(fixed); i++)
-        if (!mounts->is_build_step || !text_is(path_name(fixed[i].path), "tmp")) /* the image's */
-            mount_plan_add(mounts, fixed[i].kind, fixed[i].path, fixed[i].source);
+        mount_plan_add(mounts, fixed[i].kind, fixed[i].path, fixed[i].source);
     mount_plan_add(mounts, MOUNT_TEXT, "/etc/machine-id", machine_id);
     add_temporary(mounts, "/tmp");
     add_temporary(mounts, "/var/tmp");

@@ -127,6 +127,8 @@ CASES = [
      {"filesystem": {"write": ["~/data"]}}),
     ("kept-home", "mine", {"filesystem": {"home": "mine"}}, {}),
     ("kept-cache", "~/.npm", {"filesystem": {"caches": ["~/.npm"]}}, {}),
+    ("setup", HOST, {"setup": {"dockerfile": "Dockerfile", "allow": [HOST]}},
+     {"setup": {"dockerfile": "Dockerfile"}}),
     ("variable", "EDITOR", {"env": {"pass": ["EDITOR"]}}, {"env": {"set": {"EDITOR": "vi"}}}),
     ("raw-credential", "AWS_SECRET_ACCESS_KEY", {"env": {"pass": ["AWS_SECRET_ACCESS_KEY"]}},
      {"env": {"pass": ["TOKENIZERS_PARALLELISM"]}}),

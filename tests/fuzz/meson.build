@@ -6,7 +6,7 @@ foreach name, more : {
   'http': [], 'login': [], 'policy': [], 'record': [], 'screen': [], 'settings': [], 'ssh_agent': [],
   'programs': [], 'init': init_sources,
   'sudo': [],
-  'dotfiles': [], 'websocket': browser_unit_sources,
+  'dockerfile': [], 'dotfiles': [], 'websocket': browser_unit_sources,
 }
   fuzzers += executable(
     name, name + '.c', more,

@@ -112,6 +112,15 @@ static void find_kept_caches(const struct box_info *info, struct leak *leak)
     }
 }
 
+static void find_setup(const struct box_info *info, struct leak *leak)
+{
+    const struct setup *setup = &info->box->setup;
+
+    if (setup->dockerfile || setup->files.count)
+        FOREACH (rule, &setup->allow)
+            leak_note_rule(leak, rule);
+}
+
 static void find_changes(const struct box_info *info, struct leak *leak)
 {
     if (!info->tool && inputs_is_copy(info->box->inputs))
@@ -174,6 +183,10 @@ const struct leak_kind host_leaks[] = {
      "What one run writes there reaches the next run in this workspace without review, even if you "
      "discard its changes. A package that it alters there can be executed by that run.",
      find_kept_caches},
+    {"setup", LEAK_DATA, 0,
+     "The setup can send the files that it is given to these hosts. Those files may hold code that "
+     "it runs, so review the box's changes to them.",
+     find_setup},
     {"changes", LEAK_DATA, 0,
      "Applied code has your rights when you run it. Discarding changes does not undo anything "
      "that was already sent.",
