@@ -22,8 +22,8 @@ SOAK = bool(os.environ.get("SOAK"))
 
 # These test code that never asks who the user is, so root runs them only with WHOLE=1.
 ALIKE_FOR_ROOT = """agents applications clients dev_container docs explain init init_sandboxes
-                    landlock logins mcp_session
-                    network_policy policy report requests rules serve_client tokens""".split()
+                    landlock logins mcp_session network_policy policy report requests rules
+                    serve_client tokens""".split()
 
 
 def wait_for(condition, seconds=20):

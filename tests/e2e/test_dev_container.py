@@ -5,6 +5,9 @@ import os
 import pytest
 import yaml
 
+import images
+from registries import Registry
+
 IMAGE = "registry.example.com/dev/python:3.12"
 FILE = ".devcontainer/devcontainer.json"
 TOKEN = "made-up-token-5c1f0e7a92b4"
@@ -98,6 +101,8 @@ def test_create_commands_and_their_files(user):
     assert policy["setup.files"] == ["requirements.txt", "tools/setup", "go.mod", ".env.example",
                                      "web/package.json", "web/yarn.lock", "a \\[1].txt"]
     assert policy["setup.args.A"] == "b" and "node_modules or .venv, is not kept" in policy.text
+    assert Written(user, {"image": IMAGE, "onCreateCommand": "cd ${containerWorkspaceFolder}"})[
+        "setup.files"] == [FILE]
 
 
 def test_a_dev_container_grants_itself_nothing(user):
@@ -185,3 +190,28 @@ def test_a_file_that_cannot_be_read_is_an_error(user, content, reason):
         user.write(".devcontainer.json", content)
     assert reason in user.motte("init", status=125).stderr
     user.motte("init", "--dev-container", "none")
+
+
+@pytest.mark.parametrize("source", ["image", "build"])
+def test_from_the_file_to_a_run(user, internet, source):
+    user.write("../.config/containers/certs.d/registry.example.com/ca.crt",
+               open(internet.ca).read())
+    Registry(internet).push("dev/python:3.12", [images.tar(*images.system())])
+    user.write(".devcontainer/Dockerfile", f"FROM {IMAGE}\nARG WHO\nRUN echo $WHO > /built\n")
+    user.write("tools/install.sh", "cat tools/list.txt > /installed; touch dropped; ls > /seen\n")
+    user.write("tools/list.txt", "listed\n")
+    user.write("other.txt")
+    user.write(FILE, json.dumps({
+        source: IMAGE if source == "image" else dict(dockerfile="Dockerfile", args={"WHO": "ada"}),
+        "containerEnv": {"MODE": "dev"},
+        "mounts": ["source=${localEnv:HOME},target=/host,type=bind"],
+        "onCreateCommand": ["sh", "tools/install.sh"],
+        "postCreateCommand": "echo $MODE ${localWorkspaceFolderBasename} >> /installed"}))
+    user.motte("init")
+    if source == "build":  # a Dockerfile does not choose the hosts that motte connects to
+        assert "no rule allows its registry" in user.sh("", "-p", "motte.yaml", status=125).stderr
+        user.motte("image", "pull", IMAGE)
+    done = user.sh("cat /built /installed /seen; echo $MODE; ls; sudo touch /new; test ! -e /host",
+                   "-p", "motte.yaml")
+    assert done.stdout.split() == ["ada"] * (source == "build") + [
+        "listed", "dev", "work", "dropped", "tools", "dev", "motte.yaml", "other.txt", "tools"]

@@ -7,6 +7,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/glob.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "policy/types.h"
@@ -232,6 +233,8 @@ static void read_build(struct conversion *job, json_t *build, const json_t *dock
         draft_add(job->draft, SLOT_SETUP, "target: ", stage, "");
     else if (!stage && is_given(target))
         leave_out(job, "build", "target", target, error_text());
+    draft_note(job->draft, SLOT_SETUP,
+               "If its FROM names a registry, add that to `allow`, or use `motte image pull`.");
     read_variables(job, "build.args", json_object_get(build, "args"), NULL,
                    &job->container->arguments);
     leave_out_rest(job, "build", build, "dockerfile context target args");
@@ -349,6 +352,10 @@ static void read_commands(struct conversion *job)
         draft_add(job->draft, SLOT_SETUP_RUN, "- ", command, "");
         setup_files_find(job->container->workspace, command, &files);
     }
+    /* A setup with no files does not have the workspace's path at all. */
+    STRV_FOREACH (command, &commands)
+        if (!files.count && strstr(command, job->container->workspace))
+            strv_take(&files, glob_escape(job->container->file));
     STRV_FOREACH (file, &files)
         draft_add(job->draft, SLOT_SETUP_FILES, "- ", file, "");
 }
