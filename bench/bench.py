@@ -2,9 +2,9 @@
 
 Times motte beside its peers, turn by turn in one run, and prints the ratios of their medians.
 The parts are start, tool, tree, compile, memory, process, secrets, peers, growth, review, disk,
-alongside, gvisor, microvm, wasm, serve, load, browser, packages, build and gateway. LOAD=0.1
-shrinks load to a tenth. Root measures as an ordinary user, then all but the gateway as itself. Only root
-measures packages.
+alongside, gvisor, microvm, wasm, serve, load, browser, image, packages, build and gateway. LOAD=0.1
+shrinks load to a tenth. Root measures as an ordinary user, then all but the gateway as itself. Only
+root measures packages.
 """
 import os
 import shutil
@@ -20,6 +20,7 @@ import build
 import disk
 import growth
 import gvisor
+import image
 import microvm
 import packages
 import peers
@@ -33,7 +34,7 @@ SOURCE = Path(__file__).resolve().parents[1]
 ORDINARY_USER = 54321
 BOX_PARTS = {name: part
              for module in (box, screening, peers, growth, review, alongside, disk, gvisor, microvm,
-                            wasm, serve, browser, packages, build)
+                            wasm, serve, browser, image, packages, build)
              for name, part in module.PARTS.items()}
 PARTS = [*BOX_PARTS, "gateway"]
 

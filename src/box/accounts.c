@@ -32,6 +32,28 @@ char *accounts_merge(const char *own, const char *others, bool drops_id)
     return strv_join(&kept, "\n");
 }
 
+char *accounts_home(const struct image *image, const char *user)
+{
+    enum { FIELDS_BEFORE_HOME = 5 };
+    AUTO_FREE char *wanted = xformat("%.*s:", (int)strcspn(user, ":"), user), *text = NULL;
+    AUTO_STRV struct strv lines = {0};
+
+    if (text_is(wanted, ":") || text_is(wanted, "0:") || text_is(wanted, "root:"))
+        return xstrdup("/root");
+    if (image_read_file(image, "/etc/passwd", ACCOUNTS_MAX, &text) == 0)
+        strv_split(&lines, text, "\r\n");
+    STRV_FOREACH (line, &lines) {
+        const char *home =
+            same_field(wanted, line) || same_field(wanted, id_field(line)) ? line : NULL;
+
+        for (int i = 0; home && i < FIELDS_BEFORE_HOME; i++)
+            home = strchr(home, ':') ? strchr(home, ':') + 1 : NULL;
+        if (home)
+            return xstrndup(home, strcspn(home, ":"));
+    }
+    return NULL;
+}
+
 static int add_file(struct mount_plan *mounts, const char *path, const char *own,
                     const char *otherwise, bool drops_id)
 {

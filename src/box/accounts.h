@@ -6,6 +6,9 @@
 
 int accounts_add(struct mount_plan *mounts, const struct identity *user, const char *home);
 
+/* The home of an image's User, USER[:GROUP] by name or number, as a new string; or NULL. */
+char *accounts_home(const struct image *image, const char *user);
+
 /*
  * The line `own`, and then the lines of `others` that have neither its name nor, if `drops_id`, the
  * number in its third field. `others` is untrusted. Returns a new string.

@@ -215,7 +215,9 @@ static int copy_file(struct item *item, int dir)
 
 static void keep_file(struct copier *copier, struct item *item)
 {
-    if (!has_changed(copier, item) || is_placed_file(copier->beside, item->path, &item->status))
+    /* The only device that a box can make is the whiteout of a file that it removed. */
+    if (!has_changed(copier, item) || S_ISCHR(item->status.st_mode) ||
+        is_placed_file(copier->beside, item->path, &item->status))
         return;
 
     const char *why = why_left_out(copier, item);

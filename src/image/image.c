@@ -135,12 +135,7 @@ void image_free(struct image **image)
 
 const char *image_variable(const struct image *image, const char *name)
 {
-    const char *value = NULL;
-
-    STRV_FOREACH (setting, &image->env)
-        if (text_after(setting, name) && setting[strlen(name)] == '=')
-            value = setting + strlen(name) + 1;
-    return value;
+    return strv_get(&image->env, name);
 }
 
 /* Making */

@@ -13,7 +13,7 @@ import pytest
 
 import microvm
 from conftest import MOTTE, need, wait_for
-from images import (ARCHITECTURE, Layout, configuration, digest, entry, folder, link, program,
+from images import (ARCHITECTURE, TYPES, Layout, configuration, digest, entry, folder, link, program,
                     system, tar, zstd)
 
 
@@ -350,3 +350,95 @@ def test_a_damaged_or_misshapen_root_is_refused_with_the_cause(user):
         assert cause in user.sh("true", "--image", path, status=125).stderr
     user.sh("true", "--image", user.write(user.top / "image", whole))
     assert f"image {user.top}/image; sha256:" in user.motte("log", "last").stdout
+
+
+def configured(user, *entries, env=(), name="image.tar", **config):
+    layers = [tar(*system(), *entries)]
+    return save(user, Layout().older(layers, configuration(layers, env, **config)).tar(), name)
+
+
+def test_a_layout_may_have_tags_and_what_is_no_image(user):
+    layout, base = Layout(), tar(*system())
+    unpadded = tar(entry("mark", "two"))[:512 + len("two")]
+    one, two = layout.image([base, tar(entry("mark", "one"))]), layout.image([base, b"", unpadded])
+    unknown = {**layout.blob("x", b"not JSON"), "mediaType": "application/xml"}
+    signature = layout.blob("manifest.v1+json", {
+        "config": {**layout.blob("x", b"not JSON"), "mediaType": TYPES + "empty"}, "layers": []})
+    layout.index(unknown, signature, *(
+        {**image, "annotations": {"org.opencontainers.image.ref.name": tag}}
+        for image, tag in [(one, "v1"), (two, "example.com/app:v2")]))
+    (user.work / "layout").symlink_to(extract(user, layout.tar(), "home/work/real")[1])
+    path = save(user, layout.tar())[1]
+    for name, mark in [("layout:v1", "one"), (f"{path}:v2", "two"), (f"{path}:app:v2", "two")]:
+        assert user.sh("cat /mark", "--image", name).stdout == mark
+    assert recorded(user)["source"] == f"{path}:app:v2"
+    assert "write PATH:TAG with one of v1, example.com/app:v2" in refusal(user, ["--image", path])
+    assert "no tag 'v3', only v1" in refusal(user, ["--image", f"{path}:v3"])
+    assert "has no tag" in refusal(user, ["--image", f"{save(user, base, 'plain.tar')[1]}:v1"])
+
+
+def test_its_path_holds_in_a_login_shell_and_its_directory_without_a_workspace(user):
+    profile = 'export PATH=/usr/bin; for f in /etc/profile.d/*.sh; do . "$f"; done'
+    flags = configured(user, entry("etc/profile", profile), link("srv", "opt"),
+                       entry("etc/profile.d/more.sh", "PATH=/more:$PATH"),
+                       entry("opt/bin/hello", "#!/bin/sh\necho $PATH; pwd", 0o755),
+                       env=["PATH=/opt/bin:/bin"], WorkingDir="/srv/bin")
+    path, directory = user.sh("sh -lc hello", *flags).stdout.split()
+    assert path.startswith("/more:/opt/bin:/bin:") and directory == str(user.work)
+    assert user.sh("pwd; echo $PWD", *flags, "--inputs", "none").stdout == "/opt/bin\n" * 2
+    own = f"{user.home}/app"
+    flags = configured(user, folder(own), env=[f"HOME={user.home}"], WorkingDir=own)
+    assert user.sh("pwd", *flags, "--inputs", "none").stdout == own + "\n"
+    for wrong in "/missing", "/tmp/covered", ["no text"]:
+        flags = configured(user, folder("tmp/covered"), WorkingDir=wrong)
+        assert user.sh("pwd", *flags, "--inputs", "none").stdout == f"{user.home}\n"
+
+
+@pytest.mark.parametrize("boundary", ["container", "gvisor", "microvm"])
+def test_the_files_in_its_home_are_in_the_boxs(user, boundary):
+    wall = microvm.make_ready(user) if boundary == "microvm" else ["--boundary", boundary]
+    flags = configured(user, entry("root/.cargo/bin/tool", "tool "), entry("root/gone"),
+                       entry("root/.bashrc", "bashrc "), entry("root/work/theirs"),
+                       entry("root/.granted", "image's "), link("root/.data", "/usr"))
+    grants = ["--read", user.write("../.granted", "granted "), "--read",
+              user.write("../.data/f", "data ").parent]
+    script = """set -e; ls; cd; cat .cargo/bin/tool .bashrc .granted .data/f; stat -c %a .
+        echo more >> .bashrc; touch .cargo/new; rm gone; cat /root/.bashrc"""
+    for _ in range(2 if boundary == "container" else 1):
+        done = user.sh(script, *wall, *flags, *grants)
+        assert done.stdout.split() == ["tool", "bashrc", "granted", "data", "700", "bashrc"]
+        assert "gone" not in done.stderr
+
+
+def test_its_home_is_its_users(user):
+    files = [entry(f"{home}/.mark", home) for home in ("root", "home/dev", "srv")]
+    accounts = entry("etc/passwd", "root:x:0:0::/root:/bin/sh\ndev:x:1234:1234::/home/dev:/bin/sh")
+    for config, home in [({"User": "dev"}, "home/dev"), ({"User": "1234:5"}, "home/dev"),
+                         ({"User": "dev", "env": ["HOME=/srv"]}, "srv"), ({"User": "other"}, "")]:
+        flags = configured(user, accounts, *files, **config)
+        assert user.sh("cat ~/.mark", *flags, status=None).stdout == home
+
+
+def test_a_kept_home_gets_what_it_lacks_for_the_time_of_a_run(user):
+    kept = user.policy(filesystem={"home": "kept"})
+    flags = configured(user, *(entry(f"root/{name}", "image ") for name in (
+        ".bashrc", ".cargo/bin/tool", ".config/tool/settings", ".own/theirs")))
+    user.sh("cd; mkdir .own; echo kept > .bashrc", *kept)
+    script = """set -e; cd; cat .bashrc .cargo/bin/tool .config/tool/settings .own/theirs
+        touch .cargo/dropped .config/new .own/new"""
+    assert user.sh(script, *kept, *flags).stdout.split() == ["kept", "image", "image", "image"]
+    assert set(user.sh("cd; find . ! -type d", *kept, "--inputs", "none").stdout.split()) == {
+        "./.bashrc", "./.config/new", "./.own/new"}
+
+
+def test_a_file_is_granted_where_the_image_has_its_own(user):
+    flags = configured(user, entry("etc/protocols", "the image's"))
+    assert user.sh("cat /etc/protocols", *flags).stdout == "the image's"
+    assert user.sh("cat /etc/protocols", *flags, "--read", "/etc/protocols").stdout == \
+        Path("/etc/protocols").read_text()
+
+
+def test_gc_removes_the_cache_of_the_first_release(user):
+    old = user.write(user.state / "images/1/0123-4567/work/root/file").parents[2]
+    user.motte("gc")
+    assert not old.exists()

@@ -84,14 +84,14 @@ int image_mount(const struct image_overlay *overlay)
 static bool needs_mounting(const struct mount *mount)
 {
     return !mount_is_cover(mount) && mount->kind != MOUNT_FOLDER && mount->kind != MOUNT_LINK &&
-           mount->kind != MOUNT_TEXT;
+           mount->kind != MOUNT_TEXT && !mount->is_copy;
 }
 
 static bool is_file(const struct mount *mount)
 {
     struct stat status;
 
-    return mount->kind == MOUNT_TEXT || mount->kind == MOUNT_DEVICE ||
+    return mount->kind == MOUNT_TEXT || mount->kind == MOUNT_DEVICE || mount->is_copy ||
            (mount->fd >= 0 && fstat(mount->fd, &status) == 0 && !S_ISDIR(status.st_mode));
 }
 
@@ -108,46 +108,71 @@ static int check_links(const struct image *image, int store, const struct mount 
     return 0;
 }
 
-/* Where the plan has a link, the image's entry stays: the host's /lib is not the image's. */
-static int make_mount_point(const struct image_overlay *overlay, struct mount *mount)
+/* Makes `path` in `layer`. */
+static int make_mount_point(const struct mount *mount, int layer, const char *path, bool is_wanted)
 {
-    AUTO_FREE char *parent = path_parent(mount->path + 1);
-    AUTO_FD int dir = make_beneath(overlay->top, parent, 0755);
-    const char *name = path_name(mount->path);
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FD int dir = make_beneath(layer, parent, 0755);
+    const char *name = path_name(path);
 
-    mount->is_done = !needs_mounting(mount);
-    if (dir < 0)
-        return -1;
+    if (dir < 0 || !is_wanted)
+        return dir < 0 ? -1 : 0;
     if (mount->kind == MOUNT_LINK)
-        return !mount->replaces && image_lstat(overlay->image, overlay->store, mount->path,
-                                               &(struct stat){0}) == 0
-                   ? 0
-                   : symlinkat(mount->source, dir, name);
+        return symlinkat(mount->source, dir, name);
     if (!is_file(mount))
         return mkdirat(dir, name, 0755);
 
-    AUTO_FD int file = open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    AUTO_FD int file =
+        open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, mount->is_copy ? mount->mode : 0644);
     const char *text = mount->kind == MOUNT_TEXT ? mount->source : "";
     return file < 0 ? -1 : write_all(file, text, strlen(text));
 }
 
-static int fill_own_layer(struct mount_plan *mounts, const struct image_overlay *overlay)
+/* Where the plan has a link, the image's entry stays: the host's /lib is not the image's. */
+static bool yields_to_image(const struct image_overlay *overlay, const struct mount *mount)
+{
+    return mount->kind == MOUNT_LINK && !mount->replaces && !*overlay->path &&
+           image_lstat(overlay->image, overlay->store, mount->path, &(struct stat){0}) == 0;
+}
+
+/* Fills `layer` for the mounts that lie directly on the overlay, which will be at `place`. */
+static int fill_layer(struct mount_plan *mounts, const struct image_overlay *overlay, int layer,
+                      const struct mount *place)
 {
     const char *mounted = NULL;
 
-    for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++) {
-        if (mounted && path_within(mount->path, mounted))
+    FOREACH (mount, mounts) {
+        const char *path = path_within(mount->path, place ? place->path : "/");
+
+        if (!path || mount == place || (mounted && path_within(mount->path, mounted)))
             continue;
         if (needs_mounting(mount))
             mounted = mount->path;
-        if (mount_is_cover(mount))
-            mount->is_done = true; /* it covers the host's files, and there are none here */
-        else if (check_links(overlay->image, overlay->store, mount) < 0)
+        else
+            mount->is_done = true;
+        if (mount_is_cover(mount)) /* it covers the host's files, and there are none here */
+            continue;
+        if (!place && check_links(overlay->image, overlay->store, mount) < 0)
             return -1;
-        else if (make_mount_point(overlay, mount) < 0)
+        if (make_mount_point(mount, layer, path, !yields_to_image(overlay, mount)) < 0)
             return fail_errno("cannot create a mount point for %s in the image", mount->path);
     }
     return 0;
+}
+
+/* Here motte's files go in the upper layer: a box may change them, and nothing keeps that. */
+int image_folder_mount(struct mount_plan *mounts, const struct mount *place, int store, int tmpfs,
+                       int scratch)
+{
+    AUTO_FREE char *name = scratch_name(mounts, place), *work_name = xformat("%s-work", name);
+    AUTO_FD int upper = make_beneath(scratch, name, place->mode);
+    AUTO_FD int work = make_beneath(scratch, work_name, 0700);
+    const struct image_overlay overlay = {mounts->image, store, place->source, -1,
+                                          upper,         work,  tmpfs};
+
+    return upper < 0 || work < 0 || fill_layer(mounts, &overlay, upper, place) < 0
+               ? -1
+               : image_mount(&overlay);
 }
 
 /* Makes the upper and work folders in `written`, which it closes. */
@@ -173,7 +198,7 @@ int image_root_mount(struct mount_plan *mounts, int store, int tmpfs, int scratc
 
     if (own < 0)
         return fail_errno("cannot make the layers of the box's root");
-    if (fill_own_layer(mounts, &overlay) < 0)
+    if (fill_layer(mounts, &overlay, own, NULL) < 0)
         return -1;
 
     int root = mount_with_upper(overlay, open_written(mounts->kept_layer, store, scratch));

@@ -22,5 +22,9 @@ int image_mount(const struct image_overlay *overlay);
  */
 int image_root_mount(struct mount_plan *mounts, int store, int tmpfs, int scratch);
 
+/* The same for scratch space that `is_on_image`. Sets errno. */
+int image_folder_mount(struct mount_plan *mounts, const struct mount *place, int store, int tmpfs,
+                       int scratch);
+
 /* The same for a MOUNT_IMAGE, whose `fd` is its store. Sets errno, and no message. */
 int image_mount_for_copy(const struct mount_plan *mounts, struct mount *mount, int tmpfs);

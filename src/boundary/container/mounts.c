@@ -172,7 +172,10 @@ static int make_mount(const struct root_builder *builder, struct mount *mount, u
         *rights = mount->writable ? LANDLOCK_WRITE : 0;
         return image_mount_for_copy(builder->mounts, mount, builder->tmpfs);
     case MOUNT_SCRATCH:
-        return mount_scratch(builder, mount);
+        return mount->is_on_image
+                   ? image_folder_mount(builder->mounts, mount, builder->images, builder->tmpfs,
+                                        scratch_parent(builder, mount))
+                   : mount_scratch(builder, mount);
     case MOUNT_PROC:
         return new_mount("proc", NULL, PLAIN | MOUNT_ATTR_NOEXEC);
     case MOUNT_PTYS:
@@ -290,7 +293,7 @@ int mounts_build(struct root_builder *builder)
             return fail_errno("cannot open %s", mount->image->store);
 
     AUTO_FD int image = mounts->image ? image_open_store(mounts->image) : -1;
-    if (mounts->image && image < 0)
+    if (mounts->image && (builder->images = image) < 0)
         return fail_errno("cannot open %s", mounts->image->store);
 
     AUTO_FD int disk = mounts->scratch ? open(mounts->scratch, O_PATH | O_CLOEXEC) : -1;

@@ -27,7 +27,8 @@ struct root_builder {
     /* set by mounts_build */
     struct layers layers[WORKSPACE_TREES_MAX];
     int root, tmpfs;
-    int disk; /* mounts->scratch, only until it returns */
+    int disk;   /* mounts->scratch, only until it returns */
+    int images; /* the store of the plan's image, if it has one */
 };
 
 /* In the new namespaces: builds the root, becomes the box's user, and detaches the host's root. */

@@ -87,3 +87,14 @@ void strv_set(struct strv *env, const char *name, const char *value)
         }
     strv_take(env, xformat("%s%s", prefix, value));
 }
+
+const char *strv_get(const struct strv *env, const char *name)
+{
+    size_t length = strlen(name);
+    const char *value = NULL;
+
+    STRV_FOREACH (setting, env)
+        if (strncmp(setting, name, length) == 0 && setting[length] == '=')
+            value = setting + length + 1;
+    return value;
+}

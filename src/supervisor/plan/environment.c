@@ -7,6 +7,7 @@
 #include "lib/proto/init.h"
 #include "lib/proto/shim.h"
 #include "supervisor/plan/git.h"
+#include "supervisor/plan/image.h"
 #include "supervisor/plan/terminfo.h"
 
 /* How the user reads and what their terminal can show. By name: people tunnel secrets as LC_*. */
@@ -157,6 +158,8 @@ void environment_build(struct box_plan *plan)
         strv_set(env, "MOTTE_DATA_URL", url);
     }
     each_variable(&plan->policy->env_pass, &plan->policy->env_set, set_variable, env);
+    if (plan->mounts.image)
+        strv_set(env, LOGIN_PATH_VARIABLE, strv_get(env, "PATH"));
     git_set_variables(&plan->context->boxes->workspace->git.settings, plan->policy,
                       plan->trust.bundle, env);
     if (plan->boundary.has_ssh_agent) {

@@ -56,6 +56,16 @@ int image_open_given(const struct policy *policy, const struct state *state, con
                : image_open_path(store, real, tag, image);
 }
 
+/*
+ * A login shell's /etc/profile resets PATH. This comes first of the scripts that it then runs, so
+ * the others can still add to it.
+ */
+static void add_profile(struct mount_plan *mounts)
+{
+    mount_plan_add(mounts, MOUNT_TEXT, "/etc/profile.d/00-motte-path.sh",
+                   "export PATH=\"${" LOGIN_PATH_VARIABLE ":-$PATH}\"\n");
+}
+
 int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
                struct mount_plan *mounts)
 {
@@ -75,6 +85,8 @@ int image_plan(const struct policy *policy, const struct state *state, const str
         image_store_open(state, identity.host_uid, identity.host_gid, &store) < 0 ||
         image_open_given(policy, state, run->workspace, &store, &mounts->image) < 0)
         return fail_context("image %s", policy->setup.built ?: policy->image);
+    if (!policy->is_build_step)
+        add_profile(mounts);
     return 0;
 }
 

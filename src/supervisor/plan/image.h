@@ -3,6 +3,8 @@
 
 #include "supervisor/plan/plan.h"
 
+#define LOGIN_PATH_VARIABLE "MOTTE_PATH"
+
 /* Before the agent starts, for its box and for each tool's. Does nothing without an image. */
 int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
                struct mount_plan *mounts);

@@ -3,6 +3,7 @@ core_sources += files(
   'environment.c',
   'git.c',
   'image.c',
+  'image_home.c',
   'mounts.c',
   'plan.c',
   'secrets.c',

@@ -18,6 +18,7 @@
 #include "supervisor/plan/environment.h"
 #include "supervisor/plan/git.h"
 #include "supervisor/plan/image.h"
+#include "supervisor/plan/image_home.h"
 #include "supervisor/plan/secrets.h"
 #include "supervisor/plan/terminfo.h"
 
@@ -274,7 +275,7 @@ int mounts_cover_sockets(struct mount_plan *mounts)
     return sockets.count ? mount_plan_settle(mounts) : 0;
 }
 
-const char *mounts_choose_directory(const struct box_plan *plan)
+const char *mounts_choose_directory(struct box_plan *plan)
 {
     const char *wanted = plan->invocation.directory, *workspace = plan->context->workspace;
     bool has_workspace = plan->policy->inputs != INPUTS_NONE;
@@ -284,7 +285,7 @@ const char *mounts_choose_directory(const struct box_plan *plan)
     if (!plan->tool)
         return text_is(wanted, "/") || mount_plan_shows(&plan->mounts, wanted)
                    ? wanted
-                   : plan->boundary.home;
+                   : (plan->image_directory = image_directory(plan)) ?: plan->boundary.home;
 
     /* The tool's caller names it, so it counts only if both boxes have it. */
     AUTO_FREE char *clean = path_absolute("/", wanted);

@@ -15,7 +15,7 @@ int mounts_add_own(struct box_plan *plan);
 /* Adds scratch space, and settles and checks the whole. */
 int mounts_finish(struct mount_plan *mounts, const struct policy *policy);
 
-const char *mounts_choose_directory(const struct box_plan *plan);
+const char *mounts_choose_directory(struct box_plan *plan);
 
 /* Whether `path` lies in what a tool can be given of the agent's workspace. */
 bool workspace_is_shared_at(const struct workspace *agents, const char *path);

@@ -8,6 +8,7 @@
 #include "supervisor/network/gateway_config.h"
 #include "supervisor/plan/environment.h"
 #include "supervisor/plan/git.h"
+#include "supervisor/plan/image_home.h"
 #include "supervisor/plan/mounts.h"
 #include "supervisor/plan/secrets.h"
 #include "supervisor/plan/tools.h"
@@ -41,6 +42,7 @@ void plans_free(struct run_context *context)
         listeners_free(&plan->listeners);
         trust_free(&plan->trust);
         json_decref(plan->merges);
+        free(plan->image_directory);
         home_stubs_close(&plan->stubs);
         file_copies_free(&plan->copies);
         caches_free(&plan->caches);
@@ -145,7 +147,7 @@ static int plan_boundary(struct box_plan *plan)
     for (char *const *word = plan->invocation.argv; *word; word++)
         strv_add(&plan->argv, *word);
     environment_build(plan);
-    if (plan_dotfiles(plan) < 0 || boundary_make_plan(boundary) < 0 ||
+    if (plan_dotfiles(plan) < 0 || image_home_plan(plan) < 0 || boundary_make_plan(boundary) < 0 ||
         (boundary->is_nested && mounts_cover_sockets(&plan->mounts) < 0))
         return -1;
     /* Without mounts, Landlock grants files one by one, and so never one that is saved later. */

@@ -57,6 +57,7 @@ struct box_plan {
 
     /* For a tool, the rest is decided at each call. */
     struct invocation invocation;
+    char *image_directory; /* if the command starts there */
     struct limit_set limits;
     struct listeners listeners;
     struct trust trust;
