@@ -65,7 +65,7 @@ soak: all
 	@scripts/install-clients $(BUILD)/clients
 	SOAK=1 tests/run-e2e $(BUILD) test_faults.py test_apply_property.py test_sync_property.py \
 	    test_all_day.py test_root.py test_root_packages.py \
-	    test_scratch.py test_caches.py test_nested.py $(TESTS)
+	    test_scratch.py test_caches.py test_nested.py test_pull.py $(TESTS)
 
 cross:
 	@scripts/install-packages build cross

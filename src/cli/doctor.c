@@ -181,6 +181,7 @@ static int doctor_main(const struct arguments *arguments)
     check_boundaries(rows);
     check_limits(rows);
     check_program(rows, "git", "commits cannot be applied and text files cannot be merged", "git");
+    check_program(rows, "skopeo", "images cannot be pulled", "skopeo");
     json_array_foreach (rows, i, row) {
         AUTO_FREE char *detail = text_escape(json_word(row, "detail"));
 

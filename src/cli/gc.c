@@ -154,7 +154,7 @@ const struct command gc_command = {
     .name = "gc",
     .usage = "[--older-than TIME] [--pending]",
     .summary = "Free the disk space used by old runs and unused workspace mirrors, in all folders.",
-    .details = "It also removes unpacked images and compiled WebAssembly modules that no run has\n"
+    .details = "It also removes unnamed images and compiled WebAssembly modules that no run has\n"
                "used within the --older-than time. It does not remove runs that are still going,\n"
                "kept homes, or (unless you use --pending) runs that have pending changes.\n\n"
                "examples:\n"

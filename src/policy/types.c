@@ -320,10 +320,12 @@ static int set_image(const struct setting *setting)
     AUTO_IMAGE_NAME struct image_name name = {0};
     char **image = field_of(setting);
     bool is_digest = is_image_digest(setting->text);
+    bool is_name = image_name_parse(setting->text, &name) == 0;
 
-    if (!is_digest && is_image_path(setting->folder, setting->text))
+    /* No file, which a repository may have brought, can stand in for a pinned image. */
+    if (!is_digest && !name.digest && is_image_path(setting->folder, setting->text))
         return set_file(setting);
-    if (!is_digest && image_name_parse(setting->text, &name) < 0)
+    if (!is_digest && !is_name)
         return fail_context("there is no such file or folder");
     free(*image);
     *image = xstrdup(name.whole ?: setting->text);

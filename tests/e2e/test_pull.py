@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import threading
 
@@ -70,7 +71,9 @@ def test_a_name_is_pulled_once_and_layers_are_shared(user, registry, base):
     assert registry.log.read_text().count('"GET ') == asked
     assert user.motte("image", "pull", f"{name}:v1").stdout == three["digest"] + "\n"
     assert "not in the image store" in user.sh("true", "--image", one["digest"], status=125).stderr
+    user.write(f"{name}@{one['digest']}", tar(*system(), entry("mark", "planted")))
     assert user.sh("cat /mark", "--image", f"{name}@{one['digest']}").stdout == "one"
+    shutil.rmtree(user.work / registry.host)
     assert names(user) == [f"{name}:latest", f"{name}:v1", f"{name}@{one['digest']}"]
     assert re.search(f"{two['digest'][:19]} +registry .* {name}:latest",
                      user.motte("image", "list").stdout)
@@ -204,6 +207,19 @@ def test_a_login_reaches_only_its_registry(user, internet, base):
     user.write(file, json.dumps({"auths": {private.host: {"auth": AUTH}}}))
     refusal(user, "public.example.com/team/app:v1")
     assert {it.headers["Authorization"] for it in site.requests} == {None, "Basic Og=="}  # only ":"
+
+
+def test_a_short_name_goes_to_skopeos_default_with_dockers_login(user, internet, base):
+    """Its name shows in the made-up internet's name server, and is then served there."""
+    refusal(user, "team/app:v1")
+    host = internet.lookups[0]
+    Registry(internet, host, login=True).push("team/app:v1", [base])
+    ca = user.policy(network={"ca": [str(internet.ca)]})
+    assert "log in with" in refusal(user, "team/app:v1", *ca)
+    user.write("../.docker/config.json",
+               json.dumps({"auths": {f"https://index.{host.partition('.')[2]}/v1/": {"auth": AUTH}}}))
+    assert user.sh("ls /usr", "--image", "team/app:v1", *ca).stdout == "bin\n"
+    assert names(user) == ["team/app:v1"]
 
 
 def test_where_a_pull_may_go(user, internet, base):

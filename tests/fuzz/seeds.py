@@ -34,6 +34,8 @@ def lines(*events):
 
 FORM = "application/x-www-form-urlencoded"
 PART = '--b\r\nContent-Disposition: form-data; name="a.b"; filename="f"\r\n\r\nHOLD\r\n--b--\r\n'
+SHA256 = "sha256:" + "0" * 64
+PLATFORM = {"os": "linux", "architecture": "amd64"}
 DENIED = {"host": "a.example.com", "port": 443, "decision": "deny", "source": "gateway"}
 
 
@@ -165,6 +167,12 @@ SEEDS = {
                    b"USER ${A%%.*}${A#a}${A//./-}${B:-${A:+x}}${A?y}\nCMD [\"a\"]\n",
                    b"ONBUILD RUN <<-'A' << B\n\t$A\n\tA\n${A}\\$\nB\n",
                    b"a/b.c\n**/*.c\n!/a/**/[b-d]?\n# e\n**.c\n"],
+    "image": [b"example.com:5000/a/b:v1@" + SHA256.encode() + b"\n" + json.dumps(document).encode()
+              for document in (
+                  {"manifests": [{"digest": SHA256, "platform": {**PLATFORM, "variant": "v2"}}]},
+                  {"config": {"digest": SHA256}, "layers": [{"digest": SHA256, "size": 9}]},
+                  {**PLATFORM, "config": {"Env": ["A=b"], "Labels": {"a": "b"}, "User": "a"}},
+                  {"auths": {"https://example.com:5000/v1/": {}, "example.com:5000/a": {}}})],
     "policy": [path.read_bytes() for path in SOURCE.glob("presets/*.yaml")] +
               [example.encode() for page in SOURCE.glob("docs/**/*.md")
                for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)],
