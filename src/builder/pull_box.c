@@ -120,7 +120,11 @@ static char *last_message(const struct skopeo_call *call)
     json_auto_t *message =
         quoted ? json_loads(quoted + strlen("msg="), JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, NULL)
                : NULL;
-    return xformat("%.1000s", json_string_value(message) ?: line);
+    const char *whole = json_string_value(message) ?: line;
+    /* It says this of any failure to get a manifest. */
+    const char *cause =
+        text_after(whole, "Error parsing image name") ? strstr(whole, "\": ") : NULL;
+    return xformat("%.1000s", cause ? cause + strlen("\": ") : whole);
 }
 
 static int call_check(const struct skopeo_call *call)
@@ -134,6 +138,8 @@ static int call_check(const struct skopeo_call *call)
     if (*call->result.denied)
         return fail("%s; its box was not allowed to reach %s, and `motte log %s` says why", message,
                     call->result.denied, call->result.run_id);
+    if (strstr(message, "Bad Gateway")) /* which is motte's answer if it cannot connect */
+        return fail("%s; `motte log %s` may say why", message, call->result.run_id);
     if (!call->box->has_login && (strstr(message, "unauthorized") || strstr(message, "denied")))
         return fail("%s; check the name, or log in with `skopeo login` or `docker login`", message);
     return fail("%s", message);

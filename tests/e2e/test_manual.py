@@ -12,9 +12,10 @@ from test_wasm import RUNTIMES
 
 pytestmark = pytest.mark.ordinary
 
-# By how they start. These install things, need KVM, Docker or a person, or take long.
+# By how they start. These install things, need KVM, Docker, an image or a person, or take long.
 LEFT_OUT = ("make ", "sudo useradd", "docker save", "motte prepare", "motte selftest",
-            "motte desktop", "claude mcp add", "BROWSER=", "motte requests")
+            "motte desktop", "claude mcp add", "BROWSER=", "motte requests",
+            "motte run --image", "motte image pull", "skopeo login")
 
 EXAMPLES = [pytest.param(page, block, id=f"{page.relative_to(SOURCE)}-{number}")
             for page in sorted(PAGES)

@@ -100,7 +100,8 @@ def test_layers_act_on_those_beneath_them(user, registry, base):
             entry("t/.wh.remade"), folder("t/remade"), folder("t/late"), entry("t/.wh.late"),
             entry("t/.wh.implied"), entry("t/implied/new", "new")),
         twice]
-    for number, options in enumerate([{}, {"compress": lambda data: data and zstd(data)}]):
+    forms = [{"compress": lambda data: data and zstd(data)}, *([{}] if SOAK else [])]
+    for number, options in enumerate(forms):
         registry.push(f"app:{number}", layers, **options)
         done = user.sh("cd /t; grep -r . *; find . -type d; ls /lost", "--image",
                        f"{registry.host}/app:{number}", status=1)
@@ -128,7 +129,7 @@ def test_as_many_layers_as_are_allowed(user, internet, base):
     """From a server that only has files, since a push of so many is slow."""
     routes = internet.web("plain.example.com").routes
     trust(user, internet, "plain.example.com")
-    count = 256 if SOAK else 100  # more than fit in one string of fsconfig
+    count = 256 if SOAK else 12
     for tag, layers in [("most", [base, *(tar(entry(f"n/{n}")) for n in range(count - 1))]),
                         ("more", [tar()] * 257)]:
         serve_files(routes, tag, layers)
@@ -211,8 +212,9 @@ def test_a_login_reaches_only_its_registry(user, internet, base):
 
 def test_a_short_name_goes_to_skopeos_default_with_dockers_login(user, internet, base):
     """Its name shows in the made-up internet's name server, and is then served there."""
-    refusal(user, "team/app:v1")
+    run = re.search(r"`motte log (\w+)` may say why", refusal(user, "team/app:v1"))[1]
     host = internet.lookups[0]
+    assert host in user.motte("log", run).stdout
     Registry(internet, host, login=True).push("team/app:v1", [base])
     ca = user.policy(network={"ca": [str(internet.ca)]})
     assert "log in with" in refusal(user, "team/app:v1", *ca)
@@ -239,6 +241,17 @@ def test_where_a_pull_may_go(user, internet, base):
     user.sh("true", "--image", name, *user.policy(network=ca))
     assert store.requests and user.events("run.start")[0]["policy"]["sandbox"]["network"][
         "allow"] == []
+
+
+def test_a_dockerfile_names_only_a_registry_that_a_rule_allows(user, registry, base):
+    registry.push("app:v1", [base])
+    user.write("Dockerfile", f"FROM {registry.host}/app:v1")
+    asked, build = registry.log.read_text().count('"GET '), ["image", "build", "-t", "built", "."]
+    for flags in [], user.policy(network={"allow": [{"host": registry.host, "paths": ["/a"]}]}):
+        assert "no rule allows its registry" in user.motte(*build, *flags, status=125).stderr
+    assert registry.log.read_text().count('"GET ') == asked
+    user.motte(*build, "--allow", registry.host)
+    assert user.sh("ls /usr", "--image", "built").stdout == "bin\n"
 
 
 def test_local_registries_mirrors_and_the_users_settings(user, internet, base):
