@@ -1,14 +1,15 @@
 """A start from a policy's setup, and a build in which nothing has changed, beside buildah's."""
 import json
+import os
 from pathlib import Path
 from typing import Callable
 
 from harness import Bench, row
 
 CONTEXT_FILES = 2000
-DOCKERFILE = """FROM base AS tools
+DOCKERFILE = """FROM localhost/base AS tools
 RUN mkdir /out && cp /usr/bin/perl /out/
-FROM base
+FROM localhost/base
 ARG VERSION=1
 ENV APP=/app
 WORKDIR /app
@@ -34,24 +35,25 @@ def setup(bench: Bench, debian: Path) -> None:
 
 def unchanged(bench: Bench, debian: Path) -> None:
     peer = debian.parent / "buildah"
-    settings = bench.top / ".config/containers"
-    settings.mkdir(parents=True, exist_ok=True)
-    (settings / "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
-    buildah = ["/usr/bin/env", "USER=bench", f"LD_LIBRARY_PATH={peer}/lib",
-               str(peer / "buildah"),
-               "--root", str(bench.top / "buildah"), "--runroot", str(bench.top / "buildah-run"),
-               "--storage-driver=overlay", "--storage-opt=overlay.ignore_chown_errors=true",
-               "build", "--layers", "--isolation=chroot", "-q"]
+    policy = bench.top / "signatures.json"
+    policy.write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
+    # Root's buildah keeps a cache in /var/lib, which must not be left on the host.
+    buildah = ["/usr/bin/unshare", "--mount", "--net", "sh", "-c",
+               f'mount -t tmpfs none /var/lib && LD_LIBRARY_PATH={peer}/lib exec "$0" "$@"',
+               str(peer / "buildah"), "--root", str(bench.top / "buildah"),
+               "--runroot", str(bench.top / "buildah-run"), "--storage-driver=overlay", "build",
+               f"--signature-policy={policy}", "--pull-never", "--layers", "-q",
+               "--isolation=chroot"]
     builders = [[bench.motte, "image", "build", "-q"], buildah]
     base = bench.top / "base"
     base.mkdir()
     (base / "root.tar").write_bytes(debian.read_bytes())
     (base / "Dockerfile").write_text("FROM scratch\nADD root.tar /\n")
     for builder in builders:
-        bench.output([*builder, "-t", "base", str(base)])
+        bench.output([*builder, "-t", "localhost/base", str(base)])
     Path("Dockerfile").write_text(DOCKERFILE)
     Path(".dockerignore").write_text(".git\n")
-    ours, theirs = bench.race([[*builder, "-t", "app", "."] for builder in builders], 10)
+    ours, theirs = bench.race([[*builder, "-t", "app", "."] for builder in builders], 5)
     row("build, nothing changed", ours, "buildah", theirs, 1.0)
 
 
@@ -59,7 +61,8 @@ def build(bench: Bench) -> None:
     debian = bench.top.parent / "runtimes/debian.tar"
     bench.enter("build", CONTEXT_FILES)
     setup(bench, debian)
-    unchanged(bench, debian)
+    if os.geteuid() == 0:  # an ordinary user's buildah needs the setuid newuidmap
+        unchanged(bench, debian)
 
 
 PARTS: dict[str, Callable[[Bench], None]] = {"build": build}
