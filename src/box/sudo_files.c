@@ -13,10 +13,11 @@ static const char *const programs[] = {
 };
 
 /*
- * apt checks that it has become its sandbox user, which it cannot. The scripts of packages get a
- * PATH of their own, and should find motte's su too.
+ * apt checks that it has become its sandbox user, which it cannot, and in gVisor it cannot give
+ * dpkg a terminal. The scripts of packages get a PATH of their own, and should find motte's su too.
  */
 static const char apt_settings[] = "APT::Sandbox::User \"root\";\n"
+                                   "DPkg::Use-Pty \"false\";\n"
                                    "DPkg::Path \"" GUEST_BIN ":/usr/sbin:/usr/bin:/sbin:/bin\";\n";
 
 static bool image_has(const struct mount_plan *mounts, const char *path)

@@ -13,7 +13,8 @@ APPLETS = """sleep kill echo tr sort xargs chown chmod mount unshare sed true fa
              chroot ln tee stty tty pidof"""
 PASSWD = "root:x:0:0:root:/root:/bin/sh\nsvc:x:77:78::/srv:/bin/sh\n"
 GROUP = "root:x:0:\nsvc:x:78:\nstaff:x:50:\n"
-BOUNDARIES = ["container", "gvisor", "microvm"]
+MICROVM = pytest.param("microvm", marks=pytest.mark.ordinary)
+BOUNDARIES = ["container", "gvisor", MICROVM]
 
 
 def image(user, *more, passwd=PASSWD):
@@ -53,7 +54,8 @@ def test_sudo_becomes_any_user(user, boundary):
         f"sudo -u svc {who}": "77 78 77",
         f"sudo -u 1234 -g staff -- {who}": "1234 50 1234",
         "sudo -u '#77' sudo -u svc sudo id -un": "root",
-        "su=/usr/local/bin/su; $su svc -c 'id -un'; runuser -u svc -- id -u; $su - svc -c pwd": "svc 77 /srv",
+        "su=/usr/local/bin/su; $su svc -c 'id -un'; $su - svc -c pwd": "svc /srv",
+        "runuser -u svc -- id -u": "77",
         "sudo chown svc:staff /etc/group && sudo mkdir /new && ls -d /new": "/new",
         "sudo env | grep SUDO_USER": f"SUDO_USER={name}",
         "printf 'a\\nb\\n' | { sudo true; sudo sh -c 'read x; echo $x'; cat; }": "a b",
@@ -100,7 +102,8 @@ def test_signals_reach_the_command_and_come_back(user):
         sudo sh -c 'echo $$ > /tmp/b; exec sleep 100' &
         until [ -s /tmp/b ]; do sleep 0.02; done; kill -9 $!
         while kill -0 $(cat /tmp/b); do sleep 0.02; done
-        sudo sh -c 'sleep 100 > /dev/null & echo $! > /tmp/c'; kill -0 $(cat /tmp/c) && echo stays"""
+        sudo sh -c 'sleep 100 > /dev/null & echo $! > /tmp/c'
+        kill -0 $(cat /tmp/c) && echo stays"""
     assert user.sh(script, *rooted(user)).stdout.split() == ["9", "138", "stays"]
 
 
@@ -143,7 +146,7 @@ def test_no_program_of_a_container_gets_a_capability(user):
     assert user.host(need("busybox"), "unshare", "-U", "true").returncode == 0
 
 
-@pytest.mark.parametrize("boundary", ["gvisor", "microvm"])
+@pytest.mark.parametrize("boundary", ["gvisor", MICROVM])
 def test_behind_a_kernel_of_its_own_root_is_real(user, boundary):
     script = """mount -t tmpfs none /srv || unshare -U true || echo refused
                 sudo -u svc mount -t tmpfs none /srv || echo refused
@@ -151,8 +154,14 @@ def test_behind_a_kernel_of_its_own_root_is_real(user, boundary):
     assert user.sh(script, *rooted(user, boundary)).stdout.split() == ["refused", "refused", "1"]
 
 
+def test_a_box_with_root_can_listen_on_low_ports(user):
+    flags = rooted(user)
+    user.sh("sudo busybox httpd -p 81", *flags)
+    assert "Permission denied" in user.sh("busybox httpd -p 81", *flags[1:], status=1).stderr
+
+
 def test_the_limit_on_processes_holds_under_sudo(user):
-    script = "sudo sh -c 'for i in $(yes | head -n 30); do sleep 100 & done; echo all' > out; cat out"
+    script = "sudo sh -c 'for i in $(yes | head -n 30); do sleep 100 & done; echo all'"
     for most, printed in (20, ""), (60, "all\n"):
         policy = user.policy(limits={"max_processes": most})
         assert user.sh(script, *rooted(user), *policy, status=None).stdout == printed
@@ -230,6 +239,7 @@ def test_sudo_at_a_terminal(user, terminal, boundary):  # noqa: F811
     terminal.assert_restored()
 
 
+@pytest.mark.ordinary
 def test_the_guests_root_is_not_served_qemus_proc(user):
     """The guest's root can mount the 9p share itself, and so see the container's root."""
     script = """sudo mount -t 9p -o trans=virtio live /srv && cat /srv/etc/hostname

@@ -1,12 +1,15 @@
 """Debian's own programs under motte's sudo: apt, dpkg, useradd, tar and pip."""
+import subprocess
+
 import pytest
 
-from conftest import SOAK
+from conftest import MOTTE, SOAK
 from debian import ALLOW, debian_root, repository  # noqa: F401
 from test_root import behind
 
 # Only a container is quick enough for every run.
 BOUNDARIES = ["container", "gvisor", "microvm"] if SOAK else ["container"]
+SLOWEST_S = 900 if SOAK else 120  # apt is slow in an emulated guest
 
 
 @pytest.fixture
@@ -14,7 +17,9 @@ def box(user, debian_root, repository, request):  # noqa: F811
     user.box("--root", "--image", debian_root, "--allow", ALLOW, *behind(user, request.param))
 
     def run(script):
-        done = user.exec(f"set -e; {script}")
+        done = subprocess.run([MOTTE, "exec", "dev", "--", "sh", "-ec", script], timeout=SLOWEST_S,
+                              **user.options())
+        assert done.returncode == 0, (done.stdout, done.stderr)
         assert "W:" not in done.stderr and "E:" not in done.stderr
         return done.stdout
 

@@ -51,6 +51,15 @@ static int limit_nesting(const struct container_spec *spec)
     return 0;
 }
 
+/* In the box's own network namespace. Its root has no capability, and servers expect port 80. */
+static int open_low_ports(const struct container_spec *spec)
+{
+    if (spec->mounts->has_sudo &&
+        write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0)
+        return fail_errno("cannot let the box listen on low ports");
+    return 0;
+}
+
 static int drop_capabilities(void)
 {
     return capabilities_drop() < 0 ? fail_errno("cannot drop the capabilities") : 0;
@@ -94,7 +103,7 @@ static int build(const struct container_spec *spec, int channel)
 
     if (enter_namespaces(spec, &network, channel) < 0 || landlock_begin(&rules) < 0 ||
         streams_protect_input(spec->streams) < 0 || mounts_build(&builder) < 0 ||
-        network_enter(&network) < 0 || limit_nesting(spec) < 0)
+        network_enter(&network) < 0 || limit_nesting(spec) < 0 || open_low_ports(spec) < 0)
         return -1;
     if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(spec->terminal)) < 0)
         return -1;
