@@ -44,7 +44,7 @@ def own_ids(user):
     return user.sh("echo $(id -u) $(id -g) $(id -un)").stdout.split()
 
 
-@pytest.mark.parametrize("boundary", BOUNDARIES)
+@pytest.mark.parametrize("boundary", BOUNDARIES if SOAK else ["container", "gvisor"])
 def test_sudo_becomes_any_user(user, boundary):
     uid, _, name = own_ids(user)
     who = "sh -c 'id -u; id -g; stat -c %u /etc/passwd'"
