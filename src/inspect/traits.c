@@ -56,9 +56,10 @@ static const struct traits traits[] = {
             .layer = "a virtual machine under KVM, with QEMU inside a container",
             .unit = "a machine, with a kernel of its own",
             .escape = "a bug in KVM, or a bug in QEMU and then one in the host's kernel",
-            .escape_route = "A bug in KVM gives access to the host. A bug in QEMU's virtio, 9p or "
-                            "network code gives access to the container around it, and from there "
-                            "a bug in the host's kernel gives access to the host.",
+            .escape_route =
+                "A bug in KVM gives access to the host. A bug in QEMU's virtio, 9p, disk or "
+                "network code gives access to the container around it, and from there "
+                "a bug in the host's kernel gives access to the host.",
             .gaps = guest_gaps,
             .limits = guest_limits,
             .root =

@@ -117,7 +117,7 @@ def test_qemu_can_open_only_what_is_meant_for_the_guest(user):
     user.host(need("gcc"), "-static", "-o", "standin", "standin.c")
     shutil.copy(next(Path(MOTTE).parents[1].rglob("motte-microvm")), user.work)
     done = user.sh("""mkdir /.motte-vm; cp standin /.motte-vm/ld.so; cp motte-microvm /.motte-vm
-        cd /.motte-vm; touch qemu lib firmware snapshot backlog.so; ./ld.so
+        cd /.motte-vm; mkdir scratch; touch qemu lib firmware snapshot backlog.so; ./ld.so
         ./motte-microvm writable=1 scratch=/dev/shm emulated=1 size=1 cores=1 -- true""",
                    *user.policy(filesystem={"rootfs": "scratch"}), status=125)
     assert done.stderr.startswith("[1 1 1 1]") and "QEMU said: [0 0 0 1]" in done.stderr
@@ -168,11 +168,12 @@ def test_limits_hold(user, vm):
     assert done.stdout.split() == ["0", "137", "1", "2", "3"]
     assert {event["limit"] for event in user.events("limit")} == {"memory", "processes"}
     fill = "dd if=/dev/zero bs=1M count=3 status=none of="
-    done = user.sh(f"{fill}/tmp/a; echo $?; {fill}/dev/shm/b; echo $?; {fill}c; {fill}d; sleep 60",
-                   *vm, *user.policy(limits={"disk_mb": 4}), status=137)
+    done = user.sh(f"{fill}/dev/shm/a; echo $?; {fill}$XDG_RUNTIME_DIR/b; echo $?; {fill}c; "
+                   f"{fill}d; sleep 60", *vm, *user.policy(limits={"disk_mb": 4}), status=137)
     assert done.stdout == "0\n1\n" and user.events("limit")[0]["limit"] == "disk"
     done = user.sh(f"{fill}/tmp/a; {fill}/tmp/b", *vm, *user.policy(limits={"disk_mb": 4}),
-                   status=1)
+                   status=None)
+    assert done.returncode in (1, 137)  # the guest refuses the write, or the watchdog comes first
     assert "hit its disk limit" in done.stderr and "EMULATED" in user.motte("log", "last").stdout
     user.sh("sleep 60", *vm, "--timeout", "1", status=124)
 

@@ -9,8 +9,8 @@ from conftest import SOAK, need, wait_for
 from test_full_disk import SmallDisk
 from test_limits import children, limits_hit
 
-# It uses what programs expect of /tmp: a socket, a FIFO, a shared mapping, a lock and a nameless
-# file. Perl starts quickly in an emulated guest, but has no mmap, so a copied program stands in.
+# It uses what programs expect of /tmp: a socket, a FIFO, a lock, a nameless file and a
+# program. Perl starts quickly in an emulated guest, but has no mmap, so MAP is apart.
 USE = r"""use Socket; use POSIX; use Fcntl ':flock';
 for my $dir (@ARGV) {
     chdir $dir or die;
@@ -22,6 +22,13 @@ for my $dir (@ARGV) {
     unlink("l") and truncate(A, 9) and (stat A)[7] == 9 or die;
     system("cp /bin/true t && ./t") and die;
 }"""
+MAP = """import mmap, os
+with open("/tmp/m", "w+b") as file:
+    file.truncate(1)
+    shared = mmap.mmap(file.fileno(), 1)
+    os.waitpid(os.fork() or os._exit(shared.write(b"x")), 0)
+    assert shared[:] == file.read() == b"x"
+"""
 LITTER = ("mkdir -p /tmp/a/b ~/.c; echo left-behind | tee /tmp/a/b/f /var/tmp/f ~/.c/f >/dev/null;"
           "chmod 0 /tmp/a/b /tmp/a ~/.c; cd /tmp; perl -e 'mkdir d and chdir d for 1..3000';"
           "chmod 0 /tmp/d /var/tmp; ")
@@ -37,21 +44,22 @@ def boundary_flags(user, boundary):
     return microvm.make_ready(user) if boundary == "microvm" else ["--boundary", boundary]
 
 
-@pytest.mark.parametrize("boundary", ["container", "gvisor"])
+@pytest.mark.parametrize("boundary", ["container", "gvisor", "microvm"])
 def test_it_holds_more_than_the_memory_limit(user, boundary):
     user.write("use.pl", USE)
     flags = [*boundary_flags(user, boundary), "--inputs", "read_only", "--memory", "40",
              *user.policy(filesystem={"writable": ["/data"]})]
     size = 160 if boundary == "gvisor" else 48  # gVisor's own 64 MiB come on top
     fill = f"dd if=/dev/zero bs=1M count={size} status=none of="
-    places = "~ /tmp /var/tmp /data"
-    filled = places if SOAK or boundary == "container" else "~"
-    user.sh(f"perl use.pl {places} && for d in {filled}; do {fill}$d/f || exit; done; sleep .1",
+    is_thorough = SOAK or boundary == "container"
+    places = "~ /tmp /var/tmp /data" if is_thorough else "/tmp"
+    user.sh(f"perl use.pl {places} && for d in {places}; do {fill}$d/f || exit; done; sleep .1",
             *flags)
     assert limits_hit(user) == [] and not scratch_folders(user)
     assert user.events("run.start")[0]["layers"]["scratch"] == "disk"
-    if SOAK or boundary == "container":
-        user.sh(f"{fill}/dev/shm/f && {fill}$XDG_RUNTIME_DIR/f && sleep 30", *flags, status=None)
+    if is_thorough:
+        user.python(MAP, *flags)
+        user.sh(f"{fill}$XDG_RUNTIME_DIR/f && sleep 30", *flags, status=None)
         assert "memory" in limits_hit(user)
 
 

@@ -41,7 +41,6 @@ int container_start(struct container *container, const struct container_spec *sp
         return add_hint();
     }
     container->pid = pid;
-    container->nests = spec->nests;
     if (identity_map(spec->identity, pid) < 0)
         return add_hint();
     channel_send_value(container->channel, GUEST_MAPPED,
@@ -66,12 +65,11 @@ int container_await(struct container *container, struct listeners *listeners)
     return errno == EPERM ? add_hint() : -1;
 }
 
-static int write_start_file(const struct container *container, struct guest_start start,
-                            char *const argv[], char *const env[])
+static int write_start_file(struct guest_start start, char *const argv[], char *const env[])
 {
     while (argv[start.words])
         start.words++;
-    if (container->nests) /* such a runtime keeps its memory in a file, and sets the limit inside */
+    if (start.is_launcher) /* its runtime keeps memory or a disk in a file, and sets this inside */
         start.file_size = 0;
     return strings_file(&start, sizeof start, argv, env);
 }
@@ -79,7 +77,7 @@ static int write_start_file(const struct container *container, struct guest_star
 int container_exec(const struct container *container, struct guest_start start, char *const argv[],
                    char *const env[])
 {
-    AUTO_FD int request = write_start_file(container, start, argv, env);
+    AUTO_FD int request = write_start_file(start, argv, env);
 
     if (request < 0 ||
         (channel_send(container->channel,
@@ -93,7 +91,7 @@ int container_exec(const struct container *container, struct guest_start start, 
 int container_start_exec_server(const struct container *container, struct guest_start start,
                                 char *const argv[], char *const env[], int transport)
 {
-    AUTO_FD int request = write_start_file(container, start, argv, env);
+    AUTO_FD int request = write_start_file(start, argv, env);
 
     if (request < 0 ||
         channel_send(container->channel, &(struct message){.type = GUEST_EXEC_SERVER},

@@ -29,7 +29,6 @@ struct container {
     pid_t pid;
     int pidfd, channel;
     int handles[4]; /* enum guest_handle */
-    bool nests;
 };
 
 #define CONTAINER_CLOSED   \

@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/os/program.h"
 #include "lib/os/spawn.h"
+#include "lib/proto/microvm.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -90,8 +91,9 @@ static int keep(int store, int image, int modules, const char *release)
         keep_part(store, "modules.cpio", modules, &hash) < 0)
         return -1;
 
-    json_auto_t *kernel = json_pack("{si so ss}", "version", STORE_FORMAT, "release",
-                                    json_bytes(release), "sha256", hash_finish(&hash).hex);
+    json_auto_t *kernel =
+        json_pack("{si ss so ss}", "version", STORE_FORMAT, "modules", GUEST_MODULES, "release",
+                  json_bytes(release), "sha256", hash_finish(&hash).hex);
     if (json_write_at(store, "kernel.json", kernel) < 0)
         return -1;
     return fchmodat(store, "kernel.json", 0644, 0) < 0 ? fail_errno("cannot store the kernel") : 0;

@@ -2,6 +2,7 @@
 #include "boundary/boundary.h"
 #include "boundary/microvm/store.h"
 #include "box/beside.h"
+#include "box/scratch.h"
 #include "guest/microvm/layout.h"
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
@@ -107,6 +108,7 @@ static int add_runtime_files(const struct boundary_plan *plan)
             return -1;
     if (plan->policy->root && add_runtime_file(plan->mounts, VM_WHOLE_ROOT, whole_root) < 0)
         return -1;
+    mount_plan_add(plan->mounts, MOUNT_SCRATCH, VM_SCRATCH, NULL)->mode = 0700;
     if (!plan->emulate)
         mount_plan_add(plan->mounts, MOUNT_DEVICE, "/dev/kvm", NULL);
     return 0;
@@ -131,6 +133,9 @@ static void add_file_settings(const struct boundary_plan *plan, struct strv *arg
             strv_take(arguments, xformat("await=%s", mount->path));
         if (live && path_within(mount->path, live))
             continue;
+        if (mount->kind == MOUNT_SCRATCH && !mount->is_watched &&
+            scratch_is_on_disk(plan->mounts, mount))
+            strv_take(arguments, xformat("on_disk=%s", mount->path));
         if (mount->kind == MOUNT_SCRATCH && !mount->is_watched)
             strv_take(arguments, xformat("scratch=%s", mount->path));
         else if (mount->kind != MOUNT_SYSTEM && is_live(mount))
@@ -192,6 +197,9 @@ static void share_limits(const struct boundary_plan *plan, const struct machine 
         say("the guest has only %u MiB; for more, run `motte prepare microvm%s --memory %.0f`",
             machine->memory_mb, machine->emulated ? " --emulate" : "", memory->value);
     strv_take(arguments, xformat("disk=%ju", (uintmax_t)limit_set_bytes(plan->limits, LIMIT_DISK)));
+    if (!mount_plan_writes_host(plan->mounts))
+        strv_take(arguments,
+                  xformat("file=%ju", (uintmax_t)limit_set_bytes(plan->limits, LIMIT_DISK)));
     strv_take(arguments, xformat("processes=%ju", (uintmax_t)limit_set_tasks(plan->limits)));
     memory->spare = memory->is_explicit ? OVERHEAD_MB : 0;
     processes->spare = OVERHEAD_TASKS + machine->cores;

@@ -4,6 +4,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/proto/microvm.h"
 
 #include <sys/file.h>
 #include <sys/param.h>
@@ -42,8 +43,9 @@ static int provide_kernel(int store, const struct microvm_preparation *wanted)
 
     if (wanted->package || wanted->updates)
         return kernel_fetch(store, wanted->package);
-    if (json_read_at(store, "kernel.json", STORE_FORMAT, &kernel) == 0)
-        return 0;
+    if (json_read_at(store, "kernel.json", STORE_FORMAT, &kernel) ==
+        0) /* an older motte took fewer */
+        return text_is(json_word(kernel, "modules"), GUEST_MODULES) ? 0 : kernel_fetch(store, NULL);
     return errno == ENOENT ? kernel_fetch(store, NULL) : -1;
 }
 

@@ -14,8 +14,11 @@
 #include "lib/os/spawn.h"
 #include "lib/proto/microvm.h"
 #include "lib/qemu/monitor.h"
+#include "lib/qemu/scratch_disk.h"
 
 #include <signal.h>
+
+#define DISK "disk"
 
 enum { PART_MAX = 64 << 20, MEASURE_US = 100000, SETTLE_US = 50000 };
 
@@ -86,10 +89,10 @@ static int start_qemu(struct qemu *qemu, int store, const struct machine *machin
     struct fd_path folder = fd_path(store);
 
     strv_take(&argv, system_program(QEMU_PROGRAM) ?: xstrdup(QEMU_PROGRAM));
-    machine_options(
-        machine,
-        &(struct machine_setup){FIRMWARE, fd_path(QEMU_FILE).text, true, "empty", ",restrict=on"},
-        &argv);
+    machine_options(machine,
+                    &(struct machine_setup){FIRMWARE, fd_path(QEMU_FILE).text, true, "empty",
+                                            ",restrict=on", DISK},
+                    &argv);
     strv_split(&argv, "-kernel vmlinux -initrd initrd -append", " ");
     strv_add(&argv, arguments);
     mkdirat(store, "empty", 0555);
@@ -163,7 +166,12 @@ int snapshot_take(int store, const struct machine *machine)
         return -1;
     if (file < 0 || ftruncate(file, (off_t)machine->memory_mb << 20) < 0)
         return fail_errno("cannot make a file for the guest's memory");
-    if (boot_and_save(store, machine, arguments, file) < 0)
+    if (scratch_disk_make(store, DISK) < 0)
+        return fail_errno("cannot make a disk for the guest");
+
+    int saved = boot_and_save(store, machine, arguments, file);
+    unlinkat(store, DISK, 0);
+    if (saved < 0)
         return machine->emulated ? -1 : fail_context("KVM does not work here; try --emulate");
     json_object_set_new(label, "booted_with", json_string(arguments));
     return publish(store, file, snapshot_name(machine->emulated), label);

@@ -99,9 +99,10 @@ static json_t *list_options(const struct machine *machine)
 {
     AUTO_STRV struct strv options = {0};
 
-    machine_options(machine,
-                    &(struct machine_setup){FIRMWARE, "{memory}", false, "{root}", "{network}"},
-                    &options);
+    machine_options(
+        machine,
+        &(struct machine_setup){FIRMWARE, "{memory}", false, "{root}", "{network}", "{disk}"},
+        &options);
     return json_bytes_list(options.items);
 }
 

@@ -4,6 +4,7 @@
 #include "lib/proto/microvm.h"
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #define NEW_ROOT "/new"
 
@@ -11,6 +12,7 @@
 int boot_drivers(void);
 int boot_port(int number);
 int network_prepare(void);
+int disk_prepare(void);
 int root_prepare(void);
 int limits_prepare(void); /* puts process 1 under them */
 
@@ -22,6 +24,8 @@ int agent_send_status(int port, int result);
 
 /* By the guest agent, after the restore. */
 int limits_set(const struct agent_config *config);
+int disk_limit(uint64_t bytes);                        /* 0 for none */
+int disk_mount_folder(const char *place, mode_t mode); /* a new one; sets only errno */
 int root_apply_step(const struct agent_config *config, enum root_step step, const char *path,
                     const char *detail);
 int root_enter(const struct agent_config *config);
@@ -33,3 +37,4 @@ int forwards_start(int port, int listener);
 
 /* By process 1, when all others have gone: tells the host which limits were hit. */
 void limits_report(int port);
+bool disk_is_full(void);

@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 
 #define WORK "/cgroup/work"
@@ -59,7 +60,12 @@ static int set(const char *path, uint64_t value)
 
 int limits_set(const struct agent_config *config)
 {
-    return set(WORK "/memory.max", config->memory_bytes) < 0
+    struct rlimit file_size = {config->file_bytes, config->file_bytes};
+
+    if (config->file_bytes && prlimit(1, RLIMIT_FSIZE, &file_size, NULL) < 0)
+        return fail_errno("cannot limit the size of files");
+    return disk_limit(config->scratch_bytes) < 0 ||
+                   set(WORK "/memory.max", config->memory_bytes) < 0
                ? -1
                : set(WORK "/pids.max", config->processes);
 }
@@ -86,6 +92,6 @@ void limits_report(int port)
             !send_report(port, &counters[i].report))
             return;
     }
-    if (statvfs("/dev", &scratch) == 0 && !scratch.f_bavail)
+    if (disk_is_full() || (statvfs("/dev", &scratch) == 0 && !scratch.f_bavail))
         send_report(port, &(struct agent_report){REPORT_DISK_HIT});
 }

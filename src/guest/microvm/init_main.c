@@ -11,17 +11,40 @@
 #include "lib/base/error.h"
 #include "lib/os/channel.h"
 #include "lib/os/filter.h"
+#include "lib/os/mount_table.h"
 #include "lib/os/spawn.h"
 
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/vfs.h>
 
 static int agent_port = -1; /* the guest agent's port */
 
+/* Not sync(), which would also write out the scratch space that is about to be discarded. */
+static void flush_shares(void)
+{
+    AUTO_STRV struct strv points = {0}, devices = {0}, flushed = {0};
+    int result = mount_table_read(AT_FDCWD, "/proc/self/mountinfo", "9p", &points, &devices);
+
+    for (size_t i = 0; i < points.count && result == 0; i++) {
+        if (strv_has(&flushed, devices.items[i]))
+            continue;
+
+        AUTO_FD int fd = open(points.items[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        struct statfs system;
+        result = fstatfs(fd, &system) < 0 || system.f_type != V9FS_MAGIC ? -1 : syncfs(fd);
+        strv_add(&flushed, devices.items[i]);
+    }
+    if (result < 0) /* one is covered, or cannot be read */
+        sync();
+}
+
 static void flush_and_report(void)
 {
-    sync();
+    flush_shares();
     limits_report(agent_port);
 }
 
@@ -32,7 +55,7 @@ static int confine(int agent)
         return fail_errno("cannot set no_new_privs in the guest");
 
     AUTO_FD int listener =
-        filter_load(FILTER_NESTING) < 0 ? -1 : filter_load_watched(FILTER_WATCH_EXEC);
+        filter_load(FILTER_NESTED) < 0 ? -1 : filter_load_watched(FILTER_WATCH_EXEC);
     if (listener < 0)
         return -1;
     if (channel_send(agent, &(struct message){0}, &listener, 1) < 0)
@@ -48,9 +71,9 @@ static int restrict_nesting(int agent)
     if (read(agent, &config, sizeof config) != sizeof config)
         return fail("the guest agent has exited");
 
-    enum filter confinement = config.may_nest ? FILTER_NESTING : FILTER_NO_NESTING;
+    enum filter confinement = config.may_nest ? FILTER_NESTED : FILTER_NO_NESTING;
     if (config.has_root &&
-        (sudo_server_start(&(struct sudo_server){true, confinement, FILTER_NESTING}) < 0 ||
+        (sudo_server_start(&(struct sudo_server){true, confinement, FILTER_NESTED}) < 0 ||
          become_box_user(config.uid, config.gid) < 0))
         return -1;
     return config.may_nest ? 0 : filter_load(confinement);
@@ -85,8 +108,8 @@ static int boot(void *context __attribute__((unused)))
     int mux = boot_port(PORT_MUX);
 
     agent_port = boot_port(PORT_AGENT);
-    if (has_drivers && mux >= 0 && network_prepare() == 0 && root_prepare() == 0 &&
-        start_agent(mux) == 0)
+    if (has_drivers && mux >= 0 && network_prepare() == 0 && disk_prepare() == 0 &&
+        root_prepare() == 0 && start_agent(mux) == 0)
         mux_serve_as_init(mux, mux, flush_and_report);
     else
         agent_send_status(agent_port, -1);

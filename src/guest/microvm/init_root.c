@@ -134,7 +134,9 @@ static int take_step(const struct agent_config *config, enum root_step step, con
     mode_t mode = (mode_t)strtoul(detail, NULL, 8);
     if (mkdir(place, mode) < 0 && (errno != EEXIST || chmod(place, mode) < 0))
         return -1;
-    return step == STEP_SCRATCH && !config->has_root ? chown(place, config->uid, config->gid) : 0;
+    if (step == STEP_DISK && disk_mount_folder(place, mode) < 0)
+        return -1;
+    return step != STEP_FOLDER && !config->has_root ? chown(place, config->uid, config->gid) : 0;
 }
 
 int root_apply_step(const struct agent_config *config, enum root_step step, const char *path,

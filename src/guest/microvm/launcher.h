@@ -12,10 +12,11 @@
 
 struct launcher_settings {
     struct machine machine;
-    uint64_t memory_bytes, disk_bytes, processes; /* 0 for no limit */
+    uint64_t memory_bytes, disk_bytes, file_bytes, processes; /* 0 for no limit */
     uint64_t may_nest, has_root;
     bool writable_root;
     struct strv scratch, live; /* all the places of the container that can change */
+    struct strv on_disk;       /* those of `scratch` that are not in memory */
     struct strv awaited; /* files that are filled when first opened, which 9p would not wait for */
     struct strv host_ports, published;
 };

@@ -5,6 +5,7 @@
 #include "lib/base/fs.h"
 #include "lib/os/confine.h"
 #include "lib/os/spawn.h"
+#include "lib/qemu/scratch_disk.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -27,6 +28,7 @@ static int limit_files(const struct launcher_settings *settings, const struct st
     return confine_self(PROFILE_MICROVM_QEMU,
                         PATH_RULES({READ | LANDLOCK_EXECUTE, VM_LOADER}, {READ, VM_QEMU},
                                    {READ, VM_LIBRARIES}, {READ, VM_FIRMWARE}, {READ, VM_BACKLOG},
+                                   {READ | LANDLOCK_WRITE, VM_DISK},
                                    {READ | LANDLOCK_WRITE | LANDLOCK_DEVICE,
                                     settings->machine.emulated ? NULL : "/dev/kvm"},
                                    {READ | LANDLOCK_WRITE, .paths = shared->items}));
@@ -67,10 +69,10 @@ static void add_arguments(const struct launcher_settings *settings, struct strv 
     strv_add(argv, "--preload");
     strv_add(argv, settings->has_root ? VM_BACKLOG ":" VM_WHOLE_ROOT : VM_BACKLOG);
     strv_add(argv, VM_QEMU);
-    machine_options(
-        &settings->machine,
-        &(struct machine_setup){VM_FIRMWARE, VM_SNAPSHOT, false, "/", network, settings->has_root},
-        argv);
+    machine_options(&settings->machine,
+                    &(struct machine_setup){VM_FIRMWARE, VM_SNAPSHOT, false, "/", network, VM_DISK,
+                                            settings->has_root},
+                    argv);
     strv_split(argv, "-incoming defer", " ");
 }
 
@@ -127,6 +129,8 @@ int restore_start(const struct launcher_settings *settings, const struct strv *s
     /* It names libraries for the loader to add, and would have the box's code run in QEMU. */
     if (access("/etc/ld.so.preload", F_OK) == 0)
         return fail("the box has an /etc/ld.so.preload, which QEMU would load; leave it out");
+    if (scratch_disk_make(AT_FDCWD, VM_DISK) < 0)
+        return fail_errno("cannot make the disk for the guest's scratch space");
     if (start_qemu(settings, shared, qemu) < 0)
         return -1;
     snprintf(commands, sizeof commands, restore, QEMU_FILE);

@@ -32,6 +32,8 @@ static enum root_step choose_step(const struct launcher_settings *settings, cons
 {
     if (strv_has(&settings->live, path))
         return STEP_LIVE;
+    if (strv_has(&settings->on_disk, path))
+        return STEP_DISK;
     if (leads_to_any(path, &settings->scratch) || leads_to_any(path, &settings->live))
         return access(path, W_OK) == 0 ? STEP_SCRATCH : STEP_FOLDER;
     return settings->writable_root || path_within_any(path, &settings->scratch) ? STEP_LIVE

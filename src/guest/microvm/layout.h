@@ -8,6 +8,8 @@
 #define VM_LAUNCHER VM_RUNTIME "/launch"
 #define VM_SNAPSHOT VM_RUNTIME "/snapshot"
 #define VM_FIRMWARE VM_RUNTIME "/firmware"
+#define VM_SCRATCH VM_RUNTIME "/scratch"
+#define VM_DISK VM_SCRATCH "/disk" /* the launcher makes it */
 #define VM_QEMU VM_RUNTIME "/qemu"
 #define VM_LOADER VM_RUNTIME "/ld.so"
 #define VM_BACKLOG VM_RUNTIME "/backlog.so"

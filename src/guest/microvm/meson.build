@@ -13,6 +13,7 @@ helpers += {'motte-microvm-init': {
   'sources': files(
     'init_agent.c',
     'init_boot.c',
+    'init_disk.c',
     'init_forward.c',
     'init_limits.c',
     'init_main.c',

@@ -31,7 +31,7 @@
 /* In the order of loading. A kernel may have some built in. */
 #define GUEST_MODULES                                                                       \
     "virtio_ring virtio virtio_mmio virtio_console failover net_failover virtio_net netfs " \
-    "fscache 9pnet 9pnet_virtio 9p"
+    "fscache 9pnet 9pnet_virtio 9p virtio_blk crc16 crc32c_generic mbcache jbd2 ext4"
 
 enum { PORT_AGENT = 1, PORT_MUX };
 
@@ -44,6 +44,7 @@ struct agent_status {
 struct agent_config {
     uint8_t seed[32];
     uint64_t memory_bytes, scratch_bytes, processes; /* 0 for no limit but the guest's size */
+    uint64_t file_bytes;                             /* the largest file, or 0 for any */
     uint32_t uid, gid;
     uint64_t may_nest; /* as policy_may_nest says */
     uint64_t has_root; /* the box's files are root's, and its user has them in a user namespace */
@@ -73,6 +74,7 @@ struct agent_port {
 enum root_step {
     STEP_FOLDER = 'd',    /* a path; its mode in octal. It is root's. */
     STEP_SCRATCH = 's',   /* the same, and the command's */
+    STEP_DISK = 'k',      /* the same, on the disk */
     STEP_LINK = 'l',      /* a path; the target */
     STEP_FIXED = 'f',     /* a path, from that share; "d" if it is a folder */
     STEP_LIVE = 'v',      /* the same */

@@ -22,6 +22,7 @@ static const char board[] =
     "-device virtio-net-device,netdev=net "
     "-device virtio-9p-device,fsdev=" TAG_FIXED ",mount_tag=" TAG_FIXED " "
     "-device virtio-9p-device,fsdev=" TAG_LIVE ",mount_tag=" TAG_LIVE " "
+    "-device virtio-blk-device,drive=disk,num-queues=1,werror=report "
     "-mon monitor,mode=control";
 
 /* x86-64-v2, which is what compiled packages have come to assume. arat lets it idle. */
@@ -53,6 +54,10 @@ void machine_options(const struct machine *machine, const struct machine_setup *
     add_option(argv, "-chardev", xformat("socket,id=mux,fd=%d", QEMU_MUX));
     add_option(argv, "-device", xformat("virtserialport,chardev=mux,nr=%d", PORT_MUX));
     add_option(argv, "-chardev", xformat("socket,id=monitor,fd=%d", QEMU_MONITOR));
+    add_option(argv, "-blockdev",
+               xformat("driver=file,node-name=disk,discard=unmap,locking=off,cache.no-flush=on,"
+                       "drop-cache=off,filename=%s",
+                       setup->disk));
     add_option(argv, "-netdev",
                xformat("user,id=net,ipv6=off,net=" GUEST_NETWORK "%s", setup->network));
     add_option(argv, "-fsdev",

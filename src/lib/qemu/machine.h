@@ -18,6 +18,7 @@ struct machine_setup {
     bool saves;          /* the guest writes to that file, not to a private copy */
     const char *root;    /* the folder that 9p serves */
     const char *network; /* more options of the user network, each after a comma */
+    const char *disk;    /* the file of lib/qemu/scratch_disk.h */
     bool changes_fixed;  /* the guest may write through the share that it caches */
 };
 

@@ -2,4 +2,5 @@ lib_sources += files(
   'machine.c',
   'monitor.c',
   'qemu.c',
+  'scratch_disk.c',
 )

@@ -1,0 +1,71 @@
+/* The guest's scratch space, on the disk that lib/qemu/scratch_disk.h describes. */
+#include "guest/microvm/init.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+
+#include <sys/mount.h>
+#include <sys/statvfs.h>
+
+#define DISK "/disk"
+
+enum { DEVICE_TRIES = 5000, TRY_US = 2000, USUAL_FOLDERS = 4 };
+
+static int disk = -1; /* opened early, since the final root does not have it */
+
+/*
+ * Makes the folders of a usual run and removes them again, so that the snapshot has the bitmaps
+ * that each run would otherwise read. The disk is empty after that, as each run's is.
+ */
+static void warm_up(void)
+{
+    char name[] = "0";
+
+    for (*name = '0'; *name < '0' + USUAL_FOLDERS; ++*name)
+        mkdirat(disk, name, 0);
+    for (*name = '0'; *name < '0' + USUAL_FOLDERS; ++*name)
+        unlinkat(disk, name, AT_REMOVEDIR);
+}
+
+/* With `discard`, a file that the guest removes no longer takes room on the host. */
+int disk_prepare(void)
+{
+    static const char options[] = "discard,nobarrier,noinit_itable,no_prefetch_block_bitmaps";
+
+    for (int tries = 0; tries < DEVICE_TRIES && access("/dev/vda", F_OK) < 0; tries++)
+        usleep(TRY_US);
+    if (mkdir(DISK, 0) < 0 || mount("/dev/vda", DISK, "ext4", MS_NOSUID | MS_NODEV, options) < 0 ||
+        (disk = open(DISK, O_PATH | O_CLOEXEC)) < 0)
+        return fail_errno("cannot mount the disk for scratch space");
+    warm_up();
+    return 0;
+}
+
+/* What ext4 reserves in this way, not even root can use. */
+int disk_limit(uint64_t bytes)
+{
+    struct statvfs system;
+
+    if (!bytes || fstatvfs(disk, &system) < 0 || bytes / system.f_bsize >= system.f_bavail)
+        return 0;
+
+    AUTO_FREE char *reserved = xformat("%ju", (uintmax_t)(system.f_bfree - bytes / system.f_bsize));
+    if (write_setting(AT_FDCWD, "/sys/fs/ext4/vda/reserved_clusters", reserved) < 0)
+        return fail_errno("cannot limit the guest's scratch space");
+    return 0;
+}
+
+int disk_mount_folder(const char *place, mode_t mode)
+{
+    static unsigned count;
+    AUTO_FREE char *folder = xformat(DISK "/%u", count++);
+
+    return mkdir(folder, mode) < 0 ? -1 : mount(folder, place, NULL, MS_BIND, NULL);
+}
+
+bool disk_is_full(void)
+{
+    struct statvfs system;
+
+    return fstatvfs(disk, &system) == 0 && !system.f_bavail;
+}
