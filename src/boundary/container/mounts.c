@@ -194,7 +194,35 @@ static int make_mount(const struct root_builder *builder, struct mount *mount, u
     }
 }
 
-static int place_mount(const struct root_builder *builder, struct mount *mount)
+/* Most mounts are in the same folder as the one before. */
+struct last_folder {
+    char *path;
+    int fd;
+};
+
+static void last_folder_close(struct last_folder *last)
+{
+    free(take(&last->path));
+    fd_close(&last->fd);
+}
+
+/* In a settled plan, nothing is mounted on or above a folder after something in it. */
+static int open_parent_of(int root, const char *path, struct last_folder *last)
+{
+    AUTO_FREE char *parent = path_parent(path + 1);
+
+    if (last->path && text_is(last->path, parent))
+        return last->fd;
+    last_folder_close(last);
+    last->fd = open_beneath(root, parent, O_PATH | O_DIRECTORY, 0);
+    if (last->fd < 0)
+        last->fd = make_beneath(root, parent, 0755);
+    last->path = take(&parent);
+    return last->fd;
+}
+
+static int place_mount(const struct root_builder *builder, struct mount *mount,
+                       struct last_folder *last)
 {
     /* The kernel lets a command mount a /proc of its own only if nothing covers this one. */
     if (mount->kind == MOUNT_MASK && builder->nests && path_within(mount->path, "/proc"))
@@ -202,12 +230,11 @@ static int place_mount(const struct root_builder *builder, struct mount *mount)
     if (mount_is_cover(mount))
         return place_cover(builder, mount);
 
-    AUTO_FREE char *parent = path_parent(mount->path + 1);
-    AUTO_FD int dir = open_beneath(builder->root, parent, O_PATH | O_DIRECTORY, 0);
+    int dir = open_parent_of(builder->root, mount->path, last);
     const char *name = path_name(mount->path);
     unsigned rights;
 
-    if (dir < 0 && (dir = make_beneath(builder->root, parent, 0755)) < 0)
+    if (dir < 0)
         return -1;
     if (mount->kind == MOUNT_FOLDER)
         return mkdirat(dir, name, 0755);
@@ -278,6 +305,7 @@ static int enter(const struct root_builder *builder)
 
 int mounts_build(struct root_builder *builder)
 {
+    SCOPED(last_folder_close) struct last_folder last = {NULL, -1};
     struct mount_plan *mounts = builder->mounts;
 
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
@@ -306,7 +334,7 @@ int mounts_build(struct root_builder *builder)
     if (make_tmpfs(builder, image) < 0)
         return -1;
     for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++) {
-        if (!mount->is_done && place_mount(builder, mount) < 0)
+        if (!mount->is_done && place_mount(builder, mount, &last) < 0)
             return fail_to_mount(mount);
         if (whiteouts_mount(mounts, mount, builder->root, builder->tmpfs) < 0)
             return -1;

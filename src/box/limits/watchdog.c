@@ -245,6 +245,7 @@ static int watchdog_main(void *context)
     keep_beside(watch);
     if (watch->spec->scratch)
         remove_tree(watch->spec->run, watch->spec->scratch);
+    close(watch->spec->hold); /* an exit would first free the memory, while the supervisor waits */
     return 0;
 }
 

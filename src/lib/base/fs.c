@@ -170,6 +170,8 @@ static int remove_entry(int dir, const char *name, int top, int depth)
         return 0;
     if (errno != EISDIR)
         return -1;
+    if (unlinkat(dir, name, AT_REMOVEDIR) == 0)
+        return 0;
 
     AUTO_FD int fd = open_for_removal(dir, name, &status);
     if (fd < 0)
