@@ -37,12 +37,12 @@ enum {
 };
 
 /* A number of up to 32 bits. Lists of them end in a value of 0. */
-struct field {
+struct disk_field {
     uint16_t offset;
     uint32_t value;
 };
 
-static const struct field superblock[] = {
+static const struct disk_field superblock[] = {
     {0x00, (GROUPS * GROUP_INODES)},
     {0x04, (GROUPS * GROUP_BLOCKS)},
     {0x0c, (GROUPS * GROUP_BLOCKS) - USED_BLOCKS},
@@ -67,13 +67,13 @@ static const struct field superblock[] = {
     {0},
 };
 
-static const struct field root_inode[] = {
+static const struct disk_field root_inode[] = {
     {0x00, S_IFDIR | 0755}, {0x04, BLOCK},       {0x1a, 2 /* links */},
     {0x1c, BLOCK / 512},    {0x28, ROOT_FOLDER}, {0},
 };
 
 /* Each entry has an inode, its own length, the length of its name, a type and the name. */
-static const struct field root_entries[] = {
+static const struct disk_field root_entries[] = {
     {0, ROOT_INODE},
     {4, 12},
     {6, 1},
@@ -88,7 +88,7 @@ static const struct field root_entries[] = {
 };
 
 /* In rising order of their offsets, since a narrow field is written with zeroes after it. */
-static void fill(uint8_t *bytes, const struct field *field)
+static void fill(uint8_t *bytes, const struct disk_field *field)
 {
     for (; field->value; field++)
         memcpy(bytes + field->offset, &(uint32_t){htole32(field->value)}, sizeof(uint32_t));
@@ -99,7 +99,7 @@ static int write_at(int fd, off_t block, off_t offset, const void *bytes, size_t
     return lseek(fd, block * BLOCK + offset, SEEK_SET) < 0 ? -1 : write_all(fd, bytes, length);
 }
 
-static int write_fields(int fd, off_t block, off_t offset, const struct field *fields)
+static int write_fields(int fd, off_t block, off_t offset, const struct disk_field *fields)
 {
     uint8_t bytes[512] = {0};
 
@@ -117,12 +117,12 @@ static int write_descriptors(int fd)
         uint32_t free_inodes = GROUP_INODES - (group ? 0 : RESERVED_INODES);
 
         fill(table + (size_t)group * DESCRIPTOR_SIZE,
-             (const struct field[]){{0x00, BLOCK_BITMAPS + group},
-                                    {0x04, INODE_BITMAPS + group},
-                                    {0x08, INODE_TABLES + group * TABLE_BLOCKS},
-                                    {0x0c, free_inodes << 16 | free_blocks},
-                                    {0x10, group == 0}, /* its folders */
-                                    {0}});
+             (const struct disk_field[]){{0x00, BLOCK_BITMAPS + group},
+                                         {0x04, INODE_BITMAPS + group},
+                                         {0x08, INODE_TABLES + group * TABLE_BLOCKS},
+                                         {0x0c, free_inodes << 16 | free_blocks},
+                                         {0x10, group == 0}, /* its folders */
+                                         {0}});
     }
     return write_at(fd, DESCRIPTORS, 0, table, (size_t)GROUPS * DESCRIPTOR_SIZE);
 }
