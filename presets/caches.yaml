@@ -1,8 +1,8 @@
-# Keeps what package managers download between the runs of a workspace. These are not your own caches.
+# Keeps what package managers download between the runs of a workspace.
 version: 1
 sandbox:
   filesystem:
-    # No folder that holds a package manager's settings, logins or programs.
+    # The box's own, not yours. No folder that holds a package manager's settings, logins or programs.
     caches:
       - ~/.npm
       - ~/.local/share/pnpm/store

@@ -48,7 +48,7 @@ static int choose_paths(const struct box_plan *plan, struct strv *paths)
                         named);
 
         const struct mount *obstacle = find_obstacle(&plan->mounts, path);
-        if (obstacle && path_within(path, obstacle->path) && obstacle->kind == MOUNT_OVERLAY)
+        if (obstacle && obstacle->kind == MOUNT_OVERLAY)
             say("the cache %s is not kept, because the workspace has no such folder", path);
         else if (obstacle)
             say("the cache %s is not kept, because the box has %s there", path, obstacle->path);
@@ -67,7 +67,8 @@ static bool may_read_untrusted(const struct policy *run)
     return false;
 }
 
-static int add_cache(struct caches *caches, struct mount_plan *mounts, const struct workspace_store *store, const char *path)
+static int add_cache(struct caches *caches, struct mount_plan *mounts,
+                     const struct workspace_store *store, const char *path)
 {
     struct run_context *context = caches->context;
 
@@ -93,9 +94,11 @@ static int add_cache(struct caches *caches, struct mount_plan *mounts, const str
 
 static bool has_read_untrusted(const struct caches *caches)
 {
-    int counters = caches->context->counters;
+    if (caches->context->counters < 0) /* no gateway has started */
+        return false;
 
-    return counters >= 0 && gateway_counters_read(counters).has_read_untrusted;
+    struct run_totals totals = gateway_counters_read(caches->context->counters);
+    return totals.has_read_untrusted;
 }
 
 static int mark_all(const struct caches *caches, bool is_untrusted)
@@ -129,7 +132,9 @@ int caches_plan(struct box_plan *plan)
 
 int caches_begin(const struct caches *caches)
 {
-    return may_read_untrusted(caches->context->policy) || has_read_untrusted(caches) ? mark_all(caches, true) : 0;
+    return may_read_untrusted(caches->context->policy) || has_read_untrusted(caches)
+               ? mark_all(caches, true)
+               : 0;
 }
 
 int caches_finish(const struct caches *caches)
