@@ -6,11 +6,11 @@ import subprocess
 
 import pytest
 
-import microvm
 from browsers import Browser
 from conftest import IS_ROOT, SOAK, need
 from test_limits import FORK, limits_hit
 from test_root import image
+from test_scratch import boundary_flags
 from test_tools import API, FORUM, web
 
 NEST = "unshare --map-root-user --mount"
@@ -28,7 +28,7 @@ def as_nested_root(user, script, *flags, **options):
 @pytest.mark.parametrize("boundary", ["container"] + ["microvm"] * SOAK)
 def test_bubblewrap(user, boundary):
     need("bwrap")
-    behind = microvm.make_ready(user) if boundary == "microvm" else []
+    behind = boundary_flags(user, boundary)
     # Where the user owns a cgroup that the box is in, it gets no cgroup namespace.
     script = f"""b='{BWRAP}'; test $(cat /proc/sys/user/max_cgroup_namespaces) != 0 ||
         b=$(echo $b | sed 's/--unshare-all/--unshare-pid --unshare-net --unshare-uts/')
@@ -57,7 +57,6 @@ def test_hidden_stays_hidden_and_read_only_stays_so(user):
     user.write(data / "key", "private\n")
     user.write(data / "keys/one", "private\n")
     user.write(data / "locked/key", "private\n").parent.chmod(0)
-    user.sh("echo private >/tmp/f")
     script = f"""exec 2>/dev/null; mkdir /tmp/m /tmp/e /tmp/o
         mount -t tmpfs t /tmp/e && umount /tmp/e && echo mounts
         for d in {data}/key {data}/keys {data} {user.state}; do
@@ -165,8 +164,9 @@ def test_init_cannot_be_traced_and_nothing_can_be_typed(user):
         str(errno.EPERM), "0", "False", str(errno.EPERM), "0"]
 
 
-def test_it_works_together_with_root(user):
-    flags = ["--root", *image(user)]
+@pytest.mark.parametrize("boundary", ["container"] + ["microvm"] * SOAK)
+def test_it_works_together_with_root(user, boundary):
+    flags = ["--root", *image(user), *boundary_flags(user, boundary)]
     script = "sudo id -u; busybox unshare -rm busybox mount -t tmpfs t /srv; echo $?"
     assert user.sh(script, *flags, *nested(user)).stdout == "0\n0\n"
     assert user.sh(script, *flags).stdout == "0\n1\n"

@@ -6,6 +6,7 @@ import pytest
 
 import microvm
 from conftest import SOAK, need, wait_for
+from test_build import base  # noqa: F401
 from test_full_disk import SmallDisk
 from test_limits import children, limits_hit
 
@@ -44,7 +45,8 @@ def boundary_flags(user, boundary):
     return microvm.make_ready(user) if boundary == "microvm" else ["--boundary", boundary]
 
 
-@pytest.mark.parametrize("boundary", ["container", "gvisor", "microvm"])
+@pytest.mark.parametrize("boundary", [
+    "container", "gvisor", pytest.param("microvm", marks=[] if SOAK else pytest.mark.ordinary)])
 def test_it_holds_more_than_the_memory_limit(user, boundary):
     user.write("use.pl", USE)
     flags = [*boundary_flags(user, boundary), "--inputs", "read_only", "--memory", "40",
@@ -75,6 +77,21 @@ def test_a_writable_root_is_on_disk_too(user):
     assert run(30, 137, disk_mb=70) == ["disk"] and not scratch_folders(user)
 
 
+def test_so_is_what_a_box_or_a_build_writes_to_an_image(user, base):  # noqa: F811
+    fill = "for f in a b; do busybox head -c 30000000 /dev/zero >/$f || exit; done; busybox sleep "
+    flags, limited = ["--root", "--image", "base"], user.policy(limits={"disk_mb": 40})
+    user.sh(fill + "0.1", *flags, "--memory", "40")
+    assert limits_hit(user) == [] and not scratch_folders(user)
+    user.sh(fill + "30", *flags, *limited, status=137)
+
+    def build(linger, policy, status):
+        user.write("Dockerfile", f"FROM base\nRUN {fill}{linger}\n")
+        return user.motte("image", "build", "-t", "full", *policy, ".", status=status)
+
+    assert "disk limit" in build(30, limited, 125).stderr
+    build(0, user.policy(limits={"disk_mb": 99}), 0)
+
+
 def test_deleted_files_count_toward_the_disk_limit(user):
     hog = "cd /tmp; exec 3>a 4>b; rm a b; head -c 7M /dev/zero | tee /dev/fd/3 >&4; sleep "
     user.sh(hog + "30", *user.policy(limits={"disk_mb": 10}), status=137)
@@ -93,8 +110,9 @@ def test_no_other_box_or_user_sees_it(user):
     assert not scratch_folders(user)
 
 
-@pytest.mark.parametrize("victims", [[], ["motte"], ["motte-watchdog"], ["motte-watchdog", "motte"]],
-                         ids=["nothing", "motte", "watchdog", "both"])
+@pytest.mark.parametrize("victims", [
+    [], ["motte"], ["motte-watchdog"], ["motte-watchdog", "motte"],
+], ids=["nothing", "motte", "watchdog", "both"])
 def test_it_is_removed_whatever_is_killed(user, victims):
     box = user.start(LITTER + "echo; cat")
     assert scratch_folders(user)
@@ -129,15 +147,10 @@ def test_it_stays_in_memory_if_the_state_folder_cannot_hold_it(user):
 
 @pytest.mark.root
 def test_it_cannot_fill_the_disk(user):
-    image = user.top / "image"
-    user.host(need_sbin("mke2fs"), "-qt", "ext4", image, "64M")
-    SmallDisk(user, "loop", f"-t ext4 {image}")
+    file = user.top / "ext4"
+    user.host("/sbin/mke2fs", "-qt", "ext4", file, "64M")
+    SmallDisk(user, "loop", f"-t ext4 {file}")
     fill = "head -c {}M /dev/zero >/tmp/big; sleep {}"
     done = user.sh(fill.format(100, 30), "--inputs", "none", status=137)
     assert "it kept writing when the disk" in done.stderr
     user.sh(fill.format(30, 0.3), "--inputs", "none")
-
-
-def need_sbin(name):
-    path = f"/sbin/{name}"
-    return path if os.path.exists(path) else pytest.skip(f"{name} is not installed")

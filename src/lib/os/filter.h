@@ -10,7 +10,7 @@
 enum filter {
     FILTER_BOX,         /* the allowlist of everything in a box */
     FILTER_NESTING,     /* the same with namespaces and mounts, for a boundary's runtime */
-    FILTER_NESTED, /* the same with the newer calls for mounts, for `nested: true` */
+    FILTER_NESTED,      /* the same with the newer calls for mounts, for `nested: true` */
     FILTER_SUDO_SERVER, /* a box's, but a user namespace and no other can be made */
     FILTER_ONE_OWNER,   /* a change of user or of a file's owner does nothing, and succeeds */
     FILTER_NO_NESTING,  /* no user namespace can be made */
