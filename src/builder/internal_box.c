@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* So that these runs are never the `last` of a real workspace. */
 #define NO_WORKSPACE "/.motte/internal"
 
 enum { PROGRESS_MS = 100 };
@@ -44,6 +43,7 @@ static int supervise_internal(void *context)
                                         box->directory ?: workspace,
                                         box->argv,
                                         .emulate = box->emulate,
+                                        .is_internal = true,
                                         .add_mounts = box->add_mounts,
                                         .mounts_context = box->context};
     AUTO_RUN struct run run = RUN_CLOSED;

@@ -286,8 +286,13 @@ static json_t *describe_screening(const struct policy *policy)
 /* A file that was only touched is copied again, but gives the same image for the later steps. */
 int step_copy(struct builder *builder, const struct copy_step *step, const struct image **files)
 {
+    AUTO_FREE char *home = step->folder ? realpath(user_home(), NULL) : NULL;
     struct checked_copy checked = {step};
 
+    if (home && path_within(home, step->folder))
+        return fail("it would copy from %s, which contains your whole home folder; build in a "
+                    "project's folder",
+                    step->folder);
     if (fingerprint_sources(step, &checked.print) < 0)
         return -1;
 

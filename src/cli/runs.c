@@ -15,7 +15,7 @@ static int add_row(const struct state *state, const char *id, const char *worksp
 
     if (run_open(state, id, &run) < 0)
         return errno == ENOENT ? 0 : -1;
-    if (workspace && !text_is(run.workspace, workspace))
+    if (workspace && (!text_is(run.workspace, workspace) || json_object_get(run.info, "internal")))
         return 0;
     if (run_recover(state, &run) < 0)
         say_error();

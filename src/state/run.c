@@ -108,6 +108,7 @@ static const char *latest_of(const struct state *state, const struct strv *ids,
         AUTO_RUN struct run other = RUN_CLOSED;
 
         if (text_is(id, but) || run_open(state, id, &other) < 0 ||
+            json_object_get(other.info, "internal") ||
             !text_is(name ? json_word(other.info, "box") : other.workspace, name ?: workspace) ||
             strcmp(json_word(other.info, "started"), latest) < 0)
             continue;

@@ -105,6 +105,8 @@ static int create_run(struct run_context *context, const struct run_request *req
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         if (agent->limits.cgroup.dirs[i])
             strv_add_once(&cgroups, agent->limits.cgroup.dirs[i]);
+    if (request->is_internal)
+        json_object_set_new(info, "internal", json_true());
     json_object_set_new(info, "cgroups", json_bytes_list(cgroups.items));
     json_object_set_new(info, "hide", json_bytes_list(context->policy->hide.items));
     json_object_set_new(info, "placeholders", credentials_placeholders(&agent->credentials));

@@ -15,6 +15,7 @@ struct run_request {
     char *const *argv;
     const struct run *from; /* locked, or NULL */
     bool emulate;
+    bool is_internal; /* a pull or a step of a build, which is never a workspace's `last` */
     /* Only of an internal box: adds to the agent's mounts what no policy can name. */
     int (*add_mounts)(void *context, struct mount_plan *mounts);
     void *mounts_context;

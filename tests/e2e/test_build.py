@@ -183,7 +183,9 @@ def test_only_what_has_changed_runs_again(user, base):
     user.write(".dockerignore", "ignored\n")
     user.write("Dockerfile", "FROM base\nRUN echo first\nCOPY . /in/\nRUN echo second\n"
                              "ARG A=1\nRUN echo third\n")
+    user.sh("echo pending > change")
     assert ran() == ["first", "second", "third"]
+    assert "+pending" in user.motte("diff", "last").stdout and len(user.runs()) == 1
     runs = set(user.state.glob("runs/*"))
     user.write("ignored")
     assert ran() == [] and set(user.state.glob("runs/*")) == runs
@@ -245,6 +247,9 @@ def test_a_repository_cannot_name_the_hosts_files(user, base):
     assert inside(user, "cat /a /b") == "insideinside"
     build(user, "FROM base\nCOPY ../outside/file /\n", status=125)
     build(user, f"FROM {user.top}/base/root.tar.gz\n", status=125)
+    user.write("Dockerfile", "FROM base\nCOPY outside /\n")
+    assert "whole home folder" in user.motte("image", "build", "-t", "app", "-f", "Dockerfile",
+                                             user.home, status=125).stderr
 
     (user.work / "Dockerfile").unlink()
     (user.work / "Dockerfile").symlink_to(outside)

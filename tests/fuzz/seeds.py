@@ -163,7 +163,8 @@ SEEDS = {
               b"\2GET /?t=e30.e30.HOLD HTTP/1.1\r\nAuthorization: Bearer HOLD\r\n\r\n",
               b'\00240/a,{"b": [{"token": "Bearer HOLD"}]}',
               b'\3HTTP/1.1 200 OK\r\n\r\n{"access_token": "e30.e30.abcdef", "a": {"refresh": ""}}'],
-    "dockerfile": [b"# escape=`\nARG A=a.b\nFROM --platform=x $A AS b\nENV B='c' `\n# d\n C=\"$A\"\n"
+    "dockerfile": [b"# escape=`\nARG A=a.b\nFROM --platform=x $A AS b\n"
+                   b"ENV B='c' `\n# d\n C=\"$A\"\n"
                    b"USER ${A%%.*}${A#a}${A//./-}${B:-${A:+x}}${A?y}\nCMD [\"a\"]\n",
                    b"ONBUILD RUN <<-'A' << B\n\t$A\n\tA\n${A}\\$\nB\n",
                    b"a/b.c\n**/*.c\n!/a/**/[b-d]?\n# e\n**.c\n"],
