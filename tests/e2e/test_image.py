@@ -13,8 +13,8 @@ import pytest
 
 import microvm
 from conftest import MOTTE, need, wait_for
-from images import (ARCHITECTURE, TYPES, Layout, configuration, digest, entry, folder, link, program,
-                    system, tar, zstd)
+from images import (ARCHITECTURE, TYPES, Layout, configuration, digest, entry, folder, link,
+                    program, system, tar, zstd)
 
 
 def save(user, data, name="image.tar"):

@@ -114,7 +114,8 @@ def test_layers_act_on_those_beneath_them(user, registry, base):
 def test_lookups_on_the_host_see_what_the_box_sees(user, internet, registry, base):
     secret, bundle = user.write(user.top / "secret", "host's"), "etc/ssl/certs/ca-certificates.crt"
     lower = tar(entry("usr/share/roots/own.pem", "image's"), entry("usr/share/old.pem", "old"),
-                link("etc/ssl/cert.pem", "../../usr/share/old.pem"), link("roots", "usr/share/roots"))
+                link("etc/ssl/cert.pem", "../../usr/share/old.pem"),
+                link("roots", "usr/share/roots"))
     for tag, upper, seen in [
             ("linked", [link(bundle, "../../../../../roots/../roots/own.pem")], ["image's"]),
             ("hidden", [link(bundle, "/roots/own.pem"), entry("usr/share/.wh..wh..opq")], []),
@@ -173,7 +174,8 @@ def test_a_login_reaches_only_its_registry(user, internet, base):
     private = Registry(internet, "private.example.com", 5000, internet.PRIVATE, login=True)
     trust(user, internet, private.host)
     private.push("team/app:v1", [base, marked("private")])
-    name, others = f"{private.host}/team/app:v1", {"other.example.com": {"auth": "b3RoZXI6b3RoZXI="}}
+    name = f"{private.host}/team/app:v1"
+    others = {"other.example.com": {"auth": "b3RoZXI6b3RoZXI="}}
     assert "log in with" in refusal(user, name)
     helper = f"""#!/bin/sh
         [ "$1 $(cat)" = "get {private.host}" ] &&
@@ -218,8 +220,8 @@ def test_a_short_name_goes_to_skopeos_default_with_dockers_login(user, internet,
     Registry(internet, host, login=True).push("team/app:v1", [base])
     ca = user.policy(network={"ca": [str(internet.ca)]})
     assert "log in with" in refusal(user, "team/app:v1", *ca)
-    user.write("../.docker/config.json",
-               json.dumps({"auths": {f"https://index.{host.partition('.')[2]}/v1/": {"auth": AUTH}}}))
+    key = f"https://index.{host.partition('.')[2]}/v1/"
+    user.write("../.docker/config.json", json.dumps({"auths": {key: {"auth": AUTH}}}))
     assert user.sh("ls /usr", "--image", "team/app:v1", *ca).stdout == "bin\n"
     assert names(user) == ["team/app:v1"]
 
@@ -286,7 +288,8 @@ def test_a_path_is_never_pulled(user, internet, base):
         assert words in user.sh("true", "--image", name, status=125).stderr
     user.write("registry.example.com/app:v1", tar(*system(), entry("mark", "path")))
     assert user.sh("cat /mark", "--image", "registry.example.com/app:v1").stdout == "path"
-    assert not internet.lookups and len(json.loads(user.motte("runs", "--all", "--json").stdout)) == 1
+    assert not internet.lookups
+    assert len(json.loads(user.motte("runs", "--all", "--json").stdout)) == 1
     assert "apt install skopeo" in refusal(user, "example.com/app", env={"PATH": "/nowhere"})
 
 

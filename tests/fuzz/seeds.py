@@ -168,7 +168,7 @@ SEEDS = {
                    b"USER ${A%%.*}${A#a}${A//./-}${B:-${A:+x}}${A?y}\nCMD [\"a\"]\n",
                    b"ONBUILD RUN <<-'A' << B\n\t$A\n\tA\n${A}\\$\nB\n",
                    b"a/b.c\n**/*.c\n!/a/**/[b-d]?\n# e\n**.c\n"],
-    "image": [b"example.com:5000/a/b:v1@" + SHA256.encode() + b"\n" + json.dumps(document).encode()
+    "image": [f"example.com:5000/a/b:v1@{SHA256}\n{json.dumps(document)}".encode()
               for document in (
                   {"manifests": [{"digest": SHA256, "platform": {**PLATFORM, "variant": "v2"}}]},
                   {"config": {"digest": SHA256}, "layers": [{"digest": SHA256, "size": 9}]},
