@@ -35,6 +35,7 @@ static int open_stored(const struct image_store *store, const char *digits, stru
                            .bytes = number_of(stored, "bytes"),
                            .files = number_of(stored, "files"),
                            .config = json_incref(json_object_get(stored, "config")),
+                           .folders = json_object(),
                            .hold = take_fd(&hold),
                            .owner_pid = getpid()};
     made->facts = json_pack("{ss ss}", "kind", "built", "digest", made->digest);
@@ -125,6 +126,7 @@ void image_free(struct image **image)
     /* A tool runner has closed its copy, and used the number again. */
     if (old->owner_pid == getpid())
         fd_close(&old->hold);
+    json_decref(old->folders);
     json_decref(old->facts);
     json_decref(old->config);
     strv_free(&old->env);

@@ -18,7 +18,8 @@ struct image {
      */
     json_t *config;
     struct strv env;
-    json_t *facts; /* for the record: kind, digest, source, and perhaps manifest */
+    json_t *facts;   /* for the record: kind, digest, source, and perhaps manifest */
+    json_t *folders; /* what lookup.c has found so far */
     int hold;
     pid_t owner_pid;
 };

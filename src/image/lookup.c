@@ -18,7 +18,7 @@ struct image_place {
     const struct image *image;
     int store;
     char path[PATH_MAX]; /* with no link in it; "" is the root */
-    struct stat status;
+    mode_t type;
     struct layer_numbers layers; /* that have it; only a folder has several */
 };
 
@@ -43,7 +43,7 @@ static int open_in_layer(const struct image_place *place, size_t layer, int flag
 static void go_to_root(struct image_place *place)
 {
     *place->path = '\0';
-    place->status = (struct stat){.st_mode = S_IFDIR | 0755};
+    place->type = S_IFDIR;
     for (place->layers.count = 0; place->layers.count < place->image->layers.count;
          place->layers.count++)
         place->layers.items[place->layers.count] = (uint16_t)place->layers.count;
@@ -52,22 +52,46 @@ static void go_to_root(struct image_place *place)
 static int take_leaf(struct image_place *place, uint16_t layer)
 {
     AUTO_FD int fd = open_in_layer(place, layer, O_PATH | O_NOFOLLOW);
+    struct stat status;
 
-    if (fd < 0 || fstat(fd, &place->status) < 0)
+    if (fd < 0 || fstat(fd, &status) < 0)
         return -1;
+    place->type = status.st_mode & S_IFMT;
     place->layers.items[place->layers.count++] = layer;
-    return S_ISCHR(place->status.st_mode) ? with_errno(ENOENT) : 0;
+    return S_ISCHR(place->type) ? with_errno(ENOENT) : 0;
+}
+
+/* Each start looks in /etc and a few others many times, and each look would ask every layer. */
+static bool recall_folder(struct image_place *place)
+{
+    const json_t *known = json_object_get(place->image->folders, place->path);
+
+    if (!known)
+        return false;
+    place->layers.count = json_string_length(known) / sizeof *place->layers.items;
+    memcpy(place->layers.items, json_string_value(known), json_string_length(known));
+    return true;
+}
+
+static void remember_folder(const struct image_place *place)
+{
+    json_object_set_new_nocheck(
+        place->image->folders, place->path,
+        json_stringn_nocheck((const char *)place->layers.items,
+                             place->layers.count * sizeof *place->layers.items));
 }
 
 static int go_down(struct image_place *place, const char *name)
 {
     size_t length = strlen(place->path), candidates = place->layers.count;
 
-    if (!S_ISDIR(place->status.st_mode))
-        return with_errno(S_ISLNK(place->status.st_mode) ? ELOOP : ENOTDIR);
+    if (!S_ISDIR(place->type))
+        return with_errno(S_ISLNK(place->type) ? ELOOP : ENOTDIR);
     if (length + strlen(name) + sizeof "/" > sizeof place->path)
         return with_errno(ENAMETOOLONG);
     stpcpy(stpcpy(place->path + length, "/"), name);
+    if (recall_folder(place))
+        return 0;
     place->layers.count = 0;
     for (size_t i = 0; i < candidates; i++) {
         uint16_t layer = place->layers.items[i];
@@ -75,15 +99,18 @@ static int go_down(struct image_place *place, const char *name)
 
         if (folder < 0 && errno == ENOENT)
             continue;
+        if (folder < 0 && !place->layers.count)
+            return take_leaf(place, layer);
         if (folder < 0)
-            return place->layers.count ? 0 : take_leaf(place, layer);
-        if (!place->layers.count && fstat(folder, &place->status) < 0)
-            return -1;
+            break;
         place->layers.items[place->layers.count++] = layer;
         if (i + 1 < candidates && is_marked_opaque(folder))
             break;
     }
-    return place->layers.count ? 0 : with_errno(ENOENT);
+    if (!place->layers.count)
+        return with_errno(ENOENT);
+    remember_folder(place);
+    return 0;
 }
 
 /* `path` has no link, and no . or .. in it. */
@@ -129,12 +156,12 @@ static int follow(struct image_place *place, const char *path, int *links)
     if (*path == '/')
         go_to_root(place);
     STRV_FOREACH (name, &names) {
-        if (!S_ISDIR(place->status.st_mode))
+        if (!S_ISDIR(place->type))
             return with_errno(ENOTDIR);
         if (text_is(name, "."))
             continue;
         if ((text_is(name, "..") ? go_up(place) : go_down(place, name)) < 0 ||
-            (S_ISLNK(place->status.st_mode) && follow_link(place, links) < 0))
+            (S_ISLNK(place->type) && follow_link(place, links) < 0))
             return -1;
     }
     return 0;
@@ -152,7 +179,7 @@ static int find_place(struct image_place *place, const char *path, mode_t type)
     go_to_root(place);
     if (place->store < 0 || follow(place, path, &(int){0}) < 0)
         return -1;
-    return (place->status.st_mode & S_IFMT) == type ? 0 : with_errno(EINVAL);
+    return place->type == type ? 0 : with_errno(EINVAL);
 }
 
 static char *find_path(const struct image *image, const char *path, mode_t type)
@@ -221,14 +248,9 @@ int image_open_store(const struct image *image)
     return open_resolved(AT_FDCWD, image->store, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
 }
 
-int image_lstat(const struct image *image, int store, const char *path, struct stat *status)
+int image_reach(const struct image *image, int store, const char *path)
 {
-    struct image_place place = {image, store};
-
-    if (go_straight(&place, path) < 0)
-        return -1;
-    *status = place.status;
-    return 0;
+    return go_straight(&(struct image_place){image, store}, path);
 }
 
 int image_open_layer(const struct image *image, int store, size_t layer, const char *path)
@@ -246,5 +268,5 @@ int image_folder_layers(const struct image *image, int store, const char *path,
     if (go_straight(&place, path) < 0)
         return -1;
     *layers = place.layers;
-    return S_ISDIR(place.status.st_mode) ? 0 : with_errno(ENOTDIR);
+    return S_ISDIR(place.type) ? 0 : with_errno(ENOTDIR);
 }

@@ -27,8 +27,9 @@ void image_list(const struct image *image, const char *folder, struct strv *name
 /* The folder of the image's store. Root's box must open it before it becomes the box's user. */
 int image_open_store(const struct image *image);
 
-/* Follows no link: one on the way to the last name gives ELOOP. */
-int image_lstat(const struct image *image, int store, const char *path, struct stat *status);
+/* Returns 0 if there is anything at `path`. Follows no link: one before the last name gives ELOOP.
+ */
+int image_reach(const struct image *image, int store, const char *path);
 
 /* The folder `path` in layer number `layer`, where 0 is the top. Follows no link. */
 int image_open_layer(const struct image *image, int store, size_t layer, const char *path);

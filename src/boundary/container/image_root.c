@@ -101,7 +101,7 @@ static int check_links(const struct image *image, int store, const struct mount 
     if (!text_after(mount->path, "/usr/") && !text_after(mount->path, "/bin/") &&
         !text_after(mount->path, "/sbin/") && !text_after(mount->path, "/lib"))
         return 0;
-    if (image_lstat(image, store, mount->path, &(struct stat){0}) < 0 && errno == ELOOP)
+    if (image_reach(image, store, mount->path) < 0 && errno == ELOOP)
         return fail("cannot put %s in the box: the image has a link on that path, which its "
                     "programs need; grant a narrower path, or add the files to the image",
                     mount->path);
@@ -132,7 +132,8 @@ static int make_mount_point(const struct mount *mount, int layer, const char *pa
 static bool yields_to_image(const struct image_overlay *overlay, const struct mount *mount)
 {
     return mount->kind == MOUNT_LINK && !mount->replaces && !*overlay->path &&
-           image_lstat(overlay->image, overlay->store, mount->path, &(struct stat){0}) == 0;
+           !path_within(mount->path, "/dev") && !path_within(mount->path, "/.motte") &&
+           image_reach(overlay->image, overlay->store, mount->path) == 0;
 }
 
 /* Fills `layer` for the mounts that lie directly on the overlay, which will be at `place`. */
