@@ -124,6 +124,7 @@ static json_t *describe_sandbox(const struct key *key UNUSED, const void *field)
     json_object_del(sandbox, "approvals");
     json_object_del(sandbox, "desktop");
     json_object_del(sandbox, "record");
+    json_object_del(sandbox, "setup");
     return sandbox;
 }
 
