@@ -11,6 +11,10 @@ enum { TITLE_MAX = 160 };
 
 int builder_open(struct builder *builder)
 {
+    STRV_FOREACH (argument, &builder->policy->setup.args)
+        strv_add(&builder->texts, argument);
+    STRV_FOREACH (command, &builder->policy->setup.run)
+        strv_add(&builder->texts, command);
     return images_open_store(builder->state, &builder->store);
 }
 
@@ -19,6 +23,7 @@ void builder_close(struct builder *builder)
     FOREACH (held, &builder->held)
         image_free(&held->image);
     free(builder->held.items);
+    strv_free(&builder->texts);
     free(builder->title);
     image_store_close(&builder->store);
 }

@@ -43,6 +43,7 @@ static int supervise_internal(void *context)
                                         box->directory ?: workspace,
                                         box->argv,
                                         .emulate = box->emulate,
+                                        .withheld = box->withheld,
                                         .is_internal = true,
                                         .add_mounts = box->add_mounts,
                                         .mounts_context = box->context};

@@ -16,6 +16,7 @@ struct internal_box {
     /* The rest are optional. */
     const char *workspace, *directory; /* as in struct run_request */
     bool emulate;
+    const struct withheld_secrets *withheld;
     bool is_quiet; /* motte's own messages, such as denials, are left out of `errors` */
     int (*add_mounts)(void *context, struct mount_plan *mounts); /* runs in another process */
     void (*show_progress)(void *context);                        /* ten times a second */

@@ -6,6 +6,7 @@ core_sources += files(
   'pull_box.c',
   'pull_login.c',
   'pull_manifest.c',
+  'screening.c',
   'setup.c',
   'step_box.c',
   'steps.c',

@@ -82,6 +82,7 @@ int step_box_run(struct builder *builder, struct internal_box box)
     struct step_output output = {&given, reading};
     fcntl(reading, F_SETPIPE_SZ, PIPE_BYTES); /* it is read only a few times a second */
     box.state = builder->state;
+    box.withheld = &(struct withheld_secrets){builder->policy, &builder->texts};
     box.emulate = builder->emulate;
     box.output = box.output ?: writing;
     box.errors = writing;

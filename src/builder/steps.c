@@ -1,10 +1,9 @@
 #include "builder/steps.h"
 
 #include "boundary/boundary.h"
+#include "builder/screening.h"
 #include "builder/step_box.h"
-#include "image/fingerprint.h"
 #include "image/lookup.h"
-#include "image/sources.h"
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
@@ -22,9 +21,10 @@ struct build_step {
     /* Fills the layer. It returns 1 if the result must not be reused. */
     int (*make)(const struct build_step *step);
     const void *details;
+    bool keeps_times; /* its layer must not be taken for one that differs only in those */
 
     struct builder *builder;
-    const struct image *parent; /* or NULL */
+    const struct image *parent;
     struct layer layer;
 };
 
@@ -45,7 +45,7 @@ static int make_image(struct build_step *step, const char *key, struct image **i
     const struct image_store *store = &step->builder->store;
     int made = layer_begin(store, &step->layer) < 0 ? -1 : step->make(step);
 
-    if (made < 0 || layer_commit(&step->layer) < 0 ||
+    if (made < 0 || layer_commit(&step->layer, step->keeps_times) < 0 ||
         image_derive(store, step->parent, step->layer.files ? &step->layer : NULL, NULL, image) < 0)
         return -1;
     return made ? 0 : image_remember(store, key, *image);
@@ -54,7 +54,7 @@ static int make_image(struct build_step *step, const char *key, struct image **i
 /* Takes the step's inputs. Of several builds that need the same step, one runs it. */
 static int take_step(struct builder *builder, struct build_step step, const struct image **files)
 {
-    json_auto_t *inputs = json_pack("[s?o]", *files ? (*files)->digest : NULL, step.inputs);
+    json_auto_t *inputs = json_pack("[so]", (*files)->digest, step.inputs);
     AUTO_FREE char *text = allocated(json_dumps(inputs, JSON_COMPACT | JSON_SORT_KEYS));
     struct hash key = hash_bytes(text, strlen(text)); /* since a variable may be a secret */
     AUTO_IMAGE struct image *image = NULL;
@@ -87,6 +87,7 @@ static struct policy step_policy(const struct builder *builder, bool has_network
         policy.rules = (struct rule_set){*builder->allow, builder->policy->rules.deny};
         policy.roots = builder->policy->roots;
     }
+    policy.setup.args = builder->policy->setup.args; /* for the record to redact */
     policy.records_no_content = builder->policy->records_no_content;
     return policy;
 }
@@ -167,7 +168,8 @@ int step_run_command(struct builder *builder, const struct command_step *step,
                   json_bytes(step->script ?: ""), json_bytes_list(step->temporary.items),
                   step->is_offline ? json_null() : describe_network(builder));
 
-    return take_step(builder, (struct build_step){inputs, make_by_command, step}, files);
+    return take_step(
+        builder, (struct build_step){inputs, make_by_command, step, .keeps_times = true}, files);
 }
 
 void command_step_free(struct command_step *step)
@@ -180,30 +182,18 @@ void command_step_free(struct command_step *step)
 
 struct checked_copy {
     const struct copy_step *copy;
+    const struct screening *screening;
     struct fingerprint print; /* of the sources, if they are the host's */
 };
 
-static int note_source(void *print, const struct source *source, const struct walk_entry *entry)
+/* For a step whose box has the host's programs. */
+static void mount_target(const struct build_step *step, struct mount_plan *mounts)
 {
-    AUTO_FREE char *path = path_join(source->path, entry->path);
-    struct stat status = entry->status;
+    struct mount *target = mount_plan_add(mounts, MOUNT_IMAGE, COPY_TARGET_PATH, NULL);
 
-    /* Its times change with each ignored file in it, and the other files speak for themselves. */
-    if (S_ISDIR(status.st_mode))
-        status = (struct stat){.st_mode = status.st_mode};
-    return fingerprint_add(print, path, &status);
-}
-
-static int fingerprint_sources(const struct copy_step *copy, struct fingerprint *print)
-{
-    AUTO_FD int root = copy->folder ? open(copy->folder, O_PATH | O_CLOEXEC) : -1;
-    SCOPED(sources_free) struct copy_sources sources = sources_of(root, copy->request);
-
-    fingerprint_begin(print);
-    if (copy->folder && sources_walk(&sources, note_source, print) < 0)
-        return -1;
-    fingerprint_end(print);
-    return 0;
+    target->image = step->parent;
+    target->writable = true;
+    mounts->kept_layer = &step->layer;
 }
 
 static int mount_for_copy(void *context, struct mount_plan *mounts)
@@ -219,21 +209,13 @@ static int mount_for_copy(void *context, struct mount_plan *mounts)
     mount_plan_add(mounts, MOUNT_TEXT, COPY_REQUEST_PATH, request);
     if (copy->image)
         mount_plan_add(mounts, MOUNT_IMAGE, COPY_SOURCE_PATH, NULL)->image = copy->image;
-
-    struct mount *target = mount_plan_add(mounts, MOUNT_IMAGE, COPY_TARGET_PATH, NULL);
-    target->image = step->parent;
-    target->writable = true;
-    mounts->kept_layer = &step->layer;
+    mount_target(step, mounts);
     return 0;
 }
 
-/*
- * The host's folder is the box's workspace. So what the policy hides stays out of the image, and so
- * do secrets: the box knows the policy's only to search for them, since it has no network.
- */
-static int run_copier(const struct build_step *step, const struct copy_step *copy)
+static int run_copier(const struct build_step *step, const struct checked_copy *checked)
 {
-    const struct policy *given = step->builder->policy;
+    const struct copy_step *copy = checked->copy;
     struct policy policy = step_policy(step->builder, false);
     const char *argv[] = {COPY_PROGRAM_PATH, copy->image ? COPY_SOURCE_PATH : copy->folder, NULL};
     AUTO_FD int answer = memfd_create("answer", MFD_CLOEXEC);
@@ -243,9 +225,8 @@ static int run_copier(const struct build_step *step, const struct copy_step *cop
         return fail_errno("cannot make a file in memory");
     if (copy->folder) {
         policy.inputs = INPUTS_READ_ONLY;
-        policy.hide = given->hide;
-        policy.show = given->show;
-        policy.secrets = given->secrets;
+        policy.hide = checked->screening->hide;
+        policy.show = checked->screening->show;
     }
     if (step_box_run(step->builder, (struct internal_box){.policy = &policy,
                                                           .argv = (char *const *)argv,
@@ -268,37 +249,25 @@ static int make_by_copy(const struct build_step *step)
     struct fingerprint after;
 
     fingerprint_wait_for_tick(&checked->print);
-    if (run_copier(step, checked->copy) < 0 || fingerprint_sources(checked->copy, &after) < 0)
+    if (run_copier(step, checked) < 0 || screening_fingerprint(checked->copy, &after) < 0)
         return -1;
     return !text_is(after.hash.hex, checked->print.hash.hex);
-}
-
-static json_t *describe_screening(const struct policy *policy)
-{
-    json_t *list =
-        json_pack("[oo]", json_bytes_list(policy->hide.items), json_bytes_list(policy->show.items));
-
-    FOREACH (secret, &policy->secrets)
-        json_array_append_new(list, json_string(secret->name));
-    return list;
 }
 
 /* A file that was only touched is copied again, but gives the same image for the later steps. */
 int step_copy(struct builder *builder, const struct copy_step *step, const struct image **files)
 {
-    AUTO_FREE char *home = step->folder ? realpath(user_home(), NULL) : NULL;
-    struct checked_copy checked = {step};
+    SCOPED(screening_free) struct screening screening = {0};
+    struct checked_copy checked = {step, &screening};
 
-    if (home && path_within(home, step->folder))
-        return fail("it would copy from %s, which contains your whole home folder; build in a "
-                    "project's folder",
-                    step->folder);
-    if (fingerprint_sources(step, &checked.print) < 0)
+    if ((step->folder && screening_plan(builder, step->folder, &screening) < 0) ||
+        screening_fingerprint(step, &checked.print) < 0)
         return -1;
 
-    json_t *inputs = json_pack("[s O s? s o]", "copy", step->request,
-                               step->image ? step->image->digest : NULL, checked.print.hash.hex,
-                               step->folder ? describe_screening(builder->policy) : json_null());
+    json_t *inputs =
+        json_pack("[s O s? s o]", "copy", step->request, step->image ? step->image->digest : NULL,
+                  checked.print.hash.hex,
+                  step->folder ? screening_describe(builder, &screening) : json_null());
     return take_step(builder, (struct build_step){inputs, make_by_copy, &checked}, files);
 }
 
@@ -334,25 +303,33 @@ static int check_download(int file, const struct download *download)
     return 0;
 }
 
+static int mount_for_download(void *context, struct mount_plan *mounts)
+{
+    mount_target(context, mounts);
+    return 0;
+}
+
 static int make_by_download(const struct build_step *step)
 {
     const struct download *download = step->details;
-    const struct image_store *store = &step->builder->store;
     struct policy policy = step_policy(step->builder, true);
-    AUTO_FREE char *curl = system_program("curl"), *path = path_join(LAYER_ROOT, download->name);
-    AUTO_FREE char *most = xformat("%llu", IMAGE_BYTES_MAX);
-    AUTO_FD int file = open_beneath(step->layer.hold, path, O_RDWR | O_CREAT | O_EXCL, 0600);
-    const char *argv[] = {curl, "-gfsSL", "--max-filesize", most, "--", download->url, NULL};
+    AUTO_FREE char *curl = system_program("curl");
+    AUTO_FREE char *inside = path_join(COPY_TARGET_PATH, download->name);
+    AUTO_FREE char *outside = path_join(LAYER_ROOT, download->name);
+    const char *argv[] = {curl, "-gfsSL", "-o", inside, "--", download->url, NULL};
 
     if (!curl)
         return fail("adding a URL needs curl; install it, as with `sudo apt install curl`");
-    if (file < 0 || fchown(file, store->uid, store->gid) < 0)
-        return fail_errno("cannot make %.200s", download->name);
     if (step_box_run(step->builder, (struct internal_box){.policy = &policy,
                                                           .argv = (char *const *)argv,
-                                                          .output = file,
-                                                          .is_quiet = true}) < 0)
+                                                          .is_quiet = true,
+                                                          .add_mounts = mount_for_download,
+                                                          .context = (void *)step}) < 0)
         return -1;
+
+    AUTO_FD int file = open_beneath(step->layer.hold, outside, O_RDONLY | O_NONBLOCK, 0);
+    if (file < 0 || fchmod(file, 0600) < 0) /* as in Docker */
+        return fail_errno("cannot read the download");
     return download->checksum ? check_download(file, download) : 0;
 }
 
@@ -361,9 +338,10 @@ int step_download(struct builder *builder, const struct download *download,
 {
     if (download->checksum && !is_image_digest(download->checksum))
         return fail("--checksum must be sha256: and 64 hexadecimal digits");
+    if (builder_configure(builder, NULL, NULL, image) < 0)
+        return -1;
 
     json_t *inputs = json_pack("[s o s? o]", "download", json_bytes(download->url),
                                download->checksum, describe_network(builder));
-    *image = NULL;
     return take_step(builder, (struct build_step){inputs, make_by_download, download}, image);
 }

@@ -13,7 +13,8 @@
 
 struct builder {
     const struct state *state;
-    /* Steps take its boundary, deny rules and roots, and hide from COPY what it hides. */
+    /* Steps take its boundary, deny rules and roots, and get none of its hidden files or secrets.
+     */
     const struct policy *policy;
     const char *workspace;
     const struct rules *allow;
@@ -23,6 +24,8 @@ struct builder {
     bool shows_all; /* also the steps that are in the cache */
 
     struct image_store store;
+    struct strv
+        texts; /* the Dockerfile, the commands and the arguments, which no secret may be in */
     struct {
         struct held_image {
             struct image *image;

@@ -94,6 +94,8 @@ static int remove_images(const struct image_job *job)
     if (image_store_sweep(job->store, &gc) < 0)
         return -1;
     say("removed %zu name%s, and freed %s", count, plural(count), text_size(gc.bytes_freed).text);
+    if (!gc.bytes_freed && !gc.in_use)
+        say_detail("another name or the build cache has its files; `motte gc` ages that cache out");
     if (gc.in_use)
         say_detail("what a running box uses is left for `motte gc`");
     return 0;
@@ -141,6 +143,7 @@ static const struct flag flags[] = {
     {"target", 0, "STAGE", "build this stage of the Dockerfile (default: the last one)"},
     {"build-arg", 0, "NAME=VALUE", "give this value to an ARG of the Dockerfile", "setup.args"},
     {"hide", 0, "PATTERN", "keep matching files out of the image that is built", "filesystem.hide"},
+    {"show", 0, "PATTERN", "let matching files into that image even though they contain secrets", "filesystem.show"},
     {"no-cache", 0, NULL, "run every step of the build again"},
     {"boundary", 0, "NAME", "run the build's commands behind container (default), gvisor or microvm", "boundary"},
     {"emulate", 0, NULL, "run a microvm without KVM, which gives no hardware isolation"},

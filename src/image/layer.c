@@ -105,14 +105,15 @@ int layer_keep(struct layer *layer, struct hash id, const json_t *answer)
 }
 
 /* With a prefix, so that whatever the unpacker says, the id is not that of a blob. */
-int layer_commit(struct layer *layer)
+int layer_commit(struct layer *layer, bool is_unique)
 {
     json_auto_t *answer = NULL;
 
     if (unpacker_run(UNPACK_CHECK, layer, layer->hold, NULL, &answer) < 0)
         return -1;
 
-    AUTO_FREE char *key = xformat("tree %s", json_word(answer, "digest"));
+    AUTO_FREE char *key =
+        xformat("tree %s %s", json_word(answer, "digest"), is_unique ? layer->folder : "");
     return layer_keep(layer, hash_bytes(key, strlen(key)), answer);
 }
 

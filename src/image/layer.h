@@ -28,10 +28,11 @@ int layer_begin(const struct image_store *store, struct layer *layer);
 
 /*
  * Once its box has ended: has the unpacker check and clean the draft, and moves it into the store.
- * Its id depends on names, modes, links and content, and not on times. Keep it open until an image
+ * Its id depends on names, modes, links and content, and not on times, so an earlier layer may
+ * take its place unless it `is_unique`. Keep it open until an image
  * has it.
  */
-int layer_commit(struct layer *layer);
+int layer_commit(struct layer *layer, bool is_unique);
 
 /* A draft is discarded. */
 void layer_close(struct layer *layer);

@@ -119,6 +119,8 @@ static int plan(struct run_context *context, const struct run_request *request)
 {
     context->boxes->invocation = (struct invocation){request->argv, request->directory};
     if (boundaries_check(context->policy, context->state, context->emulate) < 0 ||
+        (request->withheld &&
+         secrets_read_withheld(request->withheld, context->workspace, &context->withheld) < 0) ||
         secrets_read(context) < 0 || create_run(context, request) < 0 ||
         plan_run(context, request->from) < 0)
         return -1;

@@ -6,6 +6,7 @@
 #include "policy/policy.h"
 #include "state/run.h"
 #include "supervisor/events.h"
+#include "supervisor/secrets/credentials.h"
 
 struct run_request {
     const struct state *state;
@@ -16,6 +17,7 @@ struct run_request {
     const struct run *from; /* locked, or NULL */
     bool emulate;
     bool is_internal; /* a pull or a step of a build, which is never a workspace's `last` */
+    const struct withheld_secrets *withheld; /* or NULL */
     /* Only of an internal box: adds to the agent's mounts what no policy can name. */
     int (*add_mounts)(void *context, struct mount_plan *mounts);
     void *mounts_context;

@@ -29,7 +29,7 @@ def build(user, dockerfile, *flags, name="app", **options):
     return user.motte("image", "build", "-t", name, *flags, ".", **options)
 
 
-def inside(user, script, name="app"):
+def inside(user, script, name="app:latest"):
     return user.sh(script, "--image", name, "--inputs", "none").stdout
 
 
@@ -200,7 +200,8 @@ def test_only_what_has_changed_runs_again(user, base):
 
 def test_steps_have_the_policys_network_and_a_record(user, base, internet):
     internet.web("files.example.com", port=80, tls=False,
-                 routes={"/tool": lambda exchange: exchange.reply("content")})
+                 routes={"/tool": lambda exchange: exchange.reply("content"),
+                         "/large": lambda exchange: exchange.reply(bytes(3 << 20))})
     url, allow = "http://files.example.com/tool", ["--allow", "files.example.com"]
     checksum = "sha256:" + hashlib.sha256(b"content").hexdigest()
     for step in [f"RUN wget -qO /tool {url}", f"ADD --checksum={checksum} {url} /"]:
@@ -210,6 +211,10 @@ def test_steps_have_the_policys_network_and_a_record(user, base, internet):
         assert "files.example.com" in user.motte("log", run).stdout
         build(user, None, *allow)
         assert inside(user, "cat /tool") == "content"
+    large = "FROM base\nADD http://files.example.com/large /\n"
+    build(user, large, *allow, *user.policy(limits={"disk_mb": 1}), status=125)
+    assert [path for path in user.state.glob("images/**/large")] == []
+    build(user, large, *allow)
     build(user, f"FROM base\nRUN --network=none wget -qO /tool {url}\n", *allow, status=125)
     assert checksum in build(user, f"FROM base\nADD --checksum=sha256:{'0' * 64} {url} /\n", *allow,
                              status=125).stderr
@@ -237,6 +242,57 @@ def test_hidden_files_and_secrets_stay_out(user, base):
     assert "PORT=80" in seen and not any(text in seen for text in ("private", token, other))
     assert "hidden from boxes" in build(user, "FROM base\nCOPY private.txt /\n", *policy,
                                         env={"TOKEN": token}, status=125).stderr
+
+
+@pytest.mark.parametrize("pattern", ["app/private", "/app/private", "./app/private", "private"])
+def test_patterns_start_at_the_workspace(user, base, pattern):
+    user.write("app/Dockerfile", "FROM base\nCOPY . /c\n")
+    user.write("app/private")
+    for flags, files in ([], ["./Dockerfile", "./private"]), (["--hide", pattern], ["./Dockerfile"]):
+        done = user.motte("image", "build", "-t", "app", *flags, "app")
+        assert listing(user, "/c") == files and "nothing was hidden" not in done.stderr
+    assert "which the policy hides" in user.motte("image", "build", "-t", "app", "--hide", "app",
+                                                  "app", status=125).stderr
+
+
+def test_no_secret_of_any_box_enters_a_build(user, base):
+    def refused(dockerfile, *flags):
+        return build(user, None, "-f", user.write(user.top / "Dockerfile", dockerfile), *policy,
+                     *flags, env={"TOKEN": token}, status=125).stderr
+
+    token = "made-up-" + "3c9e1f7a" * 4
+    policy = user.policy(tools={"deploy": {"program": "/usr/bin/true", "sandbox": {
+        "network": {"allow": ["api.example.com"]},
+        "credentials": {"secrets": {"api": {"from": "env:TOKEN", "hosts": ["api.example.com"]}}}}}})
+    assert "secret 'api': its value is in the Dockerfile" in refused(f"FROM base\nRUN echo {token}")
+    assert "or an argument" in refused("FROM base\nARG A\nRUN true", "--build-arg", f"A={token}")
+    user.write("notes", token)
+    assert "is in notes" in refused("FROM base\nCOPY notes /")
+    assert "denied" in refused("FROM base\nARG A\nADD http://example.com/$A/file /", "--hide", "notes",
+                               "--build-arg", "A=made-up-argument")
+    assert user.host("grep", "-rle", token, "-e", "made-up-argument", user.state / "runs",
+                     status=None).stdout == ""
+
+    build(user, f"FROM base\nENV A={token}")
+    flags = [*policy, "--image", "app", "--inputs", "none"]
+    assert "the image's variables" in user.sh("true", *flags, env={"TOKEN": token}, status=125).stderr
+    user.sh("true", *flags, env={"TOKEN": token[::-1]})
+
+
+def test_a_file_is_masked_once_git_no_longer_tracks_it(user, base):
+    user.write(".env", "DB_PASSWORD=made-up-password\n")
+    user.host("sh", "-c", "git init -q && git add .env")
+    build(user, "FROM base\nCOPY .env /\n")
+    assert "made-up-password" in inside(user, "cat /.env")
+    user.host("git", "rm", "-q", "--cached", ".env")
+    build(user, None)
+    assert "DB_PASSWORD=motte-placeholder" in inside(user, "cat /.env")
+
+
+def test_a_step_that_only_sets_a_time_takes_effect(user, base):
+    user.write("source")
+    build(user, "FROM base\nCOPY source /\nRUN touch -d 2030-01-02 /source\n")
+    assert inside(user, "stat -c %y /source").startswith("2030-01-02")
 
 
 def test_a_repository_cannot_name_the_hosts_files(user, base):
@@ -273,7 +329,7 @@ def test_mistakes_are_named(user, base):
     for dockerfile, message in {
         "": "Dockerfile has no FROM",
         "RUN true": ":1: only ARG can come before",
-        "FROM base\nRUN a\n  && b": ":3: '&&' is not an instruction",
+        "FROM base\nRUN a\n  && b": ":3: this is not an instruction",
         "FROM base\nRUN <<EOF\ntrue": ":2: its heredoc never ends",
         "FROM base\nCOPY missing /": ":2: there is no missing to copy",
         "FROM base\nCOPY file": "needs a source and a destination",

@@ -263,6 +263,8 @@ int dockerfile_build(struct builder *builder, const struct build_request *reques
         find_stages(&build) < 0)
         return -1;
 
+    strv_add(&builder->texts, context->text);
+
     struct build_stage *target = request->target ? find_stage(&build, request->target, NULL)
                                                  : &build.stages.items[build.stages.count - 1];
     if (!target)

@@ -85,8 +85,7 @@ static int find_keyword(const char *word, enum keyword *keyword)
     for (*keyword = 0; *keyword < KEYWORD_COUNT; ++*keyword)
         if (strcasecmp(word, names[*keyword]) == 0)
             return 0;
-    return fail(
-        "'%.32s' is not an instruction; if it continues the line before, end that with a \\", word);
+    return fail("this is not an instruction; if it continues the line before, end that with a \\");
 }
 
 static void read_list(struct instruction *instruction)

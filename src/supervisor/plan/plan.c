@@ -51,6 +51,9 @@ void plans_free(struct run_context *context)
         strv_free(&plan->env);
         boundary_plan_free(&plan->boundary);
     }
+    FOREACH (credentials, &context->withheld)
+        credentials_free(credentials);
+    free(take(&context->withheld.items));
     free(take(&context->boxes));
 }
 

@@ -27,6 +27,10 @@ struct run_context {
     bool emulate;
     int (*add_mounts)(void *context, struct mount_plan *mounts); /* as in struct run_request */
     void *mounts_context;
+    struct withheld_values {
+        struct box_credentials *items; /* one for each box of struct withheld_secrets' policy */
+        size_t count;
+    } withheld;
     struct identity identity;
     sigset_t caller_blocked; /* the signals that motte was started with blocked */
     int hold;                /* open until the boxes are cleaned up: see struct watchdog_spec */

@@ -33,6 +33,32 @@ int secrets_read(struct run_context *context)
     return 0;
 }
 
+/* No fork needs the variables, and the run that the build is for reads them in another process. */
+int secrets_read_withheld(const struct withheld_secrets *withheld, const char *workspace,
+                          struct withheld_values *values)
+{
+    const struct policy *policy = withheld->policy;
+    char *const *texts = withheld->texts->items ?: (char *[]){NULL};
+
+    values->items = xalloc((1 + policy->tools.count) * sizeof *values->items);
+    for (size_t i = 0; i <= policy->tools.count; i++) {
+        struct box_credentials *own = &values->items[values->count++];
+
+        if (i && !policy->tools.items[i - 1].found)
+            continue;
+        if (credentials_read(own, policy_of_box(policy, i)) < 0 ||
+            databases_read(&own->databases, policy_of_box(policy, i), policy, workspace) < 0)
+            return -1;
+        if (credentials_check_unshared(own, &(struct policy){0}, own, texts) < 0)
+            return fail("%.*s: its value is in the Dockerfile, a command or an argument, and would "
+                        "enter the image; remove it, since a build gets no secrets",
+                        (int)strcspn(error_text(), ":"), error_text());
+    }
+    FOREACH (own, values)
+        credentials_hide_variables(own);
+    return 0;
+}
+
 /* The box gets a placeholder in a secret's own variable, and no fork may inherit the real value. */
 static void list_passed(const struct box_plan *plan, struct strv *names)
 {
@@ -53,6 +79,10 @@ int secrets_add_to_record(const struct run_context *context)
     PLANS_FOREACH (plan, context)
         if (credentials_add_to_record(&plan->credentials, context->record) < 0)
             return -1;
+    FOREACH (credentials, &context->withheld)
+        if (credentials_add_to_record(credentials, context->record) < 0)
+            return -1;
+    environment_redact(context->record, &(struct strv){0}, &context->policy->setup.args);
     PLANS_FOREACH (plan, context) {
         AUTO_STRV struct strv passed = {0};
 
@@ -68,19 +98,33 @@ static void add_known(struct known_secrets *secrets, struct known_secret secret)
     secrets->items[secrets->count++] = secret;
 }
 
+static void add_all_known(struct known_secrets *secrets, const struct box_credentials *credentials)
+{
+    FOREACH (each, credentials)
+        add_known(secrets,
+                  (struct known_secret){each->secret->name, each->value, each->placeholder});
+    FOREACH (each, &credentials->databases)
+        if (each->password)
+            add_known(secrets, (struct known_secret){each->database->name, each->password});
+}
+
 struct known_secrets secrets_list(const struct run_context *context)
 {
     struct known_secrets secrets = {0};
 
-    PLANS_FOREACH (plan, context) {
-        FOREACH (each, &plan->credentials)
-            add_known(&secrets,
-                      (struct known_secret){each->secret->name, each->value, each->placeholder});
-        FOREACH (each, &plan->credentials.databases)
-            if (each->password)
-                add_known(&secrets, (struct known_secret){each->database->name, each->password});
-    }
+    PLANS_FOREACH (plan, context)
+        add_all_known(&secrets, &plan->credentials);
+    FOREACH (credentials, &context->withheld)
+        add_all_known(&secrets, credentials);
     return secrets;
+}
+
+static int check_image(const struct image *image, const struct box_credentials *credentials)
+{
+    if (image && credentials_check_unshared(credentials, &(struct policy){.env_set = image->env},
+                                            credentials, (char *[]){NULL}) < 0)
+        return fail_context("among the image's variables");
+    return 0;
 }
 
 /* What a tool can write counts as the agent's too, since the agent may choose its arguments. */
@@ -114,6 +158,9 @@ int secrets_check_sources(const struct run_context *context)
         /* An image's name is no file. */
         struct secret_source program = {.file = found && *found == '/' ? found : NULL};
 
+        PLANS_FOREACH (owner, context)
+            if (check_image(plan->mounts.image, &owner->credentials) < 0)
+                return fail_for_tool(plan->tool);
         if (check_source(context, &program) < 0 || check_refreshed(context, plan->policy) < 0)
             return fail_for_tool(plan->tool);
     }

@@ -21,6 +21,12 @@ struct box_credentials {
     struct found_databases databases;
 };
 
+/* For a step of a build, which is given no secret but must keep those of `policy` out. */
+struct withheld_secrets {
+    const struct policy *policy;
+    const struct strv *texts; /* that the build is made from */
+};
+
 /* Hides the files that secrets come from, and marks as sensitive what runs outside the box. */
 void credentials_protect_sources(struct policy *policy, const char *workspace);
 
