@@ -42,6 +42,7 @@ struct mount {
     bool is_done;     /* image_root.c or whiteouts.c has carried it out */
     bool replaces;    /* a link that hides what an image has at its path */
     bool is_on_image; /* scratch space that starts with the image's folder `source` in it */
+    bool is_script;   /* a text on an image that can be executed */
     bool is_hidden;   /* a mask on something of the user's */
     size_t overlay_length; /* if that is a whiteout: how much of `path` is its overlay's folder */
     size_t parent;         /* and the index of the mount that has that folder */

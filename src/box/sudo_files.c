@@ -12,6 +12,12 @@ static const char *const programs[] = {
     "/usr/local/bin/runuser",
 };
 
+/* A Dockerfile may well copy all of /usr/local/bin, or change its modes. */
+static const char *const programs_in_builds[] = {"/usr/bin/sudo", "/bin/su", "/sbin/runuser"};
+
+/* It refuses to remove a home that is not the user's, and each file seems to be root's. */
+static const char userdel_script[] = "#!/bin/sh\nexec /usr/sbin/userdel -f \"$@\"\n";
+
 /*
  * apt checks that it has become its sandbox user, which it cannot, and in gVisor it cannot give
  * dpkg a terminal. The scripts of packages get a PATH of their own, and should find motte's su too.
@@ -42,8 +48,14 @@ void sudo_files_add(struct mount_plan *mounts)
         return;
     mount_plan_add(mounts, MOUNT_LINK, GUEST_BIN "/su", GUEST_PATH);
     mount_plan_add(mounts, MOUNT_LINK, GUEST_BIN "/runuser", GUEST_PATH);
-    for (size_t i = 0; i < COUNT(programs); i++)
+    for (size_t i = 0; !mounts->is_build_step && i < COUNT(programs); i++)
         replace_program(mounts, programs[i]);
+    for (size_t i = 0; mounts->is_build_step && i < COUNT(programs_in_builds); i++)
+        if (image_has(mounts, programs_in_builds[i]))
+            replace_program(mounts, programs_in_builds[i]);
+    if (image_has(mounts, "/usr/sbin/userdel") && !image_has(mounts, "/usr/local/sbin/userdel"))
+        mount_plan_add(mounts, MOUNT_TEXT, "/usr/local/sbin/userdel", userdel_script)->is_script =
+            true;
     if (image_has(mounts, "/usr/bin/apt-get"))
         mount_plan_add(mounts, MOUNT_TEXT, "/etc/apt/apt.conf.d/00motte", apt_settings);
     /* An image that is being built keeps the real sudo, which a later box hides again. */

@@ -58,8 +58,12 @@ static void link_bundle(struct trust *trust, struct mount_plan *mounts)
 {
     AUTO_FREE char *systems = take(&trust->bundle);
 
-    if (mounts->is_build_step)
+    if (mounts->is_build_step) {
+        mount_plan_add(mounts, MOUNT_TEXT, APT_ROOTS_PATH,
+                       "Acquire::https::CaInfo \"" OWN_BUNDLE "\";\n");
+        mount_plan_add(mounts, MOUNT_TEXT, WGET_ROOTS_PATH, "ca_certificate = " OWN_BUNDLE "\n");
         return;
+    }
     if (systems)
         mount_plan_add(mounts, MOUNT_LINK, systems, OWN_BUNDLE)->replaces = true;
     mount_plan_add(mounts, MOUNT_LINK, LOCAL_ROOT, EXTRA_ROOTS_PATH)->replaces = true;

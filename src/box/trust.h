@@ -11,6 +11,10 @@
 
 #define EXTRA_ROOTS_PATH "/.motte/ca.pem" /* in the box: the run's CA and the policy's `ca` */
 
+/* In a build step, whose system bundle is the image's: settings that name the run's instead. */
+#define APT_ROOTS_PATH "/.motte/apt.conf"
+#define WGET_ROOTS_PATH "/.motte/wgetrc"
+
 enum trust_file { TRUST_BUNDLE, TRUST_JAVA, TRUST_FILES };
 
 struct trust {

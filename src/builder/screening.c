@@ -12,12 +12,12 @@
 
 #include <fcntl.h>
 
-static void add_if_relevant(const char *pattern, const char *folder, struct strv *patterns)
+/* The box's supervisor would warn of each pattern that matched nothing. */
+static bool is_relevant(const char *pattern, const char *folder)
 {
     AUTO_HIDE struct hide hide = {0};
 
-    if (hide_add(&hide, pattern, folder) < 0 || hide_may_match_beneath(&hide, folder))
-        strv_add_once(patterns, pattern);
+    return hide_add(&hide, pattern, "/") < 0 || hide_may_match_beneath(&hide, folder);
 }
 
 /* A pattern with a slash starts at the workspace, and also at a folder that lies outside that. */
@@ -25,16 +25,16 @@ static void move_patterns(const struct strv *given, const char *workspace, const
                           struct strv *moved)
 {
     AUTO_FREE char *top = glob_escape(workspace);
+    bool is_inner = *(path_within(folder, workspace) ?: "");
 
     STRV_FOREACH (pattern, given) {
         bool is_name = *pattern != '/' && !*next_part(pattern);
         AUTO_FREE char *anchored = path_join(top, pattern + (*pattern == '/'));
 
-        if (is_name || *pattern == '/' || text_is(folder, workspace) ||
-            !path_within(folder, workspace))
-            add_if_relevant(pattern, folder, moved);
-        if (!is_name && !text_is(folder, workspace))
-            add_if_relevant(anchored, folder, moved);
+        if (is_name || !is_inner || (*pattern == '/' && is_relevant(pattern, folder)))
+            strv_add_once(moved, pattern);
+        if (!is_name && !text_is(folder, workspace) && is_relevant(anchored, folder))
+            strv_add_once(moved, anchored);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "builder/setup.h"
 
+#include "box/accounts.h"
 #include "builder/dockerfile/build.h"
 #include "builder/dockerfile/words.h"
 #include "lib/base/alloc.h"
@@ -10,12 +11,15 @@
  */
 #define EMPTY_FOLDER "/motte-setup"
 
-static void list_variables(const struct setup *setup, const json_t *config, struct strv *variables)
+static void list_variables(const struct setup *setup, const struct image *files,
+                           const json_t *config, struct strv *variables)
 {
+    AUTO_FREE char *home = accounts_home(files, json_word(config, "User"));
     AUTO_STRV struct strv own = {0};
 
     json_to_strv(json_object_get(config, "Env"), &own);
     strv_set(variables, "PATH", STEP_DEFAULT_PATH);
+    strv_set(variables, "HOME", home); /* whose files the task's home starts with */
     strv_set(variables, "DEBIAN_FRONTEND", "noninteractive");
     variables_set(variables, &own);
     variables_set(variables, &setup->args);
@@ -51,7 +55,7 @@ static int run_commands(struct builder *builder, const json_t *config, const str
     const char *folder = setup->files.count ? builder->workspace : EMPTY_FOLDER;
     AUTO_STRV struct strv variables = {0};
 
-    list_variables(setup, config, &variables);
+    list_variables(setup, *files, config, &variables);
     if (fill_folder(builder, folder, &setup->files, files) < 0)
         return -1;
     for (size_t i = 0; i < setup->run.count; i++) {

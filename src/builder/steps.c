@@ -113,7 +113,9 @@ static void add_sudo(const struct command_step *command, struct strv *argv)
     STRV_FOREACH (variable, command->variables)
         has_home |= text_after(variable, "HOME=") != NULL;
     strv_split(&account, command->user ?: "", ":");
-    strv_split(argv, has_home ? GUEST_BIN "/sudo -E" : GUEST_BIN "/sudo -E -H", " ");
+    strv_split(argv, GUEST_BIN "/sudo --no-caller -E", " ");
+    if (!has_home)
+        strv_add(argv, "-H");
     strv_take(argv, xformat("--chdir=%s", command->directory));
     for (size_t i = 0; i < account.count && i < 2; i++)
         strv_take(argv, xformat("--%s=%s", i ? "group" : "user", account.items[i]));

@@ -166,6 +166,7 @@ int command_start_sudo_server(int start_file)
 
     if (pread(start_file, &start, sizeof start, 0) != sizeof start)
         return fail_errno("cannot read the command");
-    return sudo_server_start(
-        &(struct sudo_server){false, FILTER_BOX, .prepare = limit_and_watch, .context = &start});
+    return sudo_server_start(&(struct sudo_server){false, FILTER_BOX,
+                                                   .overrides_modes = start.is_build_step,
+                                                   .prepare = limit_and_watch, .context = &start});
 }

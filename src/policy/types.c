@@ -315,6 +315,17 @@ static bool is_image_path(const char *folder, const char *text)
                       (text[first] && exists_in(folder, text, first, "/")));
 }
 
+/* Many projects have a folder called app, debian or python. */
+static bool is_other_folder(const char *folder, const char *text)
+{
+    static const char *const signs[] = {"/bin", "/usr", "/oci-layout", "/manifest.json"};
+
+    for (size_t i = 0; i < COUNT(signs); i++)
+        if (exists_in(folder, text, strlen(text), signs[i]))
+            return false;
+    return exists_in(folder, text, strlen(text), "/");
+}
+
 static int set_image(const struct setting *setting)
 {
     AUTO_IMAGE_NAME struct image_name name = {0};
@@ -322,6 +333,11 @@ static int set_image(const struct setting *setting)
     bool is_digest = is_image_digest(setting->text);
     bool is_name = image_name_parse(setting->text, &name) == 0;
 
+    if (is_name && setting->folder && !strchr(setting->text, '/') &&
+        is_other_folder(setting->folder, setting->text))
+        return fail("%s is a folder here, but does not look like a root file system; write %s for "
+                    "the image of that name, or ./%s for the folder",
+                    setting->text, name.whole, setting->text);
     /* No file, which a repository may have brought, can stand in for a pinned image. */
     if (!is_digest && !name.digest && is_image_path(setting->folder, setting->text))
         return set_file(setting);

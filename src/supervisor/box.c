@@ -184,6 +184,7 @@ static struct guest_start describe_start(const struct box_plan *plan)
         .has_tools = plan->boundary.has_tools,
         .has_ssh_agent = plan->boundary.has_ssh_agent,
         .is_nested = plan->boundary.is_nested,
+        .is_build_step = plan->policy->is_build_step,
         .is_launcher = caps_of(plan->policy)->has_launcher,
     };
 

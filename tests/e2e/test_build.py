@@ -142,12 +142,15 @@ COPY --parents ./packages/./p /r/pivot/
 COPY files.tgz /r/
 ADD files.tgz deep/b.txt /r/added/
 COPY overlay/ /
+COPY --chmod=u=rwX,go=X,o-x deep /modes
+COPY --chmod=+x keep.log /modes/
 """)
     assert listing(user, "/r") == [
         "./added/b.txt", "./added/in/tar", "./all/cache/wanted", "./all/deep/b.txt",
         "./all/keep.log", "./all/packages/p/package.json", "./all/packages/q/package.json",
         "./files.tgz", "./logs/keep.log", "./parents/packages/p/package.json",
         "./parents/packages/q/package.json", "./pivot/p/package.json"]
+    assert inside(user, "cd /modes; stat -c %a . *").split() == ["710", "600", "755"]
     assert inside(user, "readlink /bin; cat /usr/bin/extra") == "usr/bin\noverlay/bin/extra"
 
 
@@ -251,6 +254,7 @@ def test_patterns_start_at_the_workspace(user, base, pattern):
     for flags, files in ([], ["./Dockerfile", "./private"]), (["--hide", pattern], ["./Dockerfile"]):
         done = user.motte("image", "build", "-t", "app", *flags, "app")
         assert listing(user, "/c") == files and "nothing was hidden" not in done.stderr
+    assert "write app:latest for the image" in user.sh("true", "--image", "app", status=125).stderr
     assert "which the policy hides" in user.motte("image", "build", "-t", "app", "--hide", "app",
                                                   "app", status=125).stderr
 
@@ -287,6 +291,19 @@ def test_a_file_is_masked_once_git_no_longer_tracks_it(user, base):
     user.host("git", "rm", "-q", "--cached", ".env")
     build(user, None)
     assert "DB_PASSWORD=motte-placeholder" in inside(user, "cat /.env")
+
+
+def test_root_does_what_it_does_in_docker(user, base):
+    user.write("tool")
+    build(user, """FROM base
+COPY tool /usr/local/bin/
+RUN chmod +x /usr/local/bin/* && echo one > /fixed && chmod 440 /fixed && echo text > /etc/gitconfig
+RUN echo two >> /fixed && mkdir -m 555 /d && touch /d/file && cat /etc/gitconfig >> /fixed
+RUN env | grep SUDO >> /fixed; grep CapEff /proc/self/status >> /fixed
+USER app
+RUN ! echo three >> /fixed
+""")
+    assert inside(user, "cat /fixed").split() == ["one", "two", "text", "CapEff:", f"{2:016}"]
 
 
 def test_a_step_that_only_sets_a_time_takes_effect(user, base):
@@ -333,7 +350,7 @@ def test_mistakes_are_named(user, base):
         "FROM base\nRUN <<EOF\ntrue": ":2: its heredoc never ends",
         "FROM base\nCOPY missing /": ":2: there is no missing to copy",
         "FROM base\nCOPY file": "needs a source and a destination",
-        "FROM base\nCOPY --chmod=+x file /": "takes an octal mode",
+        "FROM base\nCOPY --chmod=+y file /": "'+y' is not a mode",
         "FROM base\nCOPY <<usr /\nusr": "a file cannot replace the folder",
         "FROM base AS a\nCOPY --from=a /bin /x": "needs itself",
         "FROM base\nENV A=\"b": 'a " is not closed',

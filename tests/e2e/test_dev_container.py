@@ -153,7 +153,7 @@ def test_no_text_leaves_its_string_or_comment(user):
     policy = Written(user, {"image": IMAGE, text: text, "onCreateCommand": {text: text},
                             "containerEnv": {"A": text, text: "b"}, "forwardPorts": [text]})
     assert policy["env.set"] == {"A": text} and policy["setup.run"] == [text]
-    assert not policy["filesystem.write"] and policy.said.count("\n") == 1
+    assert not policy["filesystem.write"] and policy.said.count("\n") == 2
     assert (policy.text + policy.said).replace("\uffff", "").replace("\n", "").isprintable()
 
 

@@ -106,10 +106,27 @@ def test_a_dockerfile_in_the_policy(user, base):  # noqa: F811
     assert "more" in (user.work / "docker/Dockerfile").read_text()
 
 
+def test_the_task_has_what_it_left_in_the_home(user, base):  # noqa: F811
+    user.write("Dockerfile", "FROM base\nUSER app\n")
+    flags = user.policy(setup={"dockerfile": str(user.work / "Dockerfile"),
+                               "run": ["echo $HOME > ~/.note"]})
+    assert user.sh("cat ~/.note", *flags).stdout == "/home/app\n"
+
+
 def test_real_packages(user, debian_root, repository):  # noqa: F811
     flags = with_setup(user, str(debian_root), allow=[debian.ALLOW],
-                       run=["apt-get update && apt-get install -y jq"])
+                       run=["apt-get update && apt-get install -y jq",
+                            "useradd -m old && userdel -r old && test ! -e /home/old"])
     assert user.sh("echo '[7]' | jq '.[0]'", *flags).stdout == "7\n"
+
+
+def test_apt_trusts_the_runs_certificates(user, debian_root, repository, internet):  # noqa: F811
+    internet.web(debian.HOST, routes=repository.routes)
+    source = debian.SOURCE_LINE.replace("http:", "https:")
+    flags = with_setup(user, str(debian_root), {"network": {"ca": [str(internet.ca)]}},
+                       allow=[{"host": debian.HOST, "methods": ["GET"]}],
+                       run=[f"echo '{source}' > /etc/apt/sources.list && apt-get update --error-on=any"])
+    user.sh("test ! -e /etc/ssl/certs/ca-certificates.crt", *flags)
 
 
 @pytest.mark.parametrize("sandbox, message", [

@@ -3,6 +3,7 @@
 #include "builder/dockerfile/words.h"
 #include "fuzz.h"
 #include "image/sources.h"
+#include "lib/base/mode.h"
 
 static void check_instruction(const struct scope *scope, const struct instruction *instruction)
 {
@@ -28,6 +29,8 @@ FUZZ(input)
     if (dockerfile_parse("Dockerfile", text, strlen(text), &file) == 0)
         FOREACH (instruction, &file)
             check_instruction(&(struct scope){&variables, file.escape}, instruction);
+    mode_t mode = S_IFREG | 0644;
+    assert(!mode_change(path, &mode) || S_ISREG(mode));
     if (ignore_parse(text, &patterns) < 0)
         return;
     (void)ignore_matches(&patterns, path);

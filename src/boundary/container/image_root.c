@@ -122,8 +122,10 @@ static int make_mount_point(const struct mount *mount, int layer, const char *pa
     if (!is_file(mount))
         return mkdirat(dir, name, 0755);
 
-    AUTO_FD int file =
-        open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, mount->is_copy ? mount->mode : 0644);
+    AUTO_FD int file = open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL,
+                                    mount->is_copy     ? mount->mode
+                                    : mount->is_script ? 0755
+                                                       : 0644);
     const char *text = mount->kind == MOUNT_TEXT ? mount->source : "";
     return file < 0 ? -1 : write_all(file, text, strlen(text));
 }

@@ -4,9 +4,12 @@
 #include "builder/dockerfile/stage.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
+#include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/proto/image_index.h"
+
+#include <sys/utsname.h>
 
 #define PLATFORM "linux/" IMAGE_ARCHITECTURE
 
@@ -151,11 +154,13 @@ static int run_triggers(struct build_stage *stage)
 static int check_platform(const struct scope *scope, const struct instruction *from)
 {
     AUTO_FREE char *platform = NULL;
+    struct utsname machine; /* Docker also takes its name, such as x86_64 */
 
     if (flags_check(from, "platform") < 0 || flag_expand(scope, from, "platform", &platform) < 0)
         return -1;
     if (platform && *platform && !text_after(platform, PLATFORM) &&
-        !text_is(platform, IMAGE_ARCHITECTURE) && !text_is(platform, "linux"))
+        !text_is(platform, IMAGE_ARCHITECTURE) && !text_is(platform, "linux") &&
+        !(uname(&machine) == 0 && text_is(path_name(platform), machine.machine)))
         return fail("this machine can build only for " PLATFORM ", and not for %.64s", platform);
     return 0;
 }

@@ -348,6 +348,9 @@ static void read_commands(struct conversion *job)
                "What these write in the workspace, such as node_modules or .venv, is not kept.");
     draft_note(job->draft, SLOT_SETUP_RUN,
                "Remove a command that only does that, or that needs .git, and run it in the box.");
+    strv_add(&job->draft->warnings,
+             "what the commands in setup.run write in the workspace, such as "
+             "node_modules, is not kept; run such a command in the box instead");
     STRV_FOREACH (command, &commands) {
         draft_add(job->draft, SLOT_SETUP_RUN, "- ", command, "");
         setup_files_find(job->container->workspace, command, &files);

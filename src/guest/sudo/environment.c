@@ -89,7 +89,7 @@ void sudo_environment(const struct sudo_options *options, const struct unix_acco
     }
     if (!options->keeps_environment || options->is_login || options->sets_home)
         strv_set(env, "HOME", target->home);
-    if (!options->is_su)
+    if (!options->is_su && !options->omits_caller)
         describe_caller(options, caller, env);
     STRV_FOREACH (name, &options->kept)
         strv_set(env, name, getenv(name));

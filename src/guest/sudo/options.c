@@ -7,7 +7,7 @@
 #include <ctype.h>
 #include <getopt.h>
 
-enum { PRESERVE_ENV = 256 };
+enum { PRESERVE_ENV = 256, NO_CALLER };
 
 // clang-format off
 static const struct option sudo_flags[] = {
@@ -20,6 +20,7 @@ static const struct option sudo_flags[] = {
     {"set-home", no_argument, NULL, 'H'},         {"shell", no_argument, NULL, 's'},
     {"stdin", no_argument, NULL, 'S'},            {"user", required_argument, NULL, 'u'},
     {"validate", no_argument, NULL, 'v'},         {"version", no_argument, NULL, 'V'},
+    {"no-caller", no_argument, NULL, NO_CALLER}, /* motte's own, for the steps of a build */
     {0},
 };
 
@@ -117,6 +118,7 @@ static int parse_sudo(int argc, char **argv, struct sudo_options *options)
         if (letter == 'l' || letter == 'v')
             options->action = letter == 'l' ? SUDO_LIST : SUDO_VALIDATE;
         options->keeps_environment |= letter == 'E' || (letter == PRESERVE_ENV && !optarg);
+        options->omits_caller |= letter == NO_CALLER;
         options->sets_home |= letter == 'H';
         options->is_login |= letter == 'i';
         options->uses_shell |= letter == 'i' || letter == 's';

@@ -7,6 +7,7 @@ struct sudo_options {
     enum { SUDO_RUN, SUDO_VALIDATE, SUDO_LIST, SUDO_VERSION, SUDO_HELP } action;
     const char *user, *group, *directory, *shell; /* each may be NULL */
     bool keeps_environment, sets_home, is_login;
+    bool omits_caller;    /* SUDO_USER and its relatives are not set */
     bool uses_shell;      /* then `words` are the shell's arguments */
     bool is_su;           /* which keeps the environment, but for what names the user */
     struct strv kept;     /* names of variables */

@@ -20,6 +20,7 @@
 #include "lib/os/channel.h"
 #include "lib/os/spawn.h"
 
+#include <linux/capability.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
@@ -46,6 +47,15 @@ static int write_maps(void *context)
                                                         : write_setting(process, "gid_map", groups);
 }
 
+/* An exec gives root what is in its bounding set. */
+static int keep_only_override(void)
+{
+    for (unsigned long capability = 0;
+         capability == CAP_DAC_OVERRIDE || prctl(PR_CAPBSET_DROP, capability) == 0;)
+        capability++;
+    return errno == EINVAL ? capabilities_keep(1U << CAP_DAC_OVERRIDE) : -1;
+}
+
 static int enter_namespace(const struct sudo_server *server, struct mapping to)
 {
     AUTO_FD int near = -1, far = -1;
@@ -61,7 +71,9 @@ static int enter_namespace(const struct sudo_server *server, struct mapping to)
     /* gVisor lets a namespace's owner trace all that is in it, so that must not be its root. */
     if ((server->is_real_root && seteuid(NAMESPACE_OWNER) < 0) || unshare(CLONE_NEWUSER) < 0)
         return fail_errno("cannot make a user namespace");
-    if ((server->is_real_root ? capabilities_clear() : capabilities_drop()) < 0)
+    if ((server->is_real_root                 ? capabilities_clear()
+         : server->overrides_modes && !to.uid ? keep_only_override()
+                                              : capabilities_drop()) < 0)
         return fail_errno("cannot drop the capabilities");
     if (filter_load(server->confinement) < 0)
         return -1;

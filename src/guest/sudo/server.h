@@ -14,8 +14,10 @@ struct sudo_server {
      * root then keeps that. Any other command gets a user namespace and no capability.
      */
     bool is_real_root;
-    enum filter confinement;       /* is loaded once that namespace has been made */
-    enum filter real_confinement;  /* is loaded for real root instead */
+    enum filter confinement;      /* is loaded once that namespace has been made */
+    enum filter real_confinement; /* is loaded for real root instead */
+    /* Root may ignore the modes of files. Only for a box that has none of the user's files. */
+    bool overrides_modes;
     int (*prepare)(void *context); /* may be NULL; runs in the server before it serves */
     void *context;
 };

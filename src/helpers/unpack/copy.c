@@ -139,15 +139,6 @@ static int prepare_target(struct image_copier *copier)
     return 0;
 }
 
-static int read_mode(const char *text, struct tree *tree)
-{
-    if (strlen(text) > strlen("07777") || text[strspn(text, "01234567")])
-        return fail("--chmod takes an octal mode, such as 755; for '%.32s', use RUN chmod", text);
-    tree->has_mode = *text;
-    tree->mode = (mode_t)strtoul(text, NULL, 8);
-    return 0;
-}
-
 static int copy_all(const char *folder)
 {
     json_auto_t *request = json_load_file(COPY_REQUEST_PATH, 0, NULL), *hard_links = json_object();
@@ -162,10 +153,10 @@ static int copy_all(const char *folder)
     if (!to || copier.tree.root < 0)
         return fail("motte-copy is an internal program; use `motte image build`");
     umask(0);
-    return prepare_target(&copier) < 0 || read_mode(json_word(request, "mode"), &copier.tree) < 0 ||
-                   sources_walk(&sources, add_source, &copier) < 0
-               ? -1
-               : add_texts(&copier);
+    if (prepare_target(&copier) < 0)
+        return -1;
+    copier.tree.mode = json_string_value(json_object_get(request, "mode"));
+    return sources_walk(&sources, add_source, &copier) < 0 ? -1 : add_texts(&copier);
 }
 
 /* The builder shows what this prints as the step's error. */

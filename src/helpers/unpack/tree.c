@@ -2,6 +2,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
+#include "lib/base/mode.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/proto/image.h"
@@ -245,9 +246,9 @@ int tree_add(struct tree *tree, const struct tree_entry *entry, int *file)
 {
     struct tree_entry given = *entry;
 
-    if (tree->has_mode)
-        given.mode = (entry->mode & S_IFMT) | tree->mode;
     *file = -1;
+    if (tree->mode && !mode_change(tree->mode, &given.mode))
+        return fail("'%.32s' is not a mode; write one like 755 or u=rwX,go=rX", tree->mode);
     return add_entry(tree, &given, file) < 0 ? fail_context("%.200s", entry->name) : 0;
 }
 

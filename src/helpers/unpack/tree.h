@@ -14,8 +14,7 @@ struct tree {
     /* For a COPY: */
     bool merges;        /* a folder that is there stays as it is, also behind a link */
     const char *folder; /* in which each name starts; or NULL for the root */
-    bool has_mode;
-    mode_t mode; /* in place of each entry's own */
+    const char *mode;   /* as chmod takes it; or NULL to leave each entry its own */
 };
 
 static inline bool tree_is_layer(const struct tree *tree)

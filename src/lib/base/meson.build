@@ -8,6 +8,7 @@ base_sources = files(
   'glob.c',
   'hash.c',
   'json.c',
+  'mode.c',
   'path.c',
   'say.c',
   'shell.c',

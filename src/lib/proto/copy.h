@@ -4,7 +4,7 @@
  *   sources, ignored, excluded   the files to take, as in image/sources.h
  *   texts                        more files, as a map from name to content
  *   to                           their place in the image; with a final slash, a folder
- *   mode                         in octal, for all that is copied
+ *   mode                         as chmod takes it, for all that is copied
  *   keeps_parents                each source keeps its path
  *   unpacks                      a source that is a tar is unpacked
  *   replaces                     whatever is at `to` is removed first

@@ -55,7 +55,7 @@ struct guest_start {
     mode_t umask;
     rlim_t processes, file_size; /* 0 leaves the limit as it is */
     enum filter watcher;
-    bool has_tools, has_ssh_agent, is_launcher, is_nested;
+    bool has_tools, has_ssh_agent, is_launcher, is_nested, is_build_step;
 };
 
 /* Sends the pending error to the supervisor, and exits. */

@@ -135,8 +135,11 @@ static void set_usual(struct box_plan *plan)
 /* A build step gives the same result for whoever runs it, and may install roots of its own. */
 static void set_for_build_step(struct box_plan *plan)
 {
-    if (plan->trust.bundle && needs_own_roots(plan->policy, false))
+    if (plan->trust.bundle && needs_own_roots(plan->policy, false)) {
         set_roots(&plan->env, plan->policy, false, plan->trust.bundle);
+        strv_set(&plan->env, "APT_CONFIG", APT_ROOTS_PATH);
+        strv_set(&plan->env, "WGETRC", WGET_ROOTS_PATH);
+    }
     each_setting(&plan->policy->env_set, set_variable, &plan->env);
 }
 

@@ -328,7 +328,8 @@ int mounts_add_own(struct box_plan *plan)
         mount_plan_add(mounts, MOUNT_SCRATCH, runtime, NULL)->mode = 0700;
     mount_plan_add(mounts, MOUNT_MASK, context->state->path, NULL);
     add_cgroups(mounts, &plan->limits);
-    git_plan_mounts(&context->boxes->workspace->git, plan->policy, &plan->credentials, mounts);
+    if (!mounts->is_build_step) /* which may write /etc/gitconfig */
+        git_plan_mounts(&context->boxes->workspace->git, plan->policy, &plan->credentials, mounts);
     return system_add(mounts, &(struct system_facts){&context->identity, home, context->run->id});
 }
 
