@@ -15,7 +15,7 @@ pytestmark = pytest.mark.ordinary
 # By how they start. These install things, need KVM, Docker, an image or a person, or take long.
 LEFT_OUT = ("make ", "sudo useradd", "docker save", "motte prepare", "motte selftest",
             "motte desktop", "claude mcp add", "BROWSER=", "motte requests",
-            "motte run --image", "motte image pull", "skopeo login")
+            "motte run --image", "motte image pull", "motte image build", "skopeo login")
 
 EXAMPLES = [pytest.param(page, block, id=f"{page.relative_to(SOURCE)}-{number}")
             for page in sorted(PAGES)
