@@ -9,7 +9,8 @@ from typing import Callable
 from harness import Bench, row
 
 PORT = 5000
-MORE_LAYERS = 19
+# Debian, and then layers that all add to the same folders, which is the slowest case.
+LAYERS = [8, 20]
 
 
 def pull(motte: str, debian: str) -> None:
@@ -21,12 +22,13 @@ def pull(motte: str, debian: str) -> None:
 
     more = [tar(*(entry(f"{place}/layer{number}/file{file}", "text")
                   for place in ("etc", "root", "usr/bin", "usr/lib", "var/lib")
-                  for file in range(500))) for number in range(MORE_LAYERS)]
+                  for file in range(500))) for number in range(max(LAYERS) - 1)]
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, \
             Internet(Authority(Path(folder)), Path(folder)) as internet:
         registry = Registry(internet, "localhost", PORT, "127.0.0.1", tls=False)
         for name, layers in [("small", [tar(*system(), link("usr/bin/true", "busybox"))]),
-                             ("large", [Path(debian).read_bytes(), *more])]:
+                             *((f"debian{count}", [Path(debian).read_bytes(), *more[:count - 1]])
+                               for count in LAYERS)]:
             registry.push(f"{name}:latest", layers, compress=bytes)
             subprocess.run([motte, "image", "pull", "-q", f"{registry.host}/{name}"], check=True,
                            stdout=subprocess.DEVNULL)
@@ -43,9 +45,12 @@ def image(bench: Bench) -> None:
                    env={**bench.env, "PYTHONPATH": tests, "MOTTE": bench.motte}, cwd=bench.top,
                    check=True)
     bench.enter("small", 10)
-    host, *others = bench.race([bench.box(*flags, "--inputs", "none", "/bin/true") for flags in (
-        [], ["--image", f"localhost:{PORT}/small"], ["--image", f"localhost:{PORT}/large"])], 100)
-    for what, took in zip(["image of 1 layer", f"Debian in {MORE_LAYERS + 1} layers"], others):
+    names = {"busybox in 1 layer": "small",
+             **{f"Debian in {count} layers": f"debian{count}" for count in LAYERS}}
+    roots = [[], *(["--image", f"localhost:{PORT}/{name}"] for name in names.values())]
+    host, *others = bench.race(
+        [bench.box(*flags, "--inputs", "none", "/bin/true") for flags in roots], 100)
+    for what, took in zip(names, others):
         row(f"start, {what}", took, "on the host's root", host, 1.2)
 
 
