@@ -11,7 +11,7 @@
 
 #define NO_WORKSPACE "/.motte/internal"
 
-enum { PROGRESS_MS = 100 };
+enum { PROGRESS_MS = 100, DENIED_MAX = 4 };
 
 int internal_policy(const json_t *sandbox, struct policy *policy)
 {
@@ -31,6 +31,18 @@ struct internal_run {
     struct internal_result result;
     char error[ERROR_MAX];
 };
+
+static void list_denied(const json_t *denials, struct internal_result *result)
+{
+    AUTO_STRV struct strv hosts = {0};
+
+    for (size_t i = 0; i < json_array_size(denials) && hosts.count < DENIED_MAX; i++)
+        if (*json_word(json_array_get(denials, i), "host"))
+            strv_add_once(&hosts, json_word(json_array_get(denials, i), "host"));
+
+    AUTO_FREE char *list = strv_join(&hosts, ", ");
+    snprintf(result->denied, sizeof result->denied, "%s", list);
+}
 
 static int supervise_internal(void *context)
 {
@@ -54,8 +66,7 @@ static int supervise_internal(void *context)
     if (supervisor_run(&request, &run, &outcome) < 0)
         snprintf(shared->error, sizeof shared->error, "%s", error_text());
     memcpy(shared->result.run_id, run.id, sizeof run.id);
-    snprintf(shared->result.denied, sizeof shared->result.denied, "%s",
-             json_word(json_array_get(outcome.denials, 0), "host"));
+    list_denied(outcome.denials, &shared->result);
     shared->result.status = outcome.status;
     return 0;
 }

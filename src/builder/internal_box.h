@@ -25,8 +25,8 @@ struct internal_box {
 
 struct internal_result {
     char run_id[RUN_ID_SIZE];
-    int status;       /* of the command */
-    char denied[256]; /* the first host that the network rules refused, or "" */
+    int status;        /* of the command */
+    char denied[1024]; /* the first few hosts that the network rules refused, or "" */
 };
 
 /* Waits until the box has ended. Fails only if motte did. */

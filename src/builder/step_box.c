@@ -59,8 +59,8 @@ static int add_mounts(void *context, struct mount_plan *mounts)
 static int explain_failure(const struct builder *builder, const struct internal_result *result)
 {
     if (*result->denied)
-        return fail("the step was denied %s, and failed with status %d; if it needs that host, add "
-                    "it with %s; `motte log %s` has its record",
+        return fail("the step was denied %s, and failed with status %d; add what it needs "
+                    "with %s; `motte log %s` has its record",
                     result->denied, result->status, builder->allow_with, result->run_id);
     if (result->status == EXIT_TIMEOUT && builder->limits.wall_clock_s > 0)
         return fail("the step reached its time limit; `motte log %s` has its record",
