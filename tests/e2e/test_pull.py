@@ -245,6 +245,29 @@ def test_where_a_pull_may_go(user, internet, base):
         "allow"] == []
 
 
+@pytest.mark.parametrize("with_login", [False, True])
+def test_a_registry_that_wants_a_token(user, internet, base, with_login):
+    """As the public ones do: another host issues it, even to those who have no login."""
+    def guarded(route):
+        challenge = 'Bearer realm="https://tokens.example.net/token",service="registry"'
+        return lambda it: (route(it) if it.headers["Authorization"] == "Bearer made-up-token"
+                           else it.reply("{}", 401, {"WWW-Authenticate": challenge}))
+
+    issuer = internet.web("tokens.example.net", address="11.22.33.2",
+                          routes={"/token": lambda it: it.reply('{"token": "made-up-token"}')})
+    routes = internet.web("registry.example.com").routes
+    serve_files(routes, "v1", [base])
+    routes["/v2/"] = lambda it: it.reply("{}")
+    routes.update({path: guarded(route) for path, route in routes.items()})
+    if with_login:
+        user.write("../.docker/config.json",
+                   json.dumps({"auths": {"registry.example.com": {"auth": AUTH}}}))
+    assert user.sh("ls /usr", "--image", "registry.example.com/app:v1",
+                   *user.policy(network={"ca": [str(internet.ca)]})).stdout == "bin\n"
+    assert {request.headers["Authorization"] for request in issuer.requests} == {
+        f"Basic {AUTH}" if with_login else None}
+
+
 def test_a_dockerfile_names_only_a_registry_that_a_rule_allows(user, registry, base):
     registry.push("app:v1", [base])
     user.write("Dockerfile", f"FROM {registry.host}/app:v1")
