@@ -101,5 +101,5 @@ int step_box_run(struct builder *builder, struct internal_box box)
     if (*result.denied)
         say_problem("the step succeeded, but was denied %s; `motte log %s` has its record",
                     result.denied, result.run_id);
-    return 0;
+    return *result.denied ? STEP_WAS_DENIED : 0;
 }

@@ -4,6 +4,8 @@
 #include "builder/internal_box.h"
 #include "builder/steps.h"
 
+enum { STEP_WAS_DENIED = 1 }; /* a connection, and succeeded nonetheless */
+
 /*
  * Fails unless the command succeeds. What it prints goes to stderr as text, or when motte is quiet
  * only the end of it, and only after a failure. A box whose `output` is not 0 keeps that as stdout.

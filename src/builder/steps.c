@@ -16,12 +16,15 @@
 
 /* The cache */
 
+enum { STEP_IS_UNSTEADY = STEP_WAS_DENIED + 1 }; /* its files changed meanwhile */
+
 struct build_step {
     json_t *inputs; /* all that decides its result, but for the image that it builds on */
-    /* Fills the layer. It returns 1 if the result must not be reused. */
+    /* Fills the layer. Returns 0, -1, STEP_WAS_DENIED or STEP_IS_UNSTEADY. */
     int (*make)(const struct build_step *step);
     const void *details;
-    bool keeps_times; /* its layer must not be taken for one that differs only in those */
+    bool is_auxiliary; /* to another step, and so not worth a note */
+    bool keeps_times;  /* its layer must not be taken for one that differs only in those */
 
     struct builder *builder;
     const struct image *parent;
@@ -34,9 +37,29 @@ static json_t *describe_network(const struct builder *builder)
     json_t *list = json_bytes_list(builder->policy->roots.items);
 
     FOREACH (rule, builder->allow)
-        if (rule->address)
-            json_array_append_new(list, json_pack("[ss]", rule->host, rule->address));
+        if (rule->address || text_is(rule->host, LOCALHOST)) /* which is never seen to be denied */
+            json_array_append_new(list, json_pack("[ss?]", rule_text(rule).text, rule->address));
     return list;
+}
+
+/* apt-get update succeeds even if it is denied. Such a result holds only under the same rules. */
+static struct hash key_if_denied(const struct builder *builder, const char *key)
+{
+    const struct policy rules = {.rules = {*builder->allow, builder->policy->rules.deny}};
+    json_auto_t *described = policy_describe(&rules);
+    AUTO_FREE char *network =
+        allocated(json_dumps(json_object_get(json_object_get(described, "sandbox"), "network"), 0));
+    AUTO_FREE char *text = xformat("%s %s", key, network);
+
+    return hash_bytes(text, strlen(text));
+}
+
+static int recall(const struct builder *builder, const char *key, struct image **image)
+{
+    if (builder->ignores_cache)
+        return 0;
+    return image_recall(&builder->store, key, image)
+               ?: image_recall(&builder->store, key_if_denied(builder, key).hex, image);
 }
 
 /* A step that wrote nothing adds no layer, of which an image can have only so many. */
@@ -48,7 +71,9 @@ static int make_image(struct build_step *step, const char *key, struct image **i
     if (made < 0 || layer_commit(&step->layer, step->keeps_times) < 0 ||
         image_derive(store, step->parent, step->layer.files ? &step->layer : NULL, NULL, image) < 0)
         return -1;
-    return made ? 0 : image_remember(store, key, *image);
+    if (made == STEP_IS_UNSTEADY)
+        return 0;
+    return image_remember(store, made ? key_if_denied(step->builder, key).hex : key, *image);
 }
 
 /* Takes the step's inputs. Of several builds that need the same step, one runs it. */
@@ -58,13 +83,12 @@ static int take_step(struct builder *builder, struct build_step step, const stru
     AUTO_FREE char *text = allocated(json_dumps(inputs, JSON_COMPACT | JSON_SORT_KEYS));
     struct hash key = hash_bytes(text, strlen(text)); /* since a variable may be a secret */
     AUTO_IMAGE struct image *image = NULL;
-    bool may_reuse = !builder->ignores_cache;
-    int found = may_reuse ? image_recall(&builder->store, key.hex, &image) : 0;
+    int found = recall(builder, key.hex, &image);
     AUTO_FD int claim = found ? -1 : image_store_claim(&builder->store, key.hex);
 
     if (!found)
-        found = claim < 0 ? -1 : may_reuse ? image_recall(&builder->store, key.hex, &image) : 0;
-    if (found > 0)
+        found = claim < 0 ? -1 : recall(builder, key.hex, &image);
+    if (found > 0 && !step.is_auxiliary)
         builder_note(builder, "is in the cache");
     if (!found) {
         step.builder = builder;
@@ -147,17 +171,19 @@ static int make_by_command(const struct build_step *step)
     add_sudo(command, &argv);
     STRV_FOREACH (word, &command->argv)
         strv_add(&argv, word);
-    if (step_box_run(step->builder, (struct internal_box){.policy = &policy,
-                                                          .argv = argv.items,
-                                                          .directory = "/",
-                                                          .is_quiet = true,
-                                                          .add_mounts = mount_for_command,
-                                                          .context = (void *)step}) < 0)
+
+    int result = step_box_run(step->builder, (struct internal_box){.policy = &policy,
+                                                                   .argv = argv.items,
+                                                                   .directory = "/",
+                                                                   .is_quiet = true,
+                                                                   .add_mounts = mount_for_command,
+                                                                   .context = (void *)step});
+    if (result < 0)
         return -1;
     STRV_FOREACH (path, &command->temporary)
         if (drop_temporary(step, path) < 0)
             return -1;
-    return 0;
+    return result;
 }
 
 int step_run_command(struct builder *builder, const struct command_step *step,
@@ -253,7 +279,7 @@ static int make_by_copy(const struct build_step *step)
     fingerprint_wait_for_tick(&checked->print);
     if (run_copier(step, checked) < 0 || screening_fingerprint(checked->copy, &after) < 0)
         return -1;
-    return !text_is(after.hash.hex, checked->print.hash.hex);
+    return text_is(after.hash.hex, checked->print.hash.hex) ? 0 : STEP_IS_UNSTEADY;
 }
 
 /* A file that was only touched is copied again, but gives the same image for the later steps. */
@@ -270,7 +296,11 @@ int step_copy(struct builder *builder, const struct copy_step *step, const struc
         json_pack("[s O s? s o]", "copy", step->request, step->image ? step->image->digest : NULL,
                   checked.print.hash.hex,
                   step->folder ? screening_describe(builder, &screening) : json_null());
-    return take_step(builder, (struct build_step){inputs, make_by_copy, &checked}, files);
+    return take_step(
+        builder,
+        (struct build_step){inputs, make_by_copy, &checked,
+                            .is_auxiliary = json_object_get(step->request, "replaces")},
+        files);
 }
 
 int step_make_folder(struct builder *builder, const char *path, const struct image **files)

@@ -95,7 +95,8 @@ static int remove_images(const struct image_job *job)
         return -1;
     say("removed %zu name%s, and freed %s", count, plural(count), text_size(gc.bytes_freed).text);
     if (!gc.bytes_freed && !gc.in_use)
-        say_detail("another name or the build cache has its files; `motte gc` ages that cache out");
+        say_detail("another name or the build cache has its files; `motte gc --older-than 0s` "
+                   "empties that cache");
     if (gc.in_use)
         say_detail("what a running box uses is left for `motte gc`");
     return 0;

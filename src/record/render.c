@@ -180,6 +180,8 @@ static void phrase_layers(struct strv *phrases, const json_t *event)
                               : "EMULATED, which gives no hardware isolation");
     add_member(phrases, "a guest of ", machine, "memory_mb", " MiB");
     add_member(phrases, "image ", json_object_get(layers, "image"), "source", "");
+    add_member(phrases, "set up on ", json_object_get(json_object_get(layers, "image"), "base"),
+               "source", "");
     add_member(phrases, "", json_object_get(layers, "image"), "digest", "");
     add_member(phrases, "sudo gives a ", layers, "root", " root");
     add_names(phrases, "namespaces ", json_object_get(layers, "namespaces"));

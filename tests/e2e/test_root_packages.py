@@ -39,6 +39,7 @@ def test_packages_and_accounts(box):
     box("echo 'unixsocket /run/redis/socket' | sudo tee -a /etc/redis/redis.conf")
     box("sudo service redis-server start")
     assert box("until redis-cli -s /run/redis/socket ping; do sleep 0.1; done") == "PONG\n"
+    box("sudo service redis-server stop; ! redis-cli -s /run/redis/socket ping")
     box("sudo dpkg --purge redis-server")
 
 

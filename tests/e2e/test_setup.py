@@ -55,6 +55,20 @@ def test_its_hosts_and_the_tasks_grants_are_apart(user, image, internet):
     assert "succeeded, but was denied api.example.com" in done.stderr
 
 
+def test_a_step_that_was_denied_runs_again_under_other_rules(user, image, internet):
+    def ran(*allow):
+        flags = with_setup(user, image, allow=allow, run=[
+            "echo first", "echo second; wget -qO /list http://packages.example.com/ || true"])
+        done = user.sh("cat /list || true", *flags)
+        return done.stdout, [step for step in ("first", "second") if f"| {step}" in done.stderr]
+
+    internet.web("packages.example.com", port=80, tls=False)
+    assert ran() == ("", ["first", "second"])
+    assert ran() == ("", [])
+    assert ran("packages.example.com") == ("ok\n", ["second"])
+    assert ran("packages.example.com", "other.example.com") == ("ok\n", [])
+
+
 def test_it_runs_again_when_its_files_change(user, image):
     def installed():
         done = user.sh("cat /installed; ls", *flags)

@@ -188,6 +188,21 @@ static int begin_stage(struct build_stage *stage)
     return run_triggers(stage);
 }
 
+/* So that the steps of two stages are not shown mixed. One whose name has a variable comes later.
+ */
+static int complete_sources(const struct build_stage *stage)
+{
+    for (const struct instruction *each = stage->first; each < stage->end; each++)
+        STRV_FOREACH (flag, &each->flags) {
+            const char *named = text_after(flag, "from=");
+            struct build_stage *other = named ? find_stage(stage->build, named, stage) : NULL;
+
+            if (other && complete_stage(other) < 0)
+                return -1;
+        }
+    return 0;
+}
+
 /* A stage is built when another first needs it, so one that the target does not need never is. */
 static int complete_stage(struct build_stage *stage)
 {
@@ -196,6 +211,8 @@ static int complete_stage(struct build_stage *stage)
     if (stage->progress == STAGE_BUILT)
         return 0;
     stage->progress = STAGE_BUILDING;
+    if (complete_sources(stage) < 0)
+        return -1;
     for (const struct instruction *each = stage->first; each < stage->end; each++)
         if ((each == stage->first ? begin_stage(stage) : carry_out(stage, each)) < 0)
             return fail_at_line(stage->build, each);

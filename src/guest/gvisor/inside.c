@@ -29,11 +29,17 @@ static int preload_compat(void)
     return 0;
 }
 
+/* gVisor's Yama also hides /proc/PID/exe, by which `service NAME stop` knows its daemon. */
+static int start_sudo(void)
+{
+    (void)write_setting(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", "0");
+    return sudo_server_start(
+        &(struct sudo_server){true, FILTER_NO_NESTING, FILTER_NO_USER_NAMESPACES});
+}
+
 int inside_main(uid_t uid, gid_t gid, bool has_root)
 {
-    if (link_tty() < 0 || preload_compat() < 0 ||
-        (has_root && sudo_server_start(&(struct sudo_server){true, FILTER_NO_NESTING,
-                                                             FILTER_NO_USER_NAMESPACES}) < 0) ||
+    if (link_tty() < 0 || preload_compat() < 0 || (has_root && start_sudo() < 0) ||
         become_box_user(uid, gid) < 0)
         return -1;
     /* With capabilities in one more namespace, the workload would have no limit on processes. */

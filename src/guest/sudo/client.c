@@ -23,11 +23,17 @@ static const char usage[] =
     "These are motte's own. They run a command as root or as another user of this sandbox,\n"
     "and never ask for a password.\n";
 
-static int connect_to_server(void)
+static bool connects(int fd, const struct sockaddr_un *address)
+{
+    return connect(fd, (const struct sockaddr *)address, sizeof *address) == 0;
+}
+
+static int connect_to_server(const struct unix_account *target)
 {
     AUTO_FD int server = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-    if (connect(server, (const struct sockaddr *)&sudo_address, sizeof sudo_address) < 0)
+    if (!(!target->uid && !target->gid && connects(server, &sudo_root_address)) &&
+        !connects(server, &sudo_address))
         return fail(
             "this sandbox has no root; the user can start it with `--root` (or `root: true` "
             "in its policy), and with `--image` if it has no image");
@@ -128,8 +134,9 @@ static int act(const struct sudo_options *options)
         return fputs(options->action == SUDO_HELP ? usage : "motte's sudo " MOTTE_VERSION "\n",
                      stdout);
 
-    AUTO_FD int server = connect_to_server();
-    if (server < 0 || account_find(own, &caller) < 0 || find_target(options, own, &target) < 0)
+    bool has_accounts = account_find(own, &caller) == 0 && find_target(options, own, &target) == 0;
+    AUTO_FD int server = connect_to_server(&target); /* whose error matters more */
+    if (server < 0 || !has_accounts)
         return -1;
     if (options->action == SUDO_RUN)
         return run(server, options, &caller, &target);

@@ -10,6 +10,8 @@
 
 /* An abstract name belongs to one network namespace, and so to one box. */
 static const struct sockaddr_un sudo_address = {AF_UNIX, "\0motte-sudo"};
+/* For user and group 0, where it is there. */
+static const struct sockaddr_un sudo_root_address = {AF_UNIX, "\0motte-sudo-root"};
 
 enum { SUDO_TRANSPORT = 3, SUDO_FDS };
 

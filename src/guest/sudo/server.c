@@ -24,7 +24,8 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
-enum { OWN_FD = 3, RETRY_US = 10000, NAMESPACE_OWNER = 65534 };
+enum { OWN_FD = 3, ROOT_FD };
+enum { RETRY_US = 10000, NAMESPACE_OWNER = 65534 };
 
 struct mapping {
     uid_t uid;
@@ -113,6 +114,7 @@ static int become_command(const struct exec_request *request)
     mux_server_decline(errno);
 }
 
+/* With no `server`, this process is root already. */
 static int serve_call(void *server)
 {
     AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
@@ -122,7 +124,7 @@ static int serve_call(void *server)
     if (channel_receive(OWN_FD, &call, fds) <= 0 || fds[SUDO_TRANSPORT] < 0)
         return -1;
     close(OWN_FD);
-    if (become_user(server, (struct mapping){(uid_t)call.value, (gid_t)call.extra}) < 0) {
+    if (server && become_user(server, (struct mapping){(uid_t)call.value, (gid_t)call.extra}) < 0) {
         connection_refuse(fds[SUDO_TRANSPORT], error_text());
         return -1;
     }
@@ -152,6 +154,29 @@ __attribute__((noreturn)) static int serve(void *server)
     }
 }
 
+/*
+ * Root's commands share one namespace, or none could look at a process that another has started,
+ * as `service NAME stop` must.
+ */
+static int serve_root(void *server)
+{
+    return become_user(server, (struct mapping){0, 0}) < 0 ? -1 : serve(NULL);
+}
+
+static int serve_all(void *context)
+{
+    const struct sudo_server *server = context;
+
+    if (!server->is_real_root)
+        spawn(&(struct spawn){.function = serve_root,
+                              .name = "sudo-root",
+                              .context = context,
+                              .fds = FDS(0, 1, 2, [OWN_FD] = ROOT_FD)},
+              NULL);
+    close(ROOT_FD);
+    return serve(context);
+}
+
 static int prepare(void *context)
 {
     const struct sudo_server *server = context;
@@ -162,13 +187,16 @@ static int prepare(void *context)
 int sudo_server_start(const struct sudo_server *server)
 {
     AUTO_FD int listener = socket_listen_on(&sudo_address, sizeof sudo_address, SOCK_SEQPACKET);
+    AUTO_FD int roots =
+        socket_listen_on(&sudo_root_address, sizeof sudo_root_address, SOCK_SEQPACKET);
 
-    if (listener < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
-        spawn(&(struct spawn){.function = serve,
+    if (listener < 0 || roots < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
+        spawn(&(struct spawn){.function = serve_all,
                               .name = "sudo-server",
                               .prepare = prepare,
                               .context = (void *)server,
-                              .fds = FDS(SPAWN_NULL, SPAWN_NULL, SPAWN_NULL, [OWN_FD] = listener),
+                              .fds = FDS(SPAWN_NULL, SPAWN_NULL, SPAWN_NULL, [OWN_FD] = listener,
+                                         roots),
                               .group = GROUP_NEW_SESSION,
                               .signals = SIGNALS_BLOCKED,
                               .outlives_parent = true},

@@ -16,7 +16,8 @@ static void find_gaps(const struct box_info *info, struct leak *leak)
 
 static void find_root(const struct box_info *info, struct leak *leak)
 {
-    if (info->box->root && (leak->text = box_info_traits(info)->root))
+    if (info->box->root && !(info->box->nested && info->box->boundary == BOUNDARY_CONTAINER) &&
+        (leak->text = box_info_traits(info)->root))
         leak_note(leak, "root");
 }
 
