@@ -41,16 +41,34 @@ void scratch_plan(struct mount_plan *mounts, const struct state *state, const st
                               : xformat("%s/runs/%s/" PREFIX, state->path, run->id);
 }
 
-int scratch_create(const struct mount_plan *mounts, const struct run *run,
-                   const struct identity *identity)
+static int make_for_box(int dir, const char *name, mode_t mode, const struct identity *identity)
 {
-    const char *name = mounts->scratch ? path_name(mounts->scratch) : NULL;
+    if (mkdirat(dir, name, mode) < 0 || fchmodat(dir, name, mode, 0) < 0)
+        return -1;
+    return identity->from_root
+               ? fchownat(dir, name, identity->host_uid, identity->host_gid, AT_SYMLINK_NOFOLLOW)
+               : 0;
+}
 
-    if (name && (mkdirat(run->fd, name, S_IRWXU) < 0 ||
-                 (identity->from_root && fchownat(run->fd, name, identity->host_uid,
-                                                  identity->host_gid, AT_SYMLINK_NOFOLLOW) < 0)))
-        return fail_errno("cannot make the box's scratch space in %s", mounts->scratch);
-    return 0;
+int scratch_create(const struct mount_plan *mounts, const struct identity *identity)
+{
+    if (!mounts->scratch)
+        return 0;
+
+    AUTO_FD int folder = make_for_box(AT_FDCWD, mounts->scratch, S_IRWXU, identity) < 0
+                             ? -1
+                             : open(mounts->scratch, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int result = folder;
+    FOREACH (mount, mounts) {
+        AUTO_FREE char *name = mount->kind == MOUNT_SCRATCH && scratch_is_on_disk(mounts, mount)
+                                   ? scratch_name(mounts, mount)
+                                   : NULL;
+
+        if (name && result >= 0)
+            result = make_for_box(folder, name, mount->mode, identity);
+    }
+    return result < 0 ? fail_errno("cannot make the box's scratch space in %s", mounts->scratch)
+                      : 0;
 }
 
 /* /etc has dozens of small system folders, and a layer on disk for each would slow the start. */

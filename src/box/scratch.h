@@ -19,9 +19,8 @@
 void scratch_plan(struct mount_plan *mounts, const struct state *state, const struct run *run,
                   bool is_for_tool);
 
-/* Makes that folder, if there is one. The box's first process fills it. */
-int scratch_create(const struct mount_plan *mounts, const struct run *run,
-                   const struct identity *identity);
+/* Makes that folder, if there is one, and those of the scratch mounts in it. */
+int scratch_create(const struct mount_plan *mounts, const struct identity *identity);
 
 /* In these three, `mount` is a scratch mount or a writable system folder, or NULL for the root. */
 bool scratch_is_on_disk(const struct mount_plan *mounts, const struct mount *mount);

@@ -120,9 +120,7 @@ int box_build(struct box *box)
      * could open the file of its output again, and read it.
      */
     if (prepare_home(plan) < 0 || (box->fds.signals = job_take_signals()) < 0 ||
-        start_watchdog(box) < 0 ||
-        scratch_create(&plan->mounts, context->run, &context->identity) < 0 ||
-        limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
+        start_watchdog(box) < 0 || limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
         streams_open(&box->streams, changes_user,
                      changes_user || spec.is_nested ||
                          file_size_limit(&plan->mounts, &plan->limits)) < 0 ||

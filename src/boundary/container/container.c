@@ -2,6 +2,7 @@
 
 #include "boundary/container/isolate.h"
 #include "boundary/container/mounts.h"
+#include "box/scratch.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/channel.h"
@@ -43,6 +44,8 @@ int container_start(struct container *container, const struct container_spec *sp
     container->pid = pid;
     if (identity_map(spec->identity, pid) < 0)
         return add_hint();
+    if (scratch_create(spec->mounts, spec->identity) < 0) /* while the child makes its namespaces */
+        return -1;
     channel_send_value(container->channel, GUEST_MAPPED,
                        0); /* if it has failed, it has sent the reason */
     return 0;
