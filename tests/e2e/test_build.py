@@ -251,7 +251,8 @@ def test_hidden_files_and_secrets_stay_out(user, base):
 def test_patterns_start_at_the_workspace(user, base, pattern):
     user.write("app/Dockerfile", "FROM base\nCOPY . /c\n")
     user.write("app/private")
-    for flags, files in ([], ["./Dockerfile", "./private"]), (["--hide", pattern], ["./Dockerfile"]):
+    for flags, files in [([], ["./Dockerfile", "./private"]),
+                         (["--hide", pattern], ["./Dockerfile"])]:
         done = user.motte("image", "build", "-t", "app", *flags, "app")
         assert listing(user, "/c") == files and "nothing was hidden" not in done.stderr
     assert "write app:latest for the image" in user.sh("true", "--image", "app", status=125).stderr
@@ -272,14 +273,15 @@ def test_no_secret_of_any_box_enters_a_build(user, base):
     assert "or an argument" in refused("FROM base\nARG A\nRUN true", "--build-arg", f"A={token}")
     user.write("notes", token)
     assert "is in notes" in refused("FROM base\nCOPY notes /")
-    assert "denied" in refused("FROM base\nARG A\nADD http://example.com/$A/file /", "--hide", "notes",
-                               "--build-arg", "A=made-up-argument")
+    assert "denied" in refused("FROM base\nARG A\nADD http://example.com/$A/file /",
+                               "--hide", "notes", "--build-arg", "A=made-up-argument")
     assert user.host("grep", "-rle", token, "-e", "made-up-argument", user.state / "runs",
                      status=None).stdout == ""
 
     build(user, f"FROM base\nENV A={token}")
     flags = [*policy, "--image", "app", "--inputs", "none"]
-    assert "the image's variables" in user.sh("true", *flags, env={"TOKEN": token}, status=125).stderr
+    error = user.sh("true", *flags, env={"TOKEN": token}, status=125).stderr
+    assert "the image's variables" in error
     user.sh("true", *flags, env={"TOKEN": token[::-1]})
 
 

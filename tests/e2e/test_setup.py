@@ -139,7 +139,8 @@ def test_apt_trusts_the_runs_certificates(user, debian_root, repository, interne
     source = debian.SOURCE_LINE.replace("http:", "https:")
     flags = with_setup(user, str(debian_root), {"network": {"ca": [str(internet.ca)]}},
                        allow=[{"host": debian.HOST, "methods": ["GET"]}],
-                       run=[f"echo '{source}' > /etc/apt/sources.list && apt-get update --error-on=any"])
+                       run=[f"echo '{source}' > /etc/apt/sources.list",
+                            "apt-get update --error-on=any"])
     user.sh("test ! -e /etc/ssl/certs/ca-certificates.crt", *flags)
 
 
