@@ -51,14 +51,15 @@ int stat_at_for_guest(int dir, const char *path, struct stat *status, int flags)
 }
 
 /*
- * QEMU refuses to open a socket or a FIFO, even by O_PATH to set the mode of a new one. So none could
- * be made in /run. An O_PATH descriptor reads and writes nothing.
+ * QEMU refuses to open a socket or a FIFO, even by O_PATH to set the mode of a new one. So none
+ * could be made in /run. An O_PATH descriptor reads and writes nothing.
  */
 int stat_for_guest(int fd, struct stat *status)
 {
     long result = syscall(SYS_fstat, fd, status);
 
-    if (result == 0 && (S_ISSOCK(status->st_mode) || S_ISFIFO(status->st_mode)) && (fcntl(fd, F_GETFL) & O_PATH))
+    if (result == 0 && (S_ISSOCK(status->st_mode) || S_ISFIFO(status->st_mode)) &&
+        (fcntl(fd, F_GETFL) & O_PATH))
         status->st_mode = S_IFREG | (status->st_mode & ALLPERMS);
     return show_as_roots(result, status);
 }

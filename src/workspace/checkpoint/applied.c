@@ -64,7 +64,8 @@ static void note_box_work(struct crossing_entry *entry, size_t repository, json_
 
     note_time(entry);
     if (json_object_get(work, "is_followed")) { /* its earlier commits now lie beneath the user's */
-        json_object_update(object_at(entry->history->index, "entangled_refs"), object_at(work, "refs"));
+        json_object_update(object_at(entry->history->index, "entangled_refs"),
+                           object_at(work, "refs"));
         json_object_clear(work);
     }
     if (!json_object_get(work, "refs"))
