@@ -75,7 +75,9 @@ FUZZ(input)
         assert(!line.text || is_printable(line.text, strlen(line.text), ""));
         assert(!line.rows || line.rows < line.size.ws_row / 2U);
     }
-    /* No output keeps a notice away for good. */
+    /* No output keeps a notice away for good. Those that wait must first have had their turn. */
+    for (size_t left = 2 * line.waiting.count; left; left--)
+        status_line_update(&line, now += 2 * STATUS_LINE_SHOWN_MS * (int64_t)NS_PER_MS);
     for (int i = 0; i < 2; i++)
         status_line_update(&line, now += 2 * (int64_t)NS_PER_S);
     assert(!line.text || line.shown_ns || buffer_length(&line.own));
