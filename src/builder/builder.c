@@ -1,11 +1,11 @@
 /* What the steps of one build share: the store, the images that are in use, and the progress. */
-#include "builder/prepare.h"
 #include "builder/pull.h"
 #include "builder/steps.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "supervisor/plan/image.h"
 
 enum { TITLE_MAX = 160 };
 

@@ -1,19 +1,10 @@
 #include "builder/prepare.h"
 
 #include "boundary/boundary.h"
-#include "box/identity.h"
 #include "builder/pull.h"
 #include "builder/setup.h"
 #include "lib/proto/image_name.h"
-
-int images_open_store(const struct state *state, struct image_store *store)
-{
-    struct identity identity;
-
-    return identity_choose(&identity) < 0
-               ? -1
-               : image_store_open(state, identity.host_uid, identity.host_gid, store);
-}
+#include "supervisor/plan/image.h"
 
 /* A boundary that takes no image refuses it later, and says why. */
 static bool has_named_image(const struct policy *box)

@@ -2,7 +2,6 @@
 
 #include "box/accounts.h"
 #include "builder/dockerfile/build.h"
-#include "builder/dockerfile/words.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "supervisor/plan/image.h"
@@ -21,8 +20,8 @@ static void list_variables(const struct setup *setup, const struct image *files,
     strv_set(variables, "PATH", STEP_DEFAULT_PATH);
     strv_set(variables, "HOME", home); /* whose files the task's home starts with */
     strv_set(variables, "DEBIAN_FRONTEND", "noninteractive");
-    variables_set(variables, &own);
-    variables_set(variables, &setup->args);
+    strv_set_all(variables, &own);
+    strv_set_all(variables, &setup->args);
 }
 
 /* Replaces the folder with one that has only those files of the workspace. */

@@ -12,8 +12,6 @@
 #include "lib/proto/image_name.h"
 #include "lib/proto/init.h"
 
-#include <sys/mman.h>
-
 /* The cache */
 
 enum { STEP_IS_UNSTEADY = STEP_WAS_DENIED + 1 }; /* its files changed meanwhile */
@@ -132,13 +130,10 @@ static int mount_for_command(void *context, struct mount_plan *mounts)
 static void add_sudo(const struct command_step *command, struct strv *argv)
 {
     AUTO_STRV struct strv account = {0};
-    bool has_home = false;
 
-    STRV_FOREACH (variable, command->variables)
-        has_home |= text_after(variable, "HOME=") != NULL;
     strv_split(&account, command->user ?: "", ":");
     strv_split(argv, GUEST_BIN "/sudo --no-caller -E", " ");
-    if (!has_home)
+    if (!strv_get(command->variables, "HOME"))
         strv_add(argv, "-H");
     strv_take(argv, xformat("--chdir=%s", command->directory));
     for (size_t i = 0; i < account.count && i < 2; i++)
@@ -246,7 +241,7 @@ static int run_copier(const struct build_step *step, const struct checked_copy *
     const struct copy_step *copy = checked->copy;
     struct policy policy = step_policy(step->builder, false);
     const char *argv[] = {COPY_PROGRAM_PATH, copy->image ? COPY_SOURCE_PATH : copy->folder, NULL};
-    AUTO_FD int answer = memfd_create("answer", MFD_CLOEXEC);
+    AUTO_FD int answer = memory_file("", 0);
     char error[ERROR_MAX / 2] = "";
 
     if (answer < 0)

@@ -1,5 +1,5 @@
 /* motte image */
-#include "builder/prepare.h"
+#include "supervisor/plan/image.h"
 #include "builder/pull.h"
 #include "cli/commands.h"
 #include "cli/image_build.h"

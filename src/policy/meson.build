@@ -6,6 +6,7 @@ core_sources += files(
   'document.c',
   'dotfiles.c',
   'duration.c',
+  'image.c',
   'installed.c',
   'key_combo.c',
   'keys.c',

@@ -64,8 +64,8 @@ static int declare(const struct build *build, const struct instruction *instruct
         if (!*name)
             return fail("an ARG needs a name");
         strv_set(variables, name,
-                 variable_find(build->request->args, name)
-                     ?: own ?: variable_find(&build->globals, name));
+                 strv_get(build->request->args, name)
+                     ?: own ?: strv_get(&build->globals, name));
     }
     return 0;
 }
@@ -184,7 +184,7 @@ static int begin_stage(struct build_stage *stage)
     stage->config = json_deep_copy(base ? base->config : stage->files->config);
     stage->scope = (struct scope){&stage->variables, build->file.escape};
     strv_set(&stage->variables, "PATH", STEP_DEFAULT_PATH);
-    variables_set(&stage->variables, base ? &base->variables : &stage->files->env);
+    strv_set_all(&stage->variables, base ? &base->variables : &stage->files->env);
     return run_triggers(stage);
 }
 

@@ -47,8 +47,8 @@ static const char *mount_option(const struct strv *options, const char *names)
 
     strv_split(&list, names, " ");
     STRV_FOREACH (name, &list)
-        if (variable_find(options, name))
-            return variable_find(options, name);
+        if (strv_get(options, name))
+            return strv_get(options, name);
     return NULL;
 }
 
@@ -60,7 +60,7 @@ static int add_layer(const struct build_stage *stage, const struct strv *options
     AUTO_FREE char *to = xformat("%s%s", target, is_empty ? "/" : "");
     AUTO_COPY_STEP struct copy_step copy = {.request = json_object()};
 
-    if (!is_empty && stage_source(stage, variable_find(options, "from"), &copy) < 0)
+    if (!is_empty && stage_source(stage, strv_get(options, "from"), &copy) < 0)
         return -1;
     json_object_update_new(copy.request, json_pack("{s[o*] so sb}", "sources",
                                                    is_empty ? NULL : json_bytes(source), "to",
@@ -76,7 +76,7 @@ static int add_mount(const struct build_stage *stage, const char *text, struct c
 
     strv_split(&options, text, ",");
 
-    const char *type = variable_find(&options, "type") ?: "bind";
+    const char *type = strv_get(&options, "type") ?: "bind";
     const char *named = mount_option(&options, "target dst destination");
     AUTO_FREE char *path = stage_path(stage, named ?: "/"), *target = path_absolute("/", path);
     if (text_is(type, "secret") || text_is(type, "ssh")) {
@@ -89,8 +89,8 @@ static int add_mount(const struct build_stage *stage, const char *text, struct c
         return fail("--mount needs a target other than /");
     if (!text_is(type, "bind") && !text_is(type, "cache") && !text_is(type, "tmpfs"))
         return fail("--mount has no type '%.32s'; use bind, cache, tmpfs, secret or ssh", type);
-    return add_layer(stage, &options, !text_is(type, "bind") && !variable_find(&options, "from"),
-                     target, step);
+    return add_layer(stage, &options, !text_is(type, "bind") && !strv_get(&options, "from"), target,
+                     step);
 }
 
 int stage_run(struct build_stage *stage, const struct instruction *instruction)

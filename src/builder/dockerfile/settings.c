@@ -47,8 +47,8 @@ static int set_variables(struct build_stage *stage, const struct instruction *in
     if (expand_pairs(stage, instruction, &pairs) < 0)
         return -1;
     json_to_strv(json_object_get(stage->config, "Env"), &env);
-    variables_set(&env, &pairs);
-    variables_set(&stage->variables, &pairs);
+    strv_set_all(&env, &pairs);
+    strv_set_all(&stage->variables, &pairs);
     return json_object_set_new(stage->config, "Env", json_bytes_list(env.items));
 }
 

@@ -26,25 +26,6 @@ void words_split(const char *text, char escape, struct strv *words)
     }
 }
 
-const char *variable_find(const struct strv *variables, const char *name)
-{
-    const char *value = NULL;
-
-    STRV_FOREACH (setting, variables)
-        if (text_after(setting, name) && setting[strlen(name)] == '=')
-            value = setting + strlen(name) + 1;
-    return value;
-}
-
-void variables_set(struct strv *variables, const struct strv *settings)
-{
-    STRV_FOREACH (setting, settings) {
-        AUTO_FREE char *name = xstrndup(setting, strcspn(setting, "="));
-
-        strv_set(variables, name, setting + strlen(name) + 1);
-    }
-}
-
 struct expansion {
     const struct scope *scope;
     const char *at;
@@ -161,7 +142,7 @@ static int add_variable(struct expansion *expansion, struct buffer *out)
         expansion->at++;
 
     AUTO_FREE char *name = xstrndup(start, (size_t)(expansion->at - start));
-    const char *value = variable_find(expansion->scope->variables, name);
+    const char *value = strv_get(expansion->scope->variables, name);
     if (!is_braced) {
         buffer_add_text(out, *name ? value ?: "" : "$");
         return 0;

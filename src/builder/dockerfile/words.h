@@ -19,9 +19,3 @@ void words_split(const char *text, char escape, struct strv *words);
 /* Each gives a new string, or NULL with an error. In a document, quotes are ordinary text. */
 char *word_expand(const struct scope *scope, const char *word);
 char *document_expand(const struct scope *scope, const char *text);
-
-/* The value in a list of NAME=VALUE, or NULL. */
-const char *variable_find(const struct strv *variables, const char *name);
-
-/* Sets each NAME=VALUE of `settings` in that list. */
-void variables_set(struct strv *variables, const struct strv *settings);

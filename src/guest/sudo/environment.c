@@ -93,9 +93,5 @@ void sudo_environment(const struct sudo_options *options, const struct unix_acco
         describe_caller(options, caller, env);
     STRV_FOREACH (name, &options->kept)
         strv_set(env, name, getenv(name));
-    STRV_FOREACH (setting, &options->settings) {
-        AUTO_FREE char *name = name_of(setting);
-
-        strv_set(env, name, setting + strlen(name) + 1);
-    }
+    strv_set_all(env, &options->settings);
 }

@@ -88,6 +88,15 @@ void strv_set(struct strv *env, const char *name, const char *value)
     strv_take(env, xformat("%s%s", prefix, value));
 }
 
+void strv_set_all(struct strv *env, const struct strv *settings)
+{
+    STRV_FOREACH (setting, settings) {
+        AUTO_FREE char *name = xstrndup(setting, strcspn(setting, "="));
+
+        strv_set(env, name, setting + strlen(name) + 1);
+    }
+}
+
 const char *strv_get(const struct strv *env, const char *name)
 {
     size_t length = strlen(name);

@@ -24,6 +24,7 @@ void strv_free(struct strv *list);
 
 /* In a list of NAME=VALUE. With no value it does nothing. */
 void strv_set(struct strv *env, const char *name, const char *value);
+void strv_set_all(struct strv *env, const struct strv *settings);
 const char *strv_get(const struct strv *env, const char *name); /* the last, or NULL */
 
 /* Adds the parts of `text` between any of `separators`; empty ones are dropped. */

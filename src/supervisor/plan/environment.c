@@ -119,7 +119,7 @@ static void set_usual(struct box_plan *plan)
     strv_set(env, "SHELL", "/bin/sh");
     strv_set(env, "LANG", "C.UTF-8");
     if (plan->mounts.image)
-        each_setting(&plan->mounts.image->env, set_variable, env);
+        strv_set_all(env, &plan->mounts.image->env);
     strv_set(env, "PATH", path);
     strv_set(env, "HOME", plan->boundary.home);
     strv_set(env, "PWD", plan->boundary.directory);
@@ -140,7 +140,7 @@ static void set_for_build_step(struct box_plan *plan)
         strv_set(&plan->env, "APT_CONFIG", APT_ROOTS_PATH);
         strv_set(&plan->env, "WGETRC", WGET_ROOTS_PATH);
     }
-    each_setting(&plan->policy->env_set, set_variable, &plan->env);
+    strv_set_all(&plan->env, &plan->policy->env_set);
 }
 
 void environment_build(struct box_plan *plan)

@@ -41,6 +41,15 @@ static int add_disk(const struct policy *policy, const struct state *state, cons
     return 0;
 }
 
+int images_open_store(const struct state *state, struct image_store *store)
+{
+    struct identity identity;
+
+    return identity_choose(&identity) < 0
+               ? -1
+               : image_store_open(state, identity.host_uid, identity.host_gid, store);
+}
+
 int image_open_given(const struct policy *policy, const struct state *state, const char *workspace,
                      const struct image_store *store, struct image **image)
 {
@@ -70,7 +79,6 @@ int image_plan(const struct policy *policy, const struct state *state, const str
                struct mount_plan *mounts)
 {
     AUTO_IMAGE_STORE struct image_store store = IMAGE_STORE_CLOSED;
-    struct identity identity;
 
     if (!policy_has_image(policy))
         return 0;
@@ -81,8 +89,7 @@ int image_plan(const struct policy *policy, const struct state *state, const str
     if (policy->execute.count)
         return fail("`execute` names programs on the host, but an image has its own programs; use "
                     "only one of the two");
-    if (identity_choose(&identity) < 0 ||
-        image_store_open(state, identity.host_uid, identity.host_gid, &store) < 0 ||
+    if (images_open_store(state, &store) < 0 ||
         image_open_given(policy, state, run->workspace, &store, &mounts->image) < 0)
         return fail_context("image %s", policy->setup.built ?: policy->image);
     if (!policy->is_build_step)

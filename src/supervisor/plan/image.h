@@ -14,5 +14,8 @@ int image_plan(const struct policy *policy, const struct state *state, const str
 int image_open_given(const struct policy *policy, const struct state *state, const char *workspace,
                      const struct image_store *store, struct image **image);
 
+/* The store of the user that boxes run as. */
+int images_open_store(const struct state *state, struct image_store *store);
+
 /* Adds `image` and `tool_images` to the layers that the record gives, where there are any. */
 void images_describe(const struct run_context *context, json_t *layers);
