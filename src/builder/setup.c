@@ -2,8 +2,10 @@
 
 #include "box/accounts.h"
 #include "builder/dockerfile/build.h"
+#include "image/lookup.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
+#include "lib/base/say.h"
 #include "supervisor/plan/image.h"
 
 /* Without files, the workspace's path stays out of the cache, so that workspaces share the result.
@@ -48,6 +50,23 @@ static int remove_folder(struct builder *builder, const char *path, const struct
     return step_copy(builder, &step, files);
 }
 
+/* Only the names at the top of the folder, which is where an installer puts its own. */
+static void mention_dropped(const struct image *before, const struct image *after,
+                            const char *folder)
+{
+    AUTO_STRV struct strv given = {0}, names = {0}, made = {0};
+
+    image_list(before, folder, &given);
+    image_list(after, folder, &names);
+    STRV_FOREACH (name, &names)
+        if (!strv_has(&given, name))
+            strv_add(&made, name);
+
+    AUTO_FREE char *list = strv_join(&made, ", ");
+    if (made.count)
+        say("the setup's working folder is not kept, so the task will not have %.200s", list);
+}
+
 static int run_commands(struct builder *builder, const json_t *config, const struct image **files)
 {
     const struct setup *setup = &builder->policy->setup;
@@ -57,6 +76,8 @@ static int run_commands(struct builder *builder, const json_t *config, const str
     list_variables(setup, *files, config, &variables);
     if (fill_folder(builder, folder, &setup->files, files) < 0)
         return -1;
+
+    const struct image *filled = *files;
     for (size_t i = 0; i < setup->run.count; i++) {
         AUTO_COMMAND_STEP struct command_step step = {*files, &variables, .directory = folder};
         AUTO_FREE char *title =
@@ -68,6 +89,8 @@ static int run_commands(struct builder *builder, const json_t *config, const str
         if (step_run_command(builder, &step, files) < 0)
             return fail_context("%.100s", builder->title);
     }
+    if (builder->has_shown_title) /* the last command was not in the cache */
+        mention_dropped(filled, *files, folder);
     builder->has_shown_title = true;
     return remove_folder(builder, folder, files);
 }

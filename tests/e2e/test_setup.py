@@ -86,6 +86,14 @@ def test_it_runs_again_when_its_files_change(user, image):
     user.sh(f"test ! -e {user.work}/dropped", *flags, "--inputs", "none")
 
 
+def test_it_names_what_it_drops(user, image):
+    user.write("package.json")
+    flags = with_setup(user, image, files=["package.json"], run=["mkdir node_modules"])
+    assert "the task will not have node_modules\n" in user.sh("true", *flags).stderr
+    flags = with_setup(user, image, files=["package.json"], run=["mkdir /opt"])
+    assert "will not have" not in user.sh("test -d /opt", *flags).stderr
+
+
 def test_a_failure_is_shown_and_never_used(user, image):
     flags = with_setup(user, image, run=["echo once", "echo the reason\nfalse\ntouch /later"])
     for again in (False, True):
