@@ -128,6 +128,22 @@ static bool starts_query(enum likeness likeness, const char *text)
     return likeness == LIKE_URL || text[1 + strspn(text + 1, name_bytes)] == '=';
 }
 
+bool redactor_may_change(const struct redactor *redactor, const char *word)
+{
+    size_t length = strlen(word);
+    bool may_assign = memchr(word, '=', length);
+
+    for (size_t i = 0; i < redactor->count; i++) {
+        const struct variable *variable = &redactor->variables[i];
+
+        if ((variable->length >= DISTINCT_LENGTH && variable->length <= length &&
+             strstr(word, variable->value)) ||
+            (may_assign && strstr(word, variable->name)))
+            return true;
+    }
+    return memchr(word, '?', length);
+}
+
 char *redact(const struct redactor *redactor, const char *word)
 {
     char *result;

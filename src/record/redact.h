@@ -17,5 +17,8 @@ struct redactor {
 void redactor_add(struct redactor *redactor, const char *name, const char *value);
 void redactor_free(struct redactor *redactor);
 
+/* A quick test. If it is false, redact would give the word as it is. */
+bool redactor_may_change(const struct redactor *redactor, const char *word);
+
 /* One argument as it may be recorded, as a new string. */
 char *redact(const struct redactor *redactor, const char *word);

@@ -13,12 +13,18 @@
 
 enum { SENT_SECRET_MAX = 1 << 20 };
 
+struct chain {
+    uint64_t count;
+    struct hash head;
+};
+
 struct record {
     int fd;
     off_t size;
-    uint64_t count;
-    struct hash head;
-    json_t *last; /* the event that a resumed record ended in */
+    struct chain chain, written; /* with the unwritten lines, and without */
+    struct buffer unwritten;
+    struct stamp time; /* of those lines */
+    json_t *last;      /* the event that a resumed record ended in */
     struct redactor redactor;
     struct secret_set *secrets;
     int inbox, outbox;       /* the ends of the channel for secrets from other processes, or -1 */
@@ -33,7 +39,8 @@ static int open_record(int run_dir, int flags, struct record **record)
         return fail_errno("cannot open the record");
     *record = xalloc(sizeof **record);
     **record = (struct record){.fd = fd,
-                               .head = record_origin(),
+                               .chain.head = record_origin(),
+                               .written.head = record_origin(),
                                .secrets = xalloc(sizeof(struct secret_set)),
                                .inbox = -1,
                                .outbox = -1};
@@ -61,8 +68,7 @@ int record_resume(int run_dir, struct record **record)
     if (reader.torn && ftruncate(resumed->fd, reader.size) < 0)
         return fail_errno("cannot drop the record's unfinished last line");
     resumed->size = reader.size;
-    resumed->count = reader.count;
-    resumed->head = reader.head;
+    resumed->chain = resumed->written = (struct chain){reader.count, reader.head};
     resumed->last = json_incref(reader.event);
     *record = take(&resumed);
     return 0;
@@ -245,22 +251,28 @@ static char *encode(const json_t *event)
     return line;
 }
 
-static int append(struct record *record, const char *line)
+/* For the line of `length` bytes, with its newline, that the unwritten ones end in. */
+static void extend_chain(struct record *record, size_t length)
 {
-    size_t length = strlen(line);
+    record->chain.head =
+        hash_bytes(record->unwritten.data + record->unwritten.end - length, length - 1);
+    record->chain.count++;
+}
 
-    if (length > RECORD_LINE_MAX)
-        return fail("cannot write the record: an event of %s is too long", text_size(length).text);
-    if (write_all(record->fd, line, length) < 0) {
+int record_flush(struct record *record)
+{
+    struct span lines = buffer_take(&record->unwritten, SIZE_MAX);
+
+    if (lines.length && write_all(record->fd, lines.data, lines.length) < 0) {
         (void)fail_errno("cannot write the record");
         /* Half a line, as a full disk leaves, would break the chain for every later one. */
         if (ftruncate(record->fd, record->size) < 0)
             fd_close(&record->fd);
+        record->chain = record->written;
         return -1;
     }
-    record->head = hash_bytes(line, length - 1);
-    record->size += (off_t)length;
-    record->count++;
+    record->size += (off_t)lines.length;
+    record->written = record->chain;
     return 0;
 }
 
@@ -275,16 +287,89 @@ int record_add(struct record *record, enum event_source source, const char *type
         return record->sink.add(record->sink.context, source, type, fields);
 
     json_auto_t *taken = fields, *redacted = redact_event(record, fields);
-    json_auto_t *event =
-        json_pack("{sI ss ss ss ss}", "seq", (json_int_t)record->count, "time", clock_stamp().text,
-                  "type", type, "source", sources[source], "prev", record->head.hex);
+    json_auto_t *event = json_pack("{sI ss ss ss ss}", "seq", (json_int_t)record->chain.count,
+                                   "time", clock_stamp().text, "type", type, "source",
+                                   sources[source], "prev", record->chain.head.hex);
 
     /* Only missing members, so that no field can pose as one of these five. */
     if (json_object_update_missing(event, redacted ?: taken) < 0)
         return fail("cannot write the record: the %s event is malformed", type);
 
     AUTO_FREE char *line = encode(event);
-    return append(record, line);
+    size_t length = strlen(line);
+    if (length > RECORD_LINE_MAX)
+        return fail("cannot write the record: an event of %s is too long", text_size(length).text);
+    buffer_add(&record->unwritten, line, length);
+    extend_chain(record, length);
+
+    int result = record_flush(record);
+    buffer_free(&record->unwritten);
+    return result;
+}
+
+/* The length of a text that a line can hold as it is, or else SIZE_MAX. */
+static size_t plain_length(const struct record *record, const char *text)
+{
+    size_t length = 0;
+
+    for (unsigned char c; (c = (unsigned char)text[length]); length++)
+        if (c < ' ' || c > '~' || c == '"' || c == '\\')
+            return SIZE_MAX;
+    return redactor_may_change(&record->redactor, text) ||
+                   secret_set_finds(record->secrets, text, length)
+               ? SIZE_MAX
+               : length;
+}
+
+static char *put_number(char *out, uint64_t number)
+{
+    char digits[sizeof "18446744073709551615"], *end = digits + sizeof digits, *first = end;
+
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    return mempcpy(out, first, (size_t)(end - first));
+}
+
+static char *put_member(char *out, const struct member_value *value)
+{
+    out = stpcpy(stpcpy(stpcpy(out, ",\""), value->name), "\":");
+    if (value->kind == KIND_TEXT)
+        return stpcpy(stpcpy(stpcpy(out, "\""), value->text), "\"");
+    return value->kind == KIND_NUMBER ? put_number(out, value->number) : stpcpy(out, "true");
+}
+
+bool record_add_plain(struct record *record, const struct network_event *event)
+{
+    enum { START_MAX = 256, MEMBER_MAX = 64 }; /* in bytes, apart from the texts */
+    size_t most = START_MAX;
+
+    if (record->sink.add)
+        return false;
+    if (!buffer_length(&record->unwritten)) {
+        record_secrets(record);
+        record->time = clock_stamp();
+    }
+    for (size_t i = 0; i < event->count; i++) {
+        size_t length = event->values[i].text ? plain_length(record, event->values[i].text) : 0;
+
+        if (length == SIZE_MAX)
+            return false;
+        most += MEMBER_MAX + length;
+    }
+
+    char *line = buffer_reserve(&record->unwritten, most);
+    char *end = put_number(stpcpy(line, "{\"seq\":"), record->chain.count);
+    end = stpcpy(stpcpy(end, ",\"time\":\""), record->time.text);
+    end = stpcpy(stpcpy(end, "\",\"type\":\""), event->type);
+    end = stpcpy(stpcpy(end, "\",\"source\":\"gateway\",\"prev\":\""), record->chain.head.hex);
+    end = stpcpy(end, "\"");
+    for (size_t i = 0; i < event->count; i++)
+        end = put_member(end, &event->values[i]);
+    end = stpcpy(end, "}\n");
+    record->unwritten.end += (size_t)(end - line);
+    extend_chain(record, (size_t)(end - line));
+    return true;
 }
 
 void record_divert(struct record *record, struct record_sink sink)
@@ -295,12 +380,12 @@ void record_divert(struct record *record, struct record_sink sink)
 
 struct hash record_head(const struct record *record)
 {
-    return record->head;
+    return record->written.head;
 }
 
 uint64_t record_count(const struct record *record)
 {
-    return record->count;
+    return record->written.count;
 }
 
 const json_t *record_last(const struct record *record)
@@ -313,6 +398,7 @@ void record_close(struct record **record)
     if (!*record)
         return;
     fd_close(&(*record)->fd);
+    buffer_free(&(*record)->unwritten);
     json_decref((*record)->last);
     redactor_free(&(*record)->redactor);
     secret_set_free((*record)->secrets);

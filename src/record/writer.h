@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/base/hash.h"
+#include "lib/proto/gateway_events.h"
 #include "record/secret_set.h"
 
 enum { RECORD_FORMAT = 1 };
@@ -54,6 +55,15 @@ void record_redact_member(const struct record *record, json_t *fields, const cha
  * secret in any member.
  */
 int record_add(struct record *record, enum event_source source, const char *type, json_t *fields);
+
+/*
+ * The same for the gateway's events, at a tenth of the cost. It returns false, and adds nothing,
+ * if any text would have to be escaped or redacted. The lines share one time and one write, which
+ * is made by the next record_add or record_flush. Take the events from the gateway before the first
+ * of these calls: only that one looks for secrets that were sent meanwhile.
+ */
+bool record_add_plain(struct record *record, const struct network_event *event);
+int record_flush(struct record *record);
 
 /* A new string with only the secrets taken out. It also works in a forked process. */
 char *record_hide_secrets(const struct record *record, const char *text);

@@ -112,7 +112,7 @@ def echo(peer):
 def attempts(user, kind=None):
     """The network events of the last run, without the members that every event has."""
     return [{key: value for key, value in event.items()
-             if key not in ("seq", "time", "source", "prev")}
+             if key not in ("seq", "time", "source", "prev", "exchange")}
             for event in user.events(kind) if event["type"] in ("dns", "connect", "http")]
 
 

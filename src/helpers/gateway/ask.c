@@ -1,9 +1,9 @@
 #include "helpers/gateway/ask.h"
 
 #include "helpers/gateway/config.h"
+#include "helpers/gateway/report.h"
 #include "lib/base/text.h"
 #include "lib/net/address.h"
-#include "lib/proto/gateway.h"
 
 /*
  * A slot stays taken until its answer arrives, even if the request was withdrawn. That bounds the
@@ -31,8 +31,7 @@ void ask_supervisor(struct pending_ask *pending_ask, struct task *task, json_t *
     *pending_ask = (struct pending_ask){task};
     while (message.id < ASKS_MAX && slots[message.id].taken)
         message.id++;
-    if (message.id == ASKS_MAX || file < 0 ||
-        channel_send(GATEWAY_CHANNEL, &message, &file, 1) < 0) {
+    if (message.id == ASKS_MAX || file < 0 || report_message(&message, file) < 0) {
         set_answer(pending_ask, REASON_BUSY);
         return;
     }
@@ -51,8 +50,7 @@ void ask_withdraw(struct pending_ask *pending_ask)
 {
     for (size_t i = 0; i < ASKS_MAX && pending_ask->task && !pending_ask->answered; i++)
         if (slots[i].pending_ask == pending_ask) {
-            channel_send(GATEWAY_CHANNEL, &(struct message){.type = GATEWAY_WITHDRAW, .id = i},
-                         NULL, 0);
+            report_message(&(struct message){.type = GATEWAY_WITHDRAW, .id = i}, -1);
             set_answer(take(&slots[i].pending_ask), REASON_UNANSWERED);
         }
 }

@@ -41,6 +41,11 @@ static void take_secret(const struct message *message, int fd)
     broker_renew((size_t)message->value, value, message->text);
 }
 
+static void send_done(void)
+{
+    report_message(&(struct message){.type = GATEWAY_DONE}, -1);
+}
+
 static void send_address(const char *host)
 {
     struct message message = {.type = GATEWAY_DONE};
@@ -48,7 +53,7 @@ static void send_address(const char *host)
 
     if (name_map_address(host, &address))
         snprintf(message.text, sizeof message.text, "%s", address_text(address).text);
-    channel_send(GATEWAY_CHANNEL, &message, NULL, 0);
+    report_message(&message, -1);
 }
 
 static void take_rules(int fd)
@@ -58,14 +63,14 @@ static void take_rules(int fd)
 
     if (!list || allow_rules_replace(list) < 0)
         _exit(EXIT_ERROR); /* the old rules may allow more */
-    channel_send_value(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
+    send_done();
 }
 
 static void send_caught_up(struct task *task)
 {
     loop_remove(task);
     report_flush();
-    channel_send_value(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
+    send_done();
 }
 
 /* The reply is queued behind the connections that this accepts, so those are checked first. */
@@ -84,7 +89,7 @@ static void handle_message(const struct message *message, const int fds[])
             (struct port_map){(unsigned)message->extra, (unsigned)message->value}, fds);
     if (message->type == GATEWAY_UNPUBLISH) {
         connections_revoke_inbound((unsigned)message->value);
-        channel_send_value(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
+        send_done();
     }
     if (message->type == GATEWAY_CLIENT)
         connection_adopt(fds[0], message->text, (unsigned)message->value);
@@ -148,7 +153,9 @@ static int set_up(void)
 
         if (message.type == GATEWAY_LOGIN)
             login_keep((size_t)message.value, fds[0]);
-        else if ((message.type == GATEWAY_CONFIG ? config_read(fds) : listeners_add(fds[0])) < 0)
+        else if ((message.type == GATEWAY_CONFIG  ? config_read(fds)
+                  : message.type == GATEWAY_QUEUE ? report_open(fds[0])
+                                                  : listeners_add(fds[0])) < 0)
             return -1;
     }
     return fail("the supervisor has exited");
@@ -165,6 +172,7 @@ int main(void)
     }
     while (!connections_are_draining() || connections_count())
         loop_turn();
-    report_finish();
+    report_flush();
+    report_message(&(struct message){.type = GATEWAY_FINISHED}, -1);
     _exit(0); /* sooner than OpenSSL would clear up */
 }

@@ -1,50 +1,180 @@
 /*
  * Floods are counted instead of recorded. Of the equal events within one second, the first few are
- * sent, and then one that says how many more there were. After EVENTS_MAX in all, only their number
- * is kept. Denials have a budget of their own, so they cannot crowd out the events for what left
- * the box.
+ * queued, and then one that says how many more there were. The replies to those are summed up by
+ * their status. Past an allowance that grows with time, only the number of events is kept. Denials
+ * have an allowance of their own, so they cannot crowd out the events for what left the box.
  */
 #include "helpers/gateway/report.h"
 
 #include "helpers/gateway/config.h"
-#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
-#include "lib/base/json.h"
-#include "lib/base/text.h"
 #include "lib/os/loop.h"
 
-enum { EQUAL_EVENTS_SENT = 16, WINDOW_MS = 1000, EVENTS_MAX = 250000 };
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
 
-/* These make an event fit in a message, whatever the box has put in it. */
-enum { PATH_SHOWN = 800, DETAIL_SHOWN = 300 };
+enum { EQUAL_EVENTS_SENT = 16, WINDOW_MS = 1000, EVENTS_AT_FIRST = 250000, EVENTS_A_SECOND = 25 };
+enum { COUNTER_BITS = 8 };
 
 static struct event_count {
-    char *key;
-    enum gateway_event type;
-    unsigned port;
+    struct buffer event; /* not yet ended */
     uint64_t count;
-    json_t *fields; /* once there are too many */
-} counters[256];
+    uint64_t exchange; /* that those past the first few share, or 0 */
+} counters[1 << COUNTER_BITS];
 
+static struct reply_sum {
+    uint64_t exchange;
+    unsigned status;
+    bool is_complete;
+    uint64_t bytes, count;
+} sums[256];
+
+static size_t sum_count;
+static struct event_queue *queue;
+static struct buffer draft;
 static struct task window;
+static int64_t opened_ns;
+static uint64_t exchanges;
 static uint64_t sent[2], omitted[2][GATEWAY_EVENTS]; /* by whether they were denied */
 
-static void send_fields(enum gateway_message type, int value, json_t *fields)
-{
-    static struct message message;
-    size_t length = json_dumpb(fields, message.text, sizeof message.text - 1, JSON_COMPACT);
+/* The queue */
 
-    message.type = (int)type;
-    message.value = value;
-    message.text[length < sizeof message.text ? length : 0] = '\0';
-    json_decref(fields);
-    if (!*message.text || channel_send(GATEWAY_CHANNEL, &message, NULL, 0) < 0)
+int report_message(struct message *message, int fd)
+{
+    message->extra = (int)queue->written;
+    return channel_send(GATEWAY_CHANNEL, message, &fd, fd >= 0);
+}
+
+static void wake_supervisor(void)
+{
+    if (report_message(&(struct message){.type = GATEWAY_QUEUED}, -1) < 0)
         _exit(EXIT_ERROR); /* what cannot be recorded does not happen */
 }
 
-static json_t *bytes_if(const char *text)
+static void enqueue(struct buffer *event)
 {
-    return text ? json_bytes(text) : NULL;
+    struct span bytes = event_end(event);
+    uint32_t end = queue->written + (uint32_t)bytes.length;
+    size_t at = queue->written % EVENT_QUEUE_BYTES;
+    size_t first = MIN(bytes.length, EVENT_QUEUE_BYTES - at);
+
+    for (uint32_t recorded; end - (recorded = queue->recorded) > EVENT_QUEUE_BYTES;) {
+        wake_supervisor();
+        syscall(SYS_futex, &queue->recorded, FUTEX_WAIT, recorded, NULL);
+    }
+    memcpy(queue->bytes + at, bytes.data, first);
+    memcpy(queue->bytes, bytes.data + first, bytes.length - first);
+    queue->written = end;
+    if (queue->wants_message && atomic_exchange(&queue->wants_message, false))
+        wake_supervisor();
+}
+
+/* Counting */
+
+static bool may_record(bool denied)
+{
+    uint64_t seconds = (uint64_t)(MAX(loop_now() - opened_ns, 0) / NS_PER_S);
+    bool has_room = sent[denied] < EVENTS_AT_FIRST + seconds * EVENTS_A_SECOND;
+
+    sent[denied] += has_room;
+    return has_room;
+}
+
+static void flush_counter(struct event_count *counter)
+{
+    if (counter->count > EQUAL_EVENTS_SENT) {
+        event_put_number(&counter->event, MEMBER_exchange, counter->exchange);
+        event_put_number(&counter->event, MEMBER_count, counter->count - EQUAL_EVENTS_SENT);
+        enqueue(&counter->event);
+    }
+    counter->count = counter->exchange = 0;
+}
+
+static void enqueue_reply(struct reply_sum reply)
+{
+    event_begin(&draft, EVENT_REPLY);
+    event_put_number(&draft, MEMBER_exchange, reply.exchange);
+    event_put_number(&draft, MEMBER_status, reply.status);
+    event_put_size(&draft, MEMBER_bytes, reply.bytes);
+    event_put_flag(&draft, MEMBER_incomplete, !reply.is_complete);
+    event_put_number(&draft, MEMBER_count, reply.count);
+    enqueue(&draft);
+}
+
+static void flush_omitted(bool denied, enum gateway_event type)
+{
+    if (!omitted[denied][type])
+        return;
+    event_begin(&draft, type);
+    event_put_text(&draft, MEMBER_decision, denied ? "deny" : "allow");
+    event_put_number(&draft, MEMBER_omitted, omitted[denied][type]);
+    enqueue(&draft);
+    omitted[denied][type] = 0;
+}
+
+/* Requests come before their replies. */
+void report_flush(void)
+{
+    for (size_t i = 0; i < COUNT(counters); i++)
+        flush_counter(&counters[i]);
+    for (size_t i = 0; i < sum_count; i++)
+        enqueue_reply(sums[i]);
+    sum_count = 0;
+    for (enum gateway_event type = 0; type < GATEWAY_EVENTS; type++) {
+        flush_omitted(false, type);
+        flush_omitted(true, type);
+    }
+}
+
+static void on_window(struct task *task)
+{
+    if (!task_timed_out(task))
+        return;
+    task_set_timeout(task, 0);
+    report_flush();
+}
+
+static void begin_window(void)
+{
+    if (!window.deadline)
+        task_set_timeout(&window, WINDOW_MS);
+}
+
+/* A collision only makes a flood take more lines. */
+static struct event_count *counter_for(struct span event)
+{
+    uint64_t hash = 0;
+
+    for (size_t at = 0; at < event.length; at += sizeof hash) {
+        uint64_t word = 0;
+
+        memcpy(&word, event.data + MIN(at, event.length - sizeof word), sizeof word);
+        hash = (hash ^ hash >> 32 ^ word) * 0x9e3779b97f4a7c15;
+    }
+
+    struct event_count *counter = &counters[hash >> (64 - COUNTER_BITS)];
+    if (!counter->count || counter->event.end != event.length ||
+        memcmp(counter->event.data, event.data, event.length) != 0)
+        flush_counter(counter);
+    return counter;
+}
+
+/* Reporting */
+
+int report_open(int fd)
+{
+    AUTO_FD int file = fd;
+
+    queue = mmap(NULL, sizeof *queue, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (queue == MAP_FAILED)
+        return fail_errno("cannot map the queue of events");
+    opened_ns = clock_ns();
+    loop_add(&window, on_window);
+    return 0;
 }
 
 /* The upstream proxy is not reported as unlisted, or `motte suggest` would offer a rule for it. */
@@ -56,123 +186,96 @@ static enum reason reason_of(const struct event *event)
     return unlisted && config_is_proxy(event->host, event->port) ? REASON_PROXY : reason;
 }
 
-static json_t *describe(const struct event *event)
+#define PUT_TEXT(name, most) event_put_text(out, MEMBER_##name, event->name);
+#define PUT_NUMBER(name) event_put_number(out, MEMBER_##name, event->name);
+#define PUT_FLAG(name) event_put_flag(out, MEMBER_##name, event->name);
+
+static void describe(struct buffer *out, const struct event *event)
 {
-    const struct rule *rule = event->decision.rule;
     enum reason reason = reason_of(event);
-    AUTO_FREE char *path = event->path ? xstrndup(event->path, PATH_SHOWN) : NULL;
-    AUTO_FREE char *detail = event->detail ? xstrndup(event->detail, DETAIL_SHOWN) : NULL;
 
-    return json_pack(
-        "{so so* ss* so* so* ss so* ss* ss* ss* ss* so* so* so* so* so* ss* so*}", "host",
-        json_bytes(event->host), "port", event->port ? json_integer(event->port) : NULL, "method",
-        event->method, "path", bytes_if(path), "truncated",
-        path && event->path[strlen(path)] ? json_true() : NULL, "decision",
-        reason ? "deny" : "allow", "rule", rule ? json_string(rule_text(rule).text) : NULL,
-        "reason", reason ? reason_word(reason) : NULL, "detail", detail, "address", event->address,
-        "secret", event->secret, "error", bytes_if(event->error), "flagged",
-        event->flagged ? json_true() : NULL, "published", event->published ? json_true() : NULL,
-        "approved", event->approved ? json_true() : NULL, "untrusted",
-        event->untrusted ? json_true() : NULL, "tokens", event->tokens, "scrubbed",
-        event->scrubbed ? json_true() : NULL);
+    event_begin(out, event->type);
+    event_put_text(out, MEMBER_host, event->host);
+    event_put_number(out, MEMBER_port, event->port);
+    event_put_text(out, MEMBER_method, event->method);
+    event_put_text(out, MEMBER_path, event->path);
+    event_put_flag(out, MEMBER_truncated, event->path && strlen(event->path) > EVENT_PATH_MAX);
+    event_put_text(out, MEMBER_decision, reason ? "deny" : "allow");
+    if (event->decision.rule)
+        event_put_text(out, MEMBER_rule, rule_text(event->decision.rule).text);
+    event_put_text(out, MEMBER_reason, reason ? reason_word(reason) : NULL);
+    EVENT_FIELDS(PUT_TEXT, PUT_NUMBER, PUT_FLAG)
 }
 
-static void send_event(enum gateway_event type, json_t *fields, uint64_t count)
+static struct reported_request report_event(const struct event *event, bool expects_reply)
 {
-    bool denied = json_object_get(fields, "reason");
+    bool denied = event->decision.reason;
 
-    if (sent[denied]++ < EVENTS_MAX) {
-        send_fields(GATEWAY_EVENT, (int)type, fields);
-        return;
+    begin_window();
+    describe(&draft, event);
+
+    struct event_count *counter = counter_for(buffer_span(&draft));
+    /* The first that is counted takes from the allowance, for the line that they will all share. */
+    if (counter->count <= EQUAL_EVENTS_SENT && !may_record(denied)) {
+        omitted[denied][event->type]++;
+        return (struct reported_request){0};
     }
-    omitted[denied][type] += count;
-    json_decref(fields);
-}
-
-static void flush_counter(struct event_count *counter)
-{
-    uint64_t more = counter->count - EQUAL_EVENTS_SENT;
-
-    if (counter->fields) {
-        json_object_set_new(counter->fields, "count", json_integer((json_int_t)more));
-        send_event(counter->type, counter->fields, more);
+    if (++counter->count == 1) {
+        counter->event.end = 0;
+        buffer_add(&counter->event, draft.data, draft.end);
     }
-    free(counter->key);
-    *counter = (struct event_count){0};
-}
-
-void report_flush(void)
-{
-    for (size_t i = 0; i < COUNT(counters); i++)
-        flush_counter(&counters[i]);
-}
-
-static void on_window(struct task *task)
-{
-    if (!task_timed_out(task))
-        return;
-    task_set_timeout(task, 0);
-    report_flush();
-}
-
-static struct event_count *counter_for(const struct event *event)
-{
-    const char *texts[] = {event->host,
-                           event->method,
-                           event->path,
-                           reason_word(event->decision.reason),
-                           event->address,
-                           event->secret,
-                           event->detail,
-                           event->error,
-                           event->scrubbed ? "scrubbed" : event->tokens};
-    char key[(COUNT(texts) + 1) * (PATH_SHOWN + 1)], *end = key;
-    uint32_t hash = event->port;
-
-    for (size_t i = 0; i < COUNT(texts); i++) {
-        *end++ = '\n';
-        end = texts[i] ? mempcpy(end, texts[i], strnlen(texts[i], PATH_SHOWN)) : end;
+    if (counter->count > EQUAL_EVENTS_SENT) {
+        if (expects_reply && !counter->exchange)
+            counter->exchange = ++exchanges;
+        return (struct reported_request){counter->exchange, true};
     }
-    *end = '\0';
-    for (const char *c = key; *c; c++)
-        hash = hash * 31 + (unsigned char)*c;
 
-    struct event_count *counter = &counters[hash % COUNT(counters)];
-    if (!counter->key || counter->type != event->type || counter->port != event->port ||
-        !text_is(counter->key, key)) {
-        flush_counter(counter);
-        *counter = (struct event_count){xstrdup(key), event->type, event->port};
-    }
-    return counter;
+    uint64_t exchange = expects_reply ? ++exchanges : 0;
+    event_put_number(&draft, MEMBER_exchange, exchange);
+    enqueue(&draft);
+    return (struct reported_request){exchange};
 }
 
 void report(const struct event *event)
 {
-    struct event_count *counter = counter_for(event);
+    report_event(event, false);
+}
 
-    if (!window.run)
-        loop_add(&window, on_window);
-    if (!window.deadline)
-        task_set_timeout(&window, WINDOW_MS);
-    if (++counter->count <= EQUAL_EVENTS_SENT)
-        send_event(event->type, describe(event), 1);
-    else if (!counter->fields)
-        counter->fields = describe(event);
+struct reported_request report_sending(const struct event *event)
+{
+    return report_event(event, true);
+}
+
+static void add_to_sum(struct reply_sum reply)
+{
+    struct reply_sum *sum = sums;
+
+    if (sum_count == COUNT(sums))
+        report_flush();
+    begin_window();
+    while (sum < sums + sum_count &&
+           (sum->exchange != reply.exchange || sum->status != reply.status ||
+            sum->is_complete != reply.is_complete))
+        sum++;
+    if (sum == sums + sum_count)
+        sums[sum_count++] = reply;
+    else
+        sum->bytes += reply.bytes;
+    sum->count++;
+}
+
+void report_reply(struct reported_request *request, unsigned status, uint64_t bytes,
+                  bool is_complete)
+{
+    struct reply_sum reply = {request->exchange, status, is_complete, bytes};
+
+    if (request->exchange)
+        (request->is_counted ? add_to_sum : enqueue_reply)(reply);
+    *request = (struct reported_request){0};
 }
 
 void report_lost(enum gateway_event type, uint64_t count)
 {
+    begin_window();
     omitted[true][type] += count;
-}
-
-void report_finish(void)
-{
-    report_flush();
-    for (int denied = 0; denied <= 1; denied++)
-        for (int type = 0; type < GATEWAY_EVENTS; type++)
-            if (omitted[denied][type])
-                send_fields(GATEWAY_EVENT, type,
-                            json_pack("{ss sI}", "decision", denied ? "deny" : "allow", "omitted",
-                                      (json_int_t)omitted[denied][type]));
-    channel_send_value(GATEWAY_CHANNEL, GATEWAY_FINISHED, 0);
 }

@@ -1,11 +1,16 @@
 /*
- * The events that the gateway sends to the supervisor for the record. An attempt is reported before
- * it proceeds, and the report blocks if the supervisor is behind.
+ * The events that the gateway gives the supervisor for the record. An attempt is reported before it
+ * proceeds, and the report blocks if the supervisor is behind.
  */
 #pragma once
 
 #include "lib/net/rules.h"
 #include "lib/proto/gateway.h"
+#include "lib/proto/gateway_events.h"
+
+#define AS_TEXT(name, most) const char *name;
+#define AS_NUMBER(name) uint64_t name;
+#define AS_FLAG(name) bool name;
 
 struct event {
     enum gateway_event type;
@@ -13,22 +18,35 @@ struct event {
     unsigned port;
     const char *method, *path; /* with no query */
     struct rule_decision decision;
-    const char *address; /* that was dialled */
-    const char *secret;  /* its name */
-    const char *detail;  /* of a denial */
-    const char *error;   /* it was allowed, and failed */
-    const char *tokens;  /* what became of any in its response: new, kept, refreshed or shared */
-    bool flagged, published, approved, untrusted;
-    bool scrubbed; /* its response was altered */
+    EVENT_FIELDS(AS_TEXT, AS_NUMBER, AS_FLAG)
 };
 
+/* Takes the descriptor of a GATEWAY_QUEUE. */
+int report_open(int queue);
+
 void report(const struct event *event);
+
+/* A request whose reply has yet to be reported. All zeroes is none. */
+struct reported_request {
+    uint64_t exchange;
+    bool is_counted; /* as one of many equal ones, which share that number */
+};
+
+/* The same as report, for a request that is about to be sent. */
+struct reported_request report_sending(const struct event *event);
+
+/* Clears `request`, and does nothing if it is none. `status` is 0 if no head arrived. */
+void report_reply(struct reported_request *request, unsigned status, uint64_t bytes,
+                  bool is_complete);
 
 /* Counts attempts that arrived faster than the kernel could queue them. */
 void report_lost(enum gateway_event type, uint64_t count);
 
-/* Sends the counts of equal events now, before their second is over. */
+/* Gives the counts of equal and omitted events now, before their second is over. */
 void report_flush(void);
 
-/* Sends the totals of omitted events, and then GATEWAY_FINISHED. */
-void report_finish(void);
+/*
+ * Sends a message, with `fd` unless that is -1. The supervisor handles it after the events so far,
+ * and before any later one.
+ */
+int report_message(struct message *message, int fd);

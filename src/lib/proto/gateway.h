@@ -10,6 +10,7 @@ enum { ASKS_MAX = 64 };
 enum gateway_message {
     /* from the supervisor, which shuts its side down when the box has ended */
     GATEWAY_CONFIG = 1, /* descriptors: enum config_file */
+    GATEWAY_QUEUE,      /* descriptor: a struct event_queue (lib/proto/gateway_events.h) */
     GATEWAY_LISTENER,   /* descriptor: a socket in the box's network (box/listeners.h) */
     GATEWAY_LOGIN, /* value: the number of a kept login; descriptor: its file (state/login.h) */
     GATEWAY_BEGIN,
@@ -22,14 +23,15 @@ enum gateway_message {
     GATEWAY_RULES,     /* descriptor: JSON, all the allow rules from now on */
     GATEWAY_UNPUBLISH, /* value: a port of the host, whose inbound connections must end */
     GATEWAY_CATCH_UP,  /* all that the box has tried so far is to be reported */
-    /* from the gateway */
+    /* from the gateway; `extra` is the position in its queue of events that the message follows */
     GATEWAY_DONE,     /* the reply to each of the last four; text: any address */
     GATEWAY_ASK,      /* id: below ASKS_MAX; descriptor: JSON, the approval request */
     GATEWAY_WITHDRAW, /* id */
-    GATEWAY_FAILED,   /* text: why */
-    GATEWAY_EVENT,    /* value: enum gateway_event; text: its fields, in JSON */
-    GATEWAY_STALE,    /* value: the number of a secret to read again */
+    GATEWAY_QUEUED,   /* there are events to record */
     GATEWAY_FINISHED, /* its last message */
+    /* from the gateway, in no order with its events */
+    GATEWAY_FAILED, /* text: why */
+    GATEWAY_STALE,  /* value: the number of a secret to read again */
 };
 
 enum config_file {
@@ -41,6 +43,3 @@ enum config_file {
 
 /* A connection from the host, and unconnected sockets of the box to reach its server with. */
 enum inbound_socket { INBOUND_CLIENT, INBOUND_V4, INBOUND_V6 /* if any */ };
-
-/* The only types of event that the gateway can add to the record. */
-enum gateway_event { EVENT_DNS, EVENT_CONNECT, EVENT_HTTP, GATEWAY_EVENTS };

@@ -2,6 +2,7 @@ lib_sources += files(
   'ask.c',
   'copy_stream.c',
   'file_entry.c',
+  'gateway_events.c',
   'image_index.c',
   'image_name.c',
 )

@@ -12,7 +12,7 @@
 #include <sys/epoll.h>
 #include <sys/wait.h>
 
-enum { TIMEOUT_MS = 10000, QUESTION_MAX = 4 << 20, LISTENERS_MAX = 1024 };
+enum { TIMEOUT_MS = 10000, QUESTION_MAX = 4 << 20, LISTENERS_MAX = 1024, MESSAGES_AT_ONCE = 64 };
 
 _Static_assert((int)GATEWAY_CHANNEL == HELPER_CHANNEL, "where it is put");
 
@@ -75,30 +75,48 @@ void gateway_close(struct gateway *gateway)
     publisher_close(&gateway->publisher);
     spawn_kill(gateway->pid, SIGKILL);
     gateway->pid = 0;
+    queue_close(&gateway->queue);
 }
 
+static int record_queued(struct gateway *gateway, uint32_t end)
+{
+    const struct box_plan *plan = gateway->plan;
+
+    return queue_record(&gateway->queue, end, gateway->events,
+                        plan->policy->limits.upload_mb ?: plan->context->policy->limits.upload_mb);
+}
+
+/* Whatever it has let through is in its queue, so that is read once it can add no more. */
 static int give_up(struct gateway *gateway, const char *why)
 {
-    json_t *fields = json_pack("{ss ss ss so}", "host", "*", "decision", "deny", "reason",
-                               reason_word(REASON_NO_GATEWAY), "detail", json_bytes(why));
+    json_auto_t *fields = json_pack("{ss ss ss so}", "host", "*", "decision", "deny", "reason",
+                                    reason_word(REASON_NO_GATEWAY), "detail", json_bytes(why));
 
+    spawn_kill(gateway->pid, SIGKILL);
+    gateway->pid = 0;
+
+    int result = record_queued(gateway, queue_end(&gateway->queue));
     gateway_close(gateway);
-    return events_network(gateway->events, SOURCE_SUPERVISOR, "connect", fields);
+    return result < 0
+               ? -1
+               : events_network(gateway->events, SOURCE_SUPERVISOR, "connect", json_incref(fields));
 }
 
 /* The secrets and the CA's key travel as files, which this process need not read. */
-static int send_config(const struct gateway *gateway)
+static int send_config(struct gateway *gateway)
 {
     struct box_plan *plan = gateway->plan;
     AUTO_FD int config = gateway_config_write(plan, gateway->events->used.started_ns);
     AUTO_FD int authority = trust_hand_over(&plan->trust, plan->context->run->id);
     AUTO_FD int secrets = gateway->host->open_secrets(gateway->host->self, SECRETS_FOR_GATEWAY);
+    AUTO_FD int queue = queue_open(&gateway->queue);
     int fds[] = {[CONFIG_SETTINGS] = config,
                  [CONFIG_COUNTERS] = plan->context->counters,
                  [CONFIG_AUTHORITY] = authority,
                  [CONFIG_SECRETS] = secrets};
 
-    if (config < 0 || authority < 0 || secrets < 0 ||
+    if (config < 0 || authority < 0 || secrets < 0 || queue < 0 ||
+        channel_send(gateway->channel, &(struct message){.type = GATEWAY_QUEUE}, &queue, 1) < 0 ||
         channel_send(gateway->channel, &(struct message){.type = GATEWAY_CONFIG}, fds, COUNT(fds)) <
             0 ||
         logins_send(plan->context->state, &plan->policy->logins, gateway->channel) < 0)
@@ -136,23 +154,11 @@ static int start_if_used(struct gateway *gateway)
 
 /* What it sends. It reads the box's bytes, so it is trusted with no more than the network. */
 
-static int take_event(struct gateway *gateway, const struct message *message)
+static int take_events(struct gateway *gateway, uint32_t end)
 {
-    static const char *const types[GATEWAY_EVENTS] = {"dns", "connect", "http"};
-    const struct box_plan *plan = gateway->plan;
-    json_auto_t *fields = json_loads(message->text, 0, NULL);
+    int result = record_queued(gateway, end);
 
-    if (message->value < 0 || message->value >= GATEWAY_EVENTS || !json_is_object(fields) ||
-        json_object_get(fields, "tool"))
-        return give_up(gateway, "it sent an invalid message");
-    if (events_network(gateway->events, SOURCE_GATEWAY, types[message->value],
-                       json_incref(fields)) < 0)
-        return -1;
-    return reason_find(json_word(fields, "reason")) == REASON_UPLOAD
-               ? events_upload_limit(gateway->events,
-                                     plan->policy->limits.upload_mb
-                                         ?: plan->context->policy->limits.upload_mb)
-               : 0;
+    return result > 0 ? give_up(gateway, "it sent an invalid message") : result;
 }
 
 static int take_question(struct gateway *gateway, uint64_t id, json_t *question)
@@ -187,6 +193,10 @@ static int receive(struct gateway *gateway)
 
     if (channel_receive(gateway->channel, &message, fds) <= 0)
         return reap(gateway);
+    if (message.type <= GATEWAY_FINISHED && take_events(gateway, (uint32_t)message.extra) < 0)
+        return -1;
+    if (gateway->channel < 0)
+        return 0;
     switch (message.type) {
     case GATEWAY_ASK:
         return take_question(gateway, message.id, json_from_file(take_fd(&fds[0]), QUESTION_MAX));
@@ -196,8 +206,8 @@ static int receive(struct gateway *gateway)
         gateway->is_done = true;
         address_parse(message.text, &gateway->address);
         return 0;
-    case GATEWAY_EVENT:
-        return take_event(gateway, &message);
+    case GATEWAY_QUEUED:
+        return 0;
     case GATEWAY_STALE:
         host->refresh_secret(host->self, (size_t)message.value, gateway->channel);
         return 0;
@@ -217,11 +227,29 @@ static int receive_in_time(struct gateway *gateway)
                : give_up(gateway, "it did not answer");
 }
 
-static int on_ready(void *context, const struct pollfd *wait __attribute__((unused)))
+static int on_first_use(void *gateway, const struct pollfd *wait __attribute__((unused)))
+{
+    return start(gateway);
+}
+
+/*
+ * Whatever else has woken this process is recorded after the events so far. Those may follow a
+ * message that is still unread, so messages come first.
+ */
+static int on_turn(void *context, const struct pollfd *wait)
 {
     struct gateway *gateway = context;
+    uint32_t end = queue_end(&gateway->queue);
 
-    return gateway->channel >= 0 ? receive(gateway) : start(gateway);
+    if (!wait->revents && end == gateway->queue.recorded)
+        return 0;
+    for (int i = 0; i < MESSAGES_AT_ONCE && gateway->channel >= 0; i++) {
+        if (poll(&(struct pollfd){gateway->channel, POLLIN}, 1, 0) <= 0)
+            return take_events(gateway, end);
+        if (receive(gateway) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 /* Only a process in the box can make a socket there, and the host's must never go in. */
@@ -238,8 +266,11 @@ void gateway_watch(struct gateway *gateway, struct poller *poller)
 {
     if (!gateway->awaits_sockets)
         poller_add(poller, gateway->publisher.poller, POLLIN, on_inbound, gateway);
-    poller_add(poller, gateway->channel >= 0 ? gateway->channel : gateway->first_use, POLLIN,
-               on_ready, gateway);
+    poller_add(poller, gateway->first_use, POLLIN, on_first_use, gateway);
+    if (gateway->channel < 0)
+        return;
+    *poller_add_group(poller, 1, on_turn, gateway) = (struct pollfd){gateway->channel, POLLIN};
+    queue_watch(&gateway->queue, poller);
 }
 
 /* What it is sent. It may be waiting for this process to read, so this one never waits to write. */

@@ -10,6 +10,7 @@
 
 #include "supervisor/box_host.h"
 #include "supervisor/events.h"
+#include "supervisor/network/event_queue.h"
 #include "supervisor/network/publish.h"
 #include "supervisor/plan/plan.h"
 
@@ -22,6 +23,7 @@ struct gateway {
     struct publisher publisher;
     int first_use; /* readable once the box has tried a listener; -1 after that */
     int channel;   /* -1 but while the gateway runs */
+    struct queue_reader queue;
     pid_t pid;
     bool awaits_sockets;     /* from the box's init, for an inbound connection */
     bool is_done;            /* with the last request */
