@@ -91,6 +91,12 @@ static inline const struct boundary_caps *caps_of(const struct policy *policy)
     return &boundary_of(policy->boundary)->caps;
 }
 
+/* A box with no rules is not slowed by making one, and a whole system cannot be given it. */
+static inline bool box_trusts_run_ca(const struct policy *policy)
+{
+    return policy_has_network(policy) && caps_of(policy)->runs != RUNS_DISK;
+}
+
 /* Lets the plan's boundary change it. All but the results must be filled in. */
 int boundary_make_plan(struct boundary_plan *plan);
 void boundary_plan_free(struct boundary_plan *plan);

@@ -112,10 +112,14 @@ static int cover_java(struct trust *trust, const char *folder, struct mount_plan
 {
     AUTO_STRV struct strv homes = {0}, stores = {0};
 
+    if (mounts->is_build_step) /* which may install Java, or change its store */
+        return cover(trust, TRUST_JAVA, folder, mounts, JAVA_ROOTS_PATH);
     list_javas(mounts, &homes);
     STRV_FOREACH (home, &homes) {
         AUTO_FREE char *named = path_join(home, "lib/security/cacerts");
-        AUTO_FREE char *store = find_system_file(mounts, named);
+        AUTO_FREE char *in_java_8 = path_join(home, "jre/lib/security/cacerts");
+        AUTO_FREE char *store =
+            find_system_file(mounts, named) ?: find_system_file(mounts, in_java_8);
 
         if (store)
             strv_add_once(&stores, store);
@@ -124,6 +128,16 @@ static int cover_java(struct trust *trust, const char *folder, struct mount_plan
         if (cover(trust, TRUST_JAVA, folder, mounts, store) < 0)
             return -1;
     return 0;
+}
+
+void trust_tell_java(struct strv *env, const char *store)
+{
+    const char *given = strv_get(env, "JAVA_TOOL_OPTIONS");
+    const char *quote = strchr(store, ' ') ? "\"" : "";
+    AUTO_FREE char *options = xformat("-Djavax.net.ssl.trustStore=%s%s%s%s%s", quote, store, quote,
+                                      given ? " " : "", given ?: "");
+
+    strv_set(env, "JAVA_TOOL_OPTIONS", options);
 }
 
 /* Only the certificates: such a file may hold its key too. */
@@ -155,7 +169,7 @@ int trust_plan(struct trust *trust, const struct strv *root_files, const struct 
 
     trust->run = run;
     if (read_roots(trust, root_files) < 0 || cover_bundle(trust, folder, mounts) < 0 ||
-        (!mounts->is_build_step && cover_java(trust, folder, mounts) < 0))
+        cover_java(trust, folder, mounts) < 0)
         return -1;
     mount_plan_add(mounts, MOUNT_TEXT, EXTRA_ROOTS_PATH, "");
     mount_plan_add(mounts, MOUNT_TEXT, CHROMIUM_POLICY, "");

@@ -14,6 +14,7 @@
 /* In a build step, whose system bundle is the image's: settings that name the run's instead. */
 #define APT_ROOTS_PATH "/.motte/apt.conf"
 #define WGET_ROOTS_PATH "/.motte/wgetrc"
+#define JAVA_ROOTS_PATH "/.motte/cacerts"
 
 enum trust_file { TRUST_BUNDLE, TRUST_JAVA, TRUST_FILES };
 
@@ -35,6 +36,9 @@ struct trust {
 /* Reads `root_files`, and adds empty files in the run's folder to the mount plan. */
 int trust_plan(struct trust *trust, const struct strv *root_files, const struct state *state,
                const struct run *run, struct mount_plan *mounts);
+
+/* Where Java's own key stores cannot be covered: names another in JAVA_TOOL_OPTIONS. */
+void trust_tell_java(struct strv *env, const char *store);
 
 /*
  * Makes the CA and fills the files, which can be done while the box is being built. Java's

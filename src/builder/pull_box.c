@@ -258,11 +258,12 @@ static int list_repositories(const struct pull_box *box, const struct image_name
     return 0;
 }
 
+/* skopeo decides whom it trusts, by the user's certs.d and registries.conf, so it gets tunnels. */
 static struct rule *allow_host(struct pull_box *box, const char *host, unsigned port)
 {
     struct rule *rule = rules_add(&box->policy.rules.allow);
 
-    *rule = (struct rule){xstrdup(host), port, .place = xstrdup("the pull")};
+    *rule = (struct rule){xstrdup(host), port, .tunnel = true, .place = xstrdup("the pull")};
     return rule;
 }
 

@@ -33,7 +33,8 @@ static int send_each(const struct arguments *arguments, const char *verb, const 
         return -1;
     for (const struct given_flag *given = arguments->flags;
          given < arguments->flags + arguments->flag_count; given++) {
-        const char *kind = given->flag->name;
+        bool is_tunnel = text_is(given->flag->name, "tunnel");
+        const char *kind = is_tunnel ? "allow" : given->flag->name;
 
         if (!given->flag->key)
             continue;
@@ -42,11 +43,12 @@ static int send_each(const struct arguments *arguments, const char *verb, const 
             text_is(kind, "allow") || text_is(kind, "publish") || *given->value == '~'
                 ? xstrdup(given->value)
                 : path_absolute(here, given->value);
-        json_auto_t *answer = control_call(
-            &state, run.id,
-            json_pack("{ss so sf}", "do", verb, kind, json_bytes(what), "for_s", for_s));
+        json_auto_t *answer =
+            control_call(&state, run.id,
+                         json_pack("{ss so sf sb}", "do", verb, kind, json_bytes(what), "for_s",
+                                   for_s, "tunnel", is_tunnel));
         if (!answer)
-            return fail_context("--%s", kind);
+            return fail_context("--%s", given->flag->name);
         if (json_object_get(answer, "host"))
             tell_port(answer, lasts);
         else
@@ -75,6 +77,7 @@ static int revoke_main(const struct arguments *arguments)
 
 static const struct flag flags[] = {
     {"for", 0, "TIME", "revoke the grant automatically after this time, such as 10m"},
+    {"tunnel", 0, "HOST[:PORT]", "like --allow, but do not inspect TLS", "network.allow.tunnel"},
     {"allow", 0, "HOST[:PORT]", "a host that the box may connect to", "network.allow"},
     {"read", 0, "PATH", "a host path that the box may read", "filesystem.read"},
     {"write", 0, "PATH", "a host path that the box may change directly, without review",
@@ -108,7 +111,7 @@ const struct command revoke_command = {
                "already has open stay open.\n\n"
                "examples:\n"
                "  motte revoke last --allow docs.example.com\n",
-    .flags = flags + 1,
+    .flags = flags + 2,
     .min_words = 1,
     .max_words = 1,
     .needs_running = true,

@@ -139,6 +139,7 @@ static int image_main(const struct arguments *arguments)
 static const struct flag flags[] = {
     {"policy", 'p', "POLICY", "use the rules of this policy file or preset; may be repeated"},
     {"allow", 0, "HOST[:PORT]", "let the box connect to this host too", "network.allow"},
+    {"tunnel", 0, "HOST[:PORT]", "like --allow, but do not inspect TLS", "network.allow.tunnel"},
     {"tag", 't', "NAME", "give the image that is built this name; may be repeated"},
     {"file", 'f', "FILE", "build this Dockerfile (default: the one in FOLDER)"},
     {"target", 0, "STAGE", "build this stage of the Dockerfile (default: the last one)"},

@@ -14,6 +14,7 @@
     {"show", 0, "PATTERN", "let the box see matching files even though they contain secrets", "filesystem.show"}, \
     {"env", 0, "NAME[=VALUE]", "pass an environment variable to the box, or set it to VALUE", "env.set"}, \
     {"allow", 0, "HOST[:PORT]", "let the box connect to this host (default ports: 80 and 443)", "network.allow"}, \
+    {"tunnel", 0, "HOST[:PORT]", "like --allow, but do not inspect TLS; for a client that pins a key", "network.allow.tunnel"}, \
     {"site", 0, "URL", "let the box read this site; requests that write need approval", "network.sites"}, \
     {"secret", 0, "VAR@HOST", "let the box use $VAR in requests to HOST without seeing its value", "credentials.secrets"}, \
     {"publish", 0, "PORT", "open a port of the box on localhost; 8080:80 maps it, and 0:80 picks one", "network.publish"}, \

@@ -173,6 +173,8 @@ const struct key policy_keys[] = {
      "Allow only requests with these HTTP methods."},
     {"sandbox.setup.allow.paths", &url_paths_type, RULE(paths),
      "Allow only requests for these URL paths, as in `network.allow`."},
+    {"sandbox.setup.allow.tunnel", &boolean_type, RULE(tunnel),
+     "Pass TLS to this host on untouched, as in `network.allow`."},
 
     {"sandbox.env", &section_type, 0,
      "The box's environment variables. The environment starts empty, instead of inheriting yours."},
@@ -209,6 +211,9 @@ const struct key policy_keys[] = {
      "What happens to a request to this host when no rule matches its method and path: `deny` "
      "blocks it, and `confirm` asks for approval.",
      CHOICES("deny", "confirm")},
+    {"sandbox.network.allow.tunnel", &tunnel_type, RULE(tunnel),
+     "Pass TLS to this host on untouched, for a client that pins a key or has a certificate of its "
+     "own. Its requests are then neither checked nor recorded."},
     {"sandbox.network.allow.untrusted", &boolean_type, RULE(untrusted),
      "Whether responses from this host are untrusted content, such as text that anyone can post. "
      "Reading them triggers `after_untrusted`."},

@@ -20,6 +20,7 @@ core_sources += files(
   'setup.c',
   'spelling.c',
   'tools.c',
+  'tunnels.c',
   'types.c',
   'when.c',
 )

@@ -5,6 +5,7 @@
 #include "lib/net/url.h"
 #include "lib/net/url_path.h"
 #include "policy/document.h"
+#include "policy/tunnels.h"
 #include "policy/types.h"
 
 #include <ctype.h>
@@ -155,7 +156,7 @@ static void *open_rule(const struct setting *setting)
 static bool is_bare(const struct rule *rule)
 {
     return !rule->address && !rule->private && !rule_is_inspected(rule) && !rule->untrusted &&
-           !rule->harmless && !rule->owner && !rule->expires;
+           !rule->harmless && !rule->tunnel && !rule->owner && !rule->expires;
 }
 
 static int close_rule(const struct setting *setting)
@@ -204,6 +205,26 @@ int allow_unless_listed(const struct setting *flag, const char *host)
     setting.key = key_find("sandbox.network", "allow");
     setting.text = host;
     return rules_find(field_of(&setting), endpoint.host, endpoint.port) ? 0 : set_rule(&setting);
+}
+
+/* In a file this is a key of a rule. Its flag stands in no rule, and names the host of a new one.
+ */
+static int set_tunnel(const struct setting *setting)
+{
+    struct setting list = *setting;
+
+    if (setting->record != setting->policy)
+        return boolean_type.set(setting);
+    list.key = key_find("sandbox.network", "allow");
+
+    struct rule *rule = open_rule(&list);
+    rule->tunnel = true;
+    return set_rule_host(rule, setting->text) < 0 ? -1 : close_rule(&list);
+}
+
+static json_t *describe_tunnel(const struct key *key, const void *field)
+{
+    return boolean_type.describe(key, field);
 }
 
 /* Sites */
@@ -329,6 +350,17 @@ int finalize_network(const struct policy *policy)
     return 0;
 }
 
+int finalize_tunnels(const struct policy *policy)
+{
+    const struct rules *lists[] = {&policy->rules.allow, &policy->setup.allow};
+
+    for (size_t i = 0; i < COUNT(lists); i++)
+        FOREACH (rule, lists[i])
+            if (tunnel_check(policy, lists[i], rule) < 0)
+                return fail_context("%s", rule->place);
+    return 0;
+}
+
 // clang-format off
 const struct type rules_type = {SHAPE_LIST, set_rule, describe_rules,
     SCHEMA({"type": ["array", "null"],
@@ -351,6 +383,8 @@ const struct type url_paths_type = {SHAPE_NONEMPTY_LIST, set_url_path, describe_
     .release = release_list};
 /* A key that is true by default. Its field is inverted, so `false` sets it. */
 const struct type inverted_boolean_type = {SHAPE_BOOLEAN, set_inverted, describe_inverted,
+    SCHEMA({"type": "boolean"})};
+const struct type tunnel_type = {SHAPE_BOOLEAN, set_tunnel, describe_tunnel,
     SCHEMA({"type": "boolean"})};
 const struct type date_type = {SHAPE_TEXT, set_date, describe_text,
     SCHEMA({"type": "string", "pattern": "^[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}$"}),

@@ -426,8 +426,9 @@ int policy_load(const struct policy_request *request, struct policy *policy)
                 apply_override(&loader, &request->overrides[i]) < 0)
                 return fail_context("%s", request->overrides[i].flag);
     if (refusals_check(&refusals, &loaded) < 0 || finalize_network(&loaded) < 0 ||
-        finalize_secrets(&loaded) < 0 || finalize_databases(&loaded) < 0 ||
-        finalize_tools(&loaded) < 0 || finalize_setup(&loaded) < 0)
+        finalize_secrets(&loaded) < 0 || finalize_tunnels(&loaded) < 0 ||
+        finalize_databases(&loaded) < 0 || finalize_tools(&loaded) < 0 ||
+        finalize_setup(&loaded) < 0)
         return -1;
     finalize_installed(&loaded, request);
     *policy = loaded;

@@ -157,7 +157,9 @@ static int finalize_tool(const struct policy *run, struct tool *tool)
         own->inputs = INPUTS_NONE;
     if (own->after_untrusted == AFTER_UNTRUSTED_UNSET)
         own->after_untrusted = run->after_untrusted;
-    return finalize_network(own) < 0 || finalize_databases(own) < 0 ? -1 : finalize_secrets(own);
+    return finalize_network(own) < 0 || finalize_databases(own) < 0 || finalize_secrets(own) < 0
+               ? -1
+               : finalize_tunnels(own);
 }
 
 int finalize_tools(struct policy *policy)

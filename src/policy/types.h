@@ -64,7 +64,7 @@ extern const struct type section_type, hint_type, version_type, extends_type, ch
     file_type, patterns_type, show_patterns_type, home_type, names_type, variables_type;
 extern const struct type rules_type, hosts_type, host_type, port_type, address_type, methods_type,
     url_paths_type, inverted_boolean_type, date_type, roots_type, published_type, otherwise_type,
-    sites_type;
+    sites_type, tunnel_type;
 extern const struct type image_type, key_combos_type, regions_type;
 extern const struct type installed_type, execute_type, etc_type;
 extern const struct type dotfiles_type, home_paths_type, key_paths_type, json_object_type;
@@ -109,7 +109,8 @@ json_t *json_number_of(double number);
 int finalize_network(const struct policy *policy);
 int finalize_hosts(const struct policy *policy, struct rules *hosts); /* of a secret or a login */
 int finalize_logins(struct policy *policy);
-int finalize_secrets(struct policy *policy); /* the logins too */
+int finalize_secrets(struct policy *policy);       /* the logins too */
+int finalize_tunnels(const struct policy *policy); /* after the secrets */
 int finalize_databases(const struct policy *policy);
 int finalize_tools(struct policy *policy);
 int finalize_setup(struct policy *policy);

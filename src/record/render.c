@@ -343,7 +343,8 @@ static void phrase_grant(struct strv *phrases, const json_t *event)
 {
     AUTO_FREE char *action = request_action(event);
 
-    add(phrases, "%s: %s", json_word(event, "change"), action);
+    add(phrases, "%s: %s%s", json_word(event, "change"), action,
+        json_object_get(event, "tunnel") ? " through a tunnel" : "");
     add_span(phrases, event);
 }
 

@@ -2,6 +2,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "policy/tunnels.h"
 #include "state/control.h"
 
 enum { REQUEST_TIMEOUT_S = 1 };
@@ -24,7 +25,7 @@ static double duration_of(const struct control_request *request)
 /* Tells the user something that they may not expect. */
 static void add_remark(struct control_request *request, const char *text)
 {
-    json_object_set_new(request->reply, "remark", json_string(text));
+    json_object_set_new(request->reply, "remark", json_bytes(text));
 }
 
 /* The verbs. Each returns 0, or 1 with an error for the caller, or -1 if the run must end. */
@@ -63,6 +64,27 @@ static int grant_port(struct control_request *request, const char *text)
     return result;
 }
 
+/* Says so if the host's TLS is not treated as the flag would make one expect. */
+static void remark_on_tunnel(struct control_request *request, const struct policy *policy,
+                             struct access granted)
+{
+    struct endpoint place;
+
+    if (granted.kind != ACCESS_ALLOW || endpoint_parse_pattern(granted.target, &place) < 0)
+        return;
+
+    AUTO_FREE char *cause =
+        tunnel_exception(policy, &(struct rule){place.host, place.port, .tunnel = granted.tunnel});
+    AUTO_FREE char *text =
+        cause ? xformat("some of that is still inspected, because %s", cause) : NULL;
+    if (text)
+        add_remark(request, text);
+    else if (!granted.tunnel && !policy_has_network(policy) &&
+             (!place.port || port_is_web(place.port)))
+        add_remark(request, "this box started with no network rule and does not trust the gateway, "
+                            "so its TLS to that host is tunnelled, and not inspected");
+}
+
 static int grant(struct control_request *request)
 {
     struct approvals *approvals = request->control->approvals;
@@ -70,10 +92,13 @@ static int grant(struct control_request *request)
 
     if (access.kind == ACCESS_PUBLISH)
         return grant_port(request, access.target);
+    access.tunnel = json_is_true(json_object_get(request->fields, "tunnel"));
 
     int result = grants_give(approvals->grants, access, false, duration_of(request), "command")
                      ?: approvals_release_granted(approvals, access, duration_of(request));
 
+    if (result == 0)
+        remark_on_tunnel(request, approvals->grants->policy, access);
     if (result == 0 && grants_would_widen_rule(approvals->grants, access))
         add_remark(request,
                    "this grant lifts the policy's limits on methods and paths for that host");

@@ -155,7 +155,7 @@ def policy(user, front, allow, sites=(), **credentials):
 
 
 def unbrokered(user, front, *hosts):
-    """Tunnels to those hosts, and gives the box the password. A browser needs some site."""
+    """Allows those hosts, and gives the box the password. A browser needs some site."""
     return [*policy(user, front, hosts, sites=["unused.example.com"]), "--env", "PASSWORD"]
 
 

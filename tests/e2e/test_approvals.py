@@ -141,23 +141,12 @@ def test_egress_ask(user, internet, port):
     box = Remote(user, *flags(user, internet, egress="ask", deny=[FORUM]))
 
     def exchange(*answer):
-        line = box.dial(API, port)
-        if port == 443:
-            line = box.context().wrap_socket(line, server_hostname=API,
-                                             do_handshake_on_connect=False)
-            line.setblocking(False)
-            with pytest.raises(OSError):
-                line.do_handshake()
-                raise OSError
-            line.settimeout(20)
-        else:
-            line.sendall(request(API))
+        line = box.tls(API) if port == 443 else box.dial(API, port)
+        line.sendall(request(API))
         if answer:
             [asked] = waiting(user)
             assert (asked["cause"], asked["host"], asked["port"]) == ("unlisted", API, port)
             user.motte(answer[0], asked["id"], *answer[1:])
-        if port == 443:
-            line.sendall(request(API))
         return line.recv(12) in (b"HTTP/1.1 200", b"GET / HTTP/1")
 
     def attempt(*answer):
@@ -222,7 +211,8 @@ socket(AF_UNIX, SOCK_SEQPACKET).connect('{user.state}/runs/$MOTTE_RUN/control')"
 
 @pytest.mark.parametrize("setting, outcome", [
     ("deny", "after_untrusted"), ("confirm", "unanswered"), ("allow", None)])
-@pytest.mark.parametrize("narrowed", [{}, {"paths": ["/posts/**"]}], ids=["tunnelled", "inspected"])
+@pytest.mark.parametrize("narrowed", [{"tunnel": True}, {}, {"paths": ["/posts/**"]}],
+                         ids=["tunnelled", "inspected", "narrowed"])
 def test_untrusted_content_tightens_the_box(user, internet, setting, outcome, narrowed):
     internet.web(API, FORUM, MODEL)
     rules = [API, {"host": FORUM, "untrusted": True, **narrowed}, {"host": MODEL, "writes": False}]

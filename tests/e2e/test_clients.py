@@ -29,7 +29,7 @@ class Route:
             shutil.copy(self.internet.ca, user.work / "ca.pem")
             script = f"CA=$PWD/ca.pem; {trust}\n{script}"
         flags = {
-            "tunnelled": ["--env", "TOKEN", "--allow", rule],
+            "tunnelled": ["--env", "TOKEN", "--tunnel", rule],
             "inspected": ["--secret", f"TOKEN@{HOST}",
                           *user.policy(network={"ca": [self.internet.ca]})],
             "denied": ["--env", "TOKEN", "--allow", rule.replace("app.", "other.")],
@@ -171,7 +171,7 @@ def test_pip(nginx, route):
     indexes.for_pip(nginx.www)
     done = route.run(f"""python3 -m pip install -q --disable-pip-version-check --retries 0 \
         --target /tmp/site --index-url https://ada:$TOKEN@{HOST}/simple greeting
-        python3 /tmp/site/greeting.py""", "export PIP_CERT=$CA")
+        python3 /tmp/site/greeting.py""", "export PIP_CERT=$CA REQUESTS_CA_BUNDLE=$CA")
     assert (done.stdout, bool(nginx.requests())) == (("", False) if route.denied else
                                                      ("hello\n", True))
 

@@ -84,6 +84,7 @@ def test_what_a_run_would_refuse_is_said_first(user, flags, reason):
 
 HOST = "api.example.com"
 READS = {"host": HOST, "methods": ["GET"]}
+TUNNEL = {"host": HOST, "tunnel": True}
 WRITES = ["POST", "PUT", "PATCH", "DELETE"]
 
 # A leak, its subject, a sandbox that has it, and a like one that does not.
@@ -94,8 +95,8 @@ CASES = [
     ("upload", HOST, allowing(HOST, deny=[{"host": HOST, "paths": ["/x"]}]),
      allowing(HOST, deny=[{"host": "*.example.com", "methods": WRITES}])),
     ("request", HOST, allowing(READS), allowing({**READS, "expires": "2020-01-01"})),
-    ("tunnel", HOST, allowing(HOST), allowing({"host": HOST, "paths": ["/**"]})),
-    ("tunnel", HOST, {**allowing(HOST), "credentials": {"secrets": {"api": {
+    ("tunnel", HOST, allowing(TUNNEL), allowing(HOST)),
+    ("tunnel", HOST, {**allowing(TUNNEL), "credentials": {"secrets": {"api": {
         **SECRET, "optional": True}}}}, with_secret(HOST)),
     ("raw-port", f"{HOST}:22", allowing(f"{HOST}:22"), allowing(f"{HOST}:22", deny=[HOST])),
     ("open-host", "gist.github.com", allowing("gist.github.com"), allowing("notgithub.com")),
@@ -212,7 +213,8 @@ def careless_policies(user):
         "filesystem": {"inputs": "direct", "read": ["~/settings", "~/.config/gh", "~/gone"],
                        "write": ["~/data", "~/socket"], "home": "mine"},
         "env": {"pass": ["GH_TOKEN"], "set": {"DB_PASSWORD": "made up"}},
-        **allowing(HOST, "localhost:8443", "*.github.io", "github.com", "db.example.com:5432",
+        **allowing(HOST, "localhost:8443", "*.github.io", {"host": "github.com", "tunnel": True},
+                   "db.example.com:5432",
                    egress="ask", publish=[3000], after_untrusted="allow"),
         "credentials": {"secrets": {"api": two_hosts}},
     }
@@ -265,12 +267,12 @@ def test_each_threat_asks_for_more(user):
 
 def test_the_text_says_each_edit_and_is_safe_to_show(user):
     (odd := user.home / ("\x1b[2J" + "é" * 120)).mkdir()
-    flags = ["--write", odd, "--allow", HOST, "--threat", "untrusted-code"]
+    flags = ["--write", odd, "--tunnel", HOST, "--threat", "untrusted-code"]
     text = user.motte("explain", *flags, status=1).stdout
     assert "\x1b" not in text and "\\x1b[2J" in text and max(map(len, text.split("\n"))) <= 100
     assert text.encode()  # no character was cut in two
     for step in ("set `boundary: \"gvisor\"`", "from `filesystem.write`", "does not fit",
-                 f"add [\"/**\"] to `paths` in the rule for {HOST} (--allow)"):
+                 f"set `tunnel: false` in the rule for {HOST} (--tunnel)"):
         assert step in " ".join(text.split())
 
 

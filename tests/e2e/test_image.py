@@ -302,7 +302,7 @@ def test_it_trusts_its_own_roots_and_the_runs(user, internet):
                          entry("opt/java/lib/security/cacerts", "old")))
     none = save(user, tar(*base, link(bundle, secret)), "none.tar")
     fetch = "curl -sf https://{}.example.com >/dev/null; echo $?; grep -c BEGIN $SSL_CERT_FILE"
-    plain = ["--allow", "tunnel.example.com"]
+    plain = ["--tunnel", "tunnel.example.com"]
     assert user.sh(fetch.format("tunnel"), *own, *plain).stdout.split() == ["0", "2"]
     done = user.sh(fetch.format("tunnel") + "; cat $SSL_CERT_FILE", *none, *plain)
     assert done.stdout.split()[:2] == ["60", "1"] and "made-up" not in done.stdout

@@ -44,10 +44,11 @@ def test_an_empty_list_denies_and_a_rule_allows(user, internet):
 
     opened = Remote(user, *allowing(user, internet, SITE))
     assert opened.ask(SITE).body == b"ok\n" and opened.end() == ""
-    assert attempts(user) == [
+    assert attempts(user)[:2] == [
         dict(type="dns", host=SITE, decision="allow", rule=SITE),
         dict(type="connect", host=SITE, port=443, decision="allow", rule=SITE,
              address=internet.PUBLIC)]
+    assert [event["path"] for event in user.events("http")] == ["/"]
     assert {event["source"] for event in user.events("connect")} == {"gateway"}
     user.motte("verify", "last")
 
@@ -258,7 +259,7 @@ def test_a_tunnelled_route_keeps_the_servers_own_tls(user, internet):
     internet.tcp(echo, 443, tls=[SITE], alpn=["h2"])
     context = ssl.create_default_context(cafile=internet.ca)
     context.set_alpn_protocols(["h2"])
-    line = context.wrap_socket(Remote(user, "--allow", SITE).dial(SITE, 443), server_hostname=SITE)
+    line = context.wrap_socket(Remote(user, "--tunnel", SITE).dial(SITE, 443), server_hostname=SITE)
     assert line.selected_alpn_protocol() == "h2" and echoes(line)
 
 
@@ -383,7 +384,7 @@ def test_a_companys_proxy(user, internet):
     internet.web(*names)
     plain = internet.web(*names, port=80, tls=False)
     internet.web("inside.example.com", address=internet.PRIVATE)
-    flags = allowing(user, internet, "*.example.com", {"host": names[1], "methods": ["GET"]})
+    flags = allowing(user, internet, "*.example.com", {"host": names[0], "tunnel": True})
     box = Remote(user, *flags, env=dict(HTTPS_PROXY=proxy.url, http_proxy=proxy.url,
                                         NO_PROXY="example.org, .Direct.example.com"))
     assert [box.ask(name, port=80 if "plain" in name else 443).status

@@ -204,7 +204,7 @@ def test_with_nothing_denied(user):
     *[(denied(reason, "GET /"), words) for reason, words in [
         ("deny_rule", "narrow the deny rule"), ("expired", "`expires`"), ("udp", "use TCP"),
         ("mismatch", "the same host"), ("ambiguous", "plain path"), ("malformed", "the client"),
-        ("unsupported", "tunnelled"), ("foreign_credential", "send the placeholder"),
+        ("unsupported", "tunnel: true"), ("foreign_credential", "send the placeholder"),
         ("misplaced_placeholder", "=HEADER"), ("plain_text", "https://"), ("busy", "fewer"),
         ("max_requests", "`max_requests`"), ("upload", "`limits.upload_mb`"),
         ("no_gateway", "again"), ("novel", "not have enough detail")]],
@@ -222,7 +222,7 @@ def test_with_nothing_denied(user):
     (denied("inside_address", detail="its rule needs `private: true`"), "add `private: true`"),
     (denied(request="GET /a", truncated=True), "truncated or redacted"),
     (denied(request="GET /a/${NAME}"), "truncated or redacted"),
-    (denied(request="TRACE /"), "tunnelled"),
+    (denied(request="TRACE /"), "tunnel: true"),
     (denied(request="GET /keys/1"), "A deny rule forbids it too"),
     ({"type": "http", "decision": "deny", "omitted": 1234}, "1234 more denials"),
 ], ids=lambda value: ascii(value if isinstance(value, str) else value.get("reason")))

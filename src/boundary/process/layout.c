@@ -2,6 +2,7 @@
 #include "boundary/process/layout.h"
 
 #include "boundary/process/syscall_broker.h"
+#include "box/trust.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
@@ -102,6 +103,30 @@ static void add_variables(const struct syscall_broker *broker, bool has_data, st
     strv_set(env, "NODE_USE_ENV_PROXY", "1");
 }
 
+/* The system's roots cannot be covered, and neither wget nor Java has a variable for others. */
+static int name_roots(int root, const char *root_path, const struct boundary_plan *plan)
+{
+    const char *bundle = strv_get(plan->env, "SSL_CERT_FILE");
+
+    if (!box_trusts_run_ca(plan->policy))
+        return 0;
+    FOREACH (mount, plan->mounts)
+        if (mount->kind == MOUNT_OWN && text_is(path_name(mount->path), "cacerts")) {
+            AUTO_FREE char *store = xformat("%s%s", root_path, mount->path);
+
+            trust_tell_java(plan->env, store);
+            break;
+        }
+
+    AUTO_FREE char *text = xformat("ca_certificate = %s\n", bundle),
+                   *path = xformat("%s" WGET_ROOTS_PATH, root_path);
+    strv_set(plan->env, "WGETRC", strv_get(plan->env, "WGETRC") ? NULL : path);
+    return make_node(root, &(struct mount){MOUNT_TEXT, (char[]){WGET_ROOTS_PATH}, text},
+                     root_path) < 0
+               ? fail_errno("cannot make the box's " WGET_ROOTS_PATH)
+               : 0;
+}
+
 int layout_make(struct syscall_broker *broker, const struct boundary_plan *plan)
 {
     AUTO_FREE char *run_folder = xformat("%s/runs/%s", plan->state->path, plan->run->id);
@@ -120,5 +145,5 @@ int layout_make(struct syscall_broker *broker, const struct boundary_plan *plan)
     broker->directory = real_place(broker, plan, plan->directory, run_folder);
     move_variables(broker, plan, run_folder);
     add_variables(broker, plan->policy->data.count, plan->env);
-    return 0;
+    return name_roots(root, root_path, plan);
 }

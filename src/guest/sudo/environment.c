@@ -11,25 +11,10 @@ enum { COMMAND_SHOWN_MAX = 4096 };
 
 /* What sudo usually keeps, and what tells programs of the run's certificates. */
 static const char *const always_kept[] = {
-    "TERM",
-    "TERMINFO*",
-    "COLORTERM",
-    "NO_COLOR",
-    "LS_COLORS",
-    "LANG",
-    "LANGUAGE",
-    "LC_*",
-    "TZ",
-    "DISPLAY",
-    "XAUTHORITY",
-    "MOTTE_*",
-    "*_CAINFO",
-    "*_CA_BUNDLE",
-    "*_ROOTS_FILE_PATH",
-    "SSL_CERT_FILE",
-    "NODE_EXTRA_CA_CERTS",
-    "PIP_CERT",
-    "DENO_CERT",
+    "TERM",          "TERMINFO*",  "COLORTERM", "NO_COLOR",    "LS_COLORS",
+    "LANG",          "LANGUAGE",   "LC_*",      "TZ",          "DISPLAY",
+    "XAUTHORITY",    "MOTTE_*",    "*_CAINFO",  "*_CA_BUNDLE", "*_ROOTS_FILE_PATH",
+    "SSL_CERT_FILE", "*_CA_CERTS", "PIP_CERT",  "DENO_CERT",
 };
 
 static bool is_kept(const struct sudo_options *options, const char *name)

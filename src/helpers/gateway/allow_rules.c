@@ -55,7 +55,7 @@ bool allow_rules_have(const struct rule *rule)
     FOREACH (other, allow)
         if (other == rule ||
             (other->port == rule->port && rule_is_narrowed(other) == rule_is_narrowed(rule) &&
-             text_is(other->host, rule->host)))
+             (other->tunnel || !rule->tunnel) && text_is(other->host, rule->host)))
             return true;
     return false;
 }

@@ -104,6 +104,7 @@ int config_read(const int files[])
     config.box = &shared->boxes[number_member(settings, "box")];
     config.is_tool_box = number_member(settings, "box");
     config.has_ask_socket = json_is_true(json_object_get(settings, "has_ask_socket"));
+    config.box_trusts_ca = json_is_true(json_object_get(settings, "box_trusts_ca"));
     config.asks = text_is(json_word(settings, "egress"), "ask");
     config.after_untrusted = xstrdup(json_word(settings, "after_untrusted"));
     config.roots = text_member(settings, "roots");

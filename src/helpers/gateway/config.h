@@ -16,6 +16,7 @@ struct gateway_config {
     struct strv pass_cookies;
     bool asks;
     bool is_tool_box, has_ask_socket; /* the box is a tool's; it has motte-ask */
+    bool box_trusts_ca;               /* else only what a rule or a secret needs is inspected */
     char *after_untrusted;
     uint64_t upload_bytes, run_upload_bytes; /* UINT64_MAX for no limit */
     struct run_totals *run;

@@ -3,6 +3,7 @@
 #include "boundary/boundary.h"
 #include "inspect/format.h"
 #include "lib/base/alloc.h"
+#include "policy/tunnels.h"
 
 enum { NAMED_MAX = 4 };
 
@@ -171,6 +172,15 @@ static void describe_egress(const struct box_info *info, struct strv *sentences)
         strv_take(sentences,
                   xformat("Rules: %zu inspected, %zu tunnelled, %zu with `confirm`.",
                           rules.in_force - rules.tunnelled, rules.tunnelled, rules.confirmed));
+    FOREACH (rule, &info->box->rules.allow) {
+        AUTO_FREE char *cause = tunnel_exception(info->box, rule);
+
+        if (cause)
+            strv_take(sentences, xformat("%s is not always tunnelled, because %s.",
+                                         rule_text(rule).text, cause));
+    }
+    if (!box_trusts_run_ca(info->box))
+        strv_add(sentences, "The guest does not trust the gateway, so all TLS is tunnelled.");
     if (!caps_of(info->box)->has_namespaces)
         strv_add(sentences, "Host names work only for clients that use the proxy variables.");
     if (info->box->egress == EGRESS_ASK)

@@ -187,7 +187,11 @@ bool box_info_tunnels(const struct box_info *info, const struct rule *rule)
     FOREACH (login, &info->box->logins)
         if (!host_is_wildcard(rule->host) && login_issues_at(login, rule))
             return false;
-    return !rules_route(&info->box->rules, rule->host, port_of(rule), info->machine->now).narrowed;
+
+    struct route route =
+        rules_route(&info->box->rules, rule->host, port_of(rule), info->machine->now);
+    return !route.narrowed &&
+           (route.tunnel || !port_is_web(port_of(rule)) || !box_trusts_run_ca(info->box));
 }
 
 bool rules_meet(const struct rule *one, const struct rule *other)

@@ -78,5 +78,7 @@ void leak_confirm(struct leak *leak, const struct box_info *info, const struct r
     if (!methods->count)
         return;
     leak_note_rule(leak, rule);
+    if (rule->tunnel) /* which could not confirm anything */
+        leak_edit_rule(leak, info, rule, "set", "tunnel", json_false());
     leak_edit_rule(leak, info, rule, "add", "confirm", json_bytes_list(methods->items));
 }

@@ -80,8 +80,8 @@ static void find_tunnels(const struct box_info *info, const struct rule *rule, s
     if (!is_web(rule) || !box_info_tunnels(info, rule))
         return;
     leak_note_rule(leak, rule);
-    if (info->box->boundary != BOUNDARY_VM) /* whose guest would not trust the gateway */
-        leak_edit_rule(leak, info, rule, "add", "paths", json_pack("[s]", "/**"));
+    if (rule->tunnel && box_trusts_run_ca(info->box))
+        leak_edit_rule(leak, info, rule, "set", "tunnel", json_false());
 }
 
 static void find_raw_ports(const struct box_info *info, const struct rule *rule, struct leak *leak)
@@ -152,7 +152,8 @@ const struct leak_kind network_leaks[] = {
      "Anyone can have an account there, and so collect what is sent.",
      NULL, find_open_hosts, box_info_limits_arguments},
     {"tunnel", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
-     "TLS is not inspected, so a server that also hosts other sites may pass data on to them.",
+     "TLS is not inspected, so its requests are neither checked nor recorded, and a server that also "
+     "hosts other sites may pass data on to them.",
      NULL, find_tunnels, box_info_limits_programs},
     {"raw-port", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "Any protocol passes through uninspected. A proxy or an ssh server there gives access to "

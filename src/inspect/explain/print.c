@@ -100,6 +100,8 @@ static char *edit_text(const json_t *edit)
     AUTO_FREE char *where =
         xformat("the rule for %s (%s)", json_word(rule, "host"), json_word(rule, "place"));
 
+    if (rule && text_is(verb, "set"))
+        return xformat("set `%s: %s` in %s", key, value, where);
     if (rule)
         return *key ? xformat("add %s to `%s` in %s", value, key, where)
                     : xformat("remove %s", where);

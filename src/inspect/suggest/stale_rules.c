@@ -6,6 +6,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "policy/preset.h"
+#include "policy/tunnels.h"
 
 #include <netdb.h>
 
@@ -19,6 +20,8 @@ static const struct {
     [STALE_EXPIRING] = {"expiring within 30 days", "ask whether each is still needed"},
     [STALE_SHARED] = {"covering hosts where anyone can publish", "name the hosts that you mean"},
     [STALE_SHADOWED] = {"made ineffective by a wider rule", "narrow or remove the wider rule too"},
+    [STALE_INSPECTED] = {"not always tunnelled",
+                         "the gateway inspects wherever it must see requests"},
     [STALE_UNRESOLVED] =
         {"not resolving",
          "remove those that no longer exist, before someone else registers the name"},
@@ -103,8 +106,13 @@ void stale_rules_find(struct stale_rules *stale, const struct policy *policy, ti
     stale->is_list_missing |= needs_list && !shared_hosts_read_list(&suffixes);
     POLICY_CREDENTIALS_FOREACH (each, policy)
         find_in_hosts(stale, &each, &suffixes);
-    FOREACH (rule, &policy->rules.allow)
+    FOREACH (rule, &policy->rules.allow) {
+        char *cause = tunnel_exception(policy, rule);
+
         find_in_rule(stale, rule, &suffixes, now);
+        if (cause)
+            note(stale, STALE_INSPECTED, rule, cause);
+    }
     find_shadowed(stale, &policy->rules.allow, now);
 }
 

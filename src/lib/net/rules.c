@@ -51,6 +51,7 @@ static int read_rule(const json_t *entry, struct rules *rules)
     rule->port = endpoint.port ?: (uint64_t)port;
     rule->address = json_to_bytes(json_object_get(entry, "address"));
     rule->private = json_is_true(json_object_get(entry, "private"));
+    rule->tunnel = json_is_true(json_object_get(entry, "tunnel"));
     rule->owner = json_to_bytes(json_object_get(entry, "owner"));
     rule->expires = json_to_bytes(json_object_get(entry, "expires"));
     rule->untrusted = json_is_true(json_object_get(entry, "untrusted"));
@@ -205,6 +206,7 @@ struct route rules_route(const struct rule_set *set, const char *host, unsigned 
         if (rule_covers(rule, host, port) && !has_expired(rule, now)) {
             route.address = rule->address ?: route.address;
             route.private |= rule->private;
+            route.tunnel = rule->tunnel ? rule : route.tunnel;
             route.narrowed |= rule_is_inspected(rule);
         }
     FOREACH (rule, &set->deny)

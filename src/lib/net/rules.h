@@ -18,6 +18,7 @@ struct rule {
     bool confirms_rest;         /* `otherwise: confirm` */
     bool untrusted;             /* what comes back is untrusted content */
     bool harmless;              /* `writes: false` */
+    bool tunnel;                /* TLS passes untouched, unless something must see its requests */
     char *owner;
     char *expires; /* its last day in UTC, as YYYY-MM-DD; or NULL */
     char *place;   /* where it was written, for messages */
@@ -73,7 +74,8 @@ const struct rule *rules_otherwise(const struct rule_set *set, struct attempt at
 struct route {
     const char *address;
     bool private;
-    bool narrowed; /* a rule of either kind looks at requests */
+    bool narrowed;             /* a rule of either kind looks at requests */
+    const struct rule *tunnel; /* one that has `tunnel`, or NULL */
 };
 struct route rules_route(const struct rule_set *set, const char *host, unsigned port, time_t now);
 

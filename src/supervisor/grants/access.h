@@ -10,6 +10,7 @@ enum access_kind { ACCESS_NONE, ACCESS_ALLOW, ACCESS_READ, ACCESS_WRITE, ACCESS_
 struct access {
     enum access_kind kind;
     char *target; /* a host with perhaps a port, a path, or a published port */
+    bool tunnel;  /* of a host: as that key of a rule */
 };
 
 #define AUTO_ACCESS SCOPED(access_free)

@@ -4,6 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "policy/tunnels.h"
 #include "record/recorded.h"
 
 #include <sys/param.h>
@@ -39,8 +40,9 @@ static int record_grant(const struct grants *grants, struct access access, const
                         const char *by, json_t *duration)
 {
     return record_add(grants->record, SOURCE_SUPERVISOR, "grant",
-                      json_pack("{ss so ss* so*}", "change", change, access_name(access.kind),
-                                json_bytes(access.target), "by", by, "for_s", duration));
+                      json_pack("{ss so ss* so* so*}", "change", change, access_name(access.kind),
+                                json_bytes(access.target), "by", by, "for_s", duration, "tunnel",
+                                access.tunnel ? json_true() : NULL));
 }
 
 /* Rules */
@@ -54,12 +56,15 @@ static char *spell_rule(const char *text)
     return xstrdup(endpoint_text(endpoint.host, endpoint.port).text);
 }
 
-static char *check_rule(const struct policy *policy, const char *text)
+static char *check_rule(const struct policy *policy, struct access wanted)
 {
+    const char *text = wanted.target;
     struct endpoint endpoint;
 
     if (endpoint_parse_pattern(text, &endpoint) < 0 ||
-        policy_check_rule(policy, &(struct rule){endpoint.host, endpoint.port}) < 0)
+        policy_check_rule(policy, &(struct rule){endpoint.host, endpoint.port}) < 0 ||
+        tunnel_check(policy, &policy->rules.allow,
+                     &(struct rule){endpoint.host, endpoint.port, .tunnel = wanted.tunnel}) < 0)
         return NULL;
 
     struct rule_decision decision = rules_decide(&(struct rule_set){.deny = policy->rules.deny},
@@ -85,8 +90,8 @@ static json_t *policy_rules(struct grants *grants)
 /* The gateway is told when each ends, so a supervisor that is suspended prolongs none. */
 static json_t *rule_of(const struct grant *grant)
 {
-    return json_pack("{ss sI}", "host", grant->access.target, "until_ns",
-                     (json_int_t)grant->until_ns);
+    return json_pack("{ss sb sI}", "host", grant->access.target, "tunnel", grant->access.tunnel,
+                     "until_ns", (json_int_t)grant->until_ns);
 }
 
 static json_t *all_rules(struct grants *grants)
@@ -140,7 +145,7 @@ bool grants_allow(struct grants *grants, struct access access)
 char *grants_check(const struct grants *grants, struct access wanted)
 {
     if (is_rule(wanted))
-        return check_rule(grants->policy, wanted.target);
+        return check_rule(grants->policy, wanted);
     if (is_path(wanted))
         return grants->enforcer->check_path(grants->box, grants, wanted.target,
                                             wanted.kind == ACCESS_WRITE);
@@ -179,7 +184,8 @@ static void add_grant(struct grants *grants, struct grant grant)
 int grants_give(struct grants *grants, struct access wanted, bool is_exact, double for_s,
                 const char *by)
 {
-    SCOPED(grant_free) struct grant grant = {{wanted.kind, grants_check(grants, wanted)}, 0, -1};
+    SCOPED(grant_free)
+    struct grant grant = {{wanted.kind, grants_check(grants, wanted), wanted.tunnel}, 0, -1};
 
     if (!grant.access.target)
         return 1;
@@ -197,6 +203,7 @@ int grants_give(struct grants *grants, struct access wanted, bool is_exact, doub
         return -1;
     if (known) {
         known->until_ns = grant.until_ns;
+        known->access.tunnel = wanted.tunnel;
         return is_rule(wanted) ? send_rules(grants, NULL) : 0;
     }
 

@@ -89,6 +89,7 @@ int gateway_config_write(const struct box_plan *plan, int64_t started_ns)
         (json_int_t)identity->host_gid, "has_ask_socket",
         !plan->tool && caps_of(plan->policy)->has_namespaces);
 
+    json_object_set_new(settings, "box_trusts_ca", json_boolean(box_trusts_run_ca(plan->policy)));
     json_object_update_missing(settings, json_object_get(sandbox, "network"));
     add_proxies(settings);
     return json_file(settings);

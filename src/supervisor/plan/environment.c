@@ -20,6 +20,7 @@ static const char *const preferences[] = {
 static const char *const overriding_variables[] = {
     "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
     "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",
 };
 
 /* The user's own order, as far as the box has those folders: a granted toolchain just works. */
@@ -84,30 +85,12 @@ static void redact_variable(void *record, const char *name, const char *value)
     record_redact(record, name, value);
 }
 
-static bool any_narrowed(const struct rules *rules)
+static void set_roots(struct strv *env, const char *bundle)
 {
-    FOREACH (rule, rules)
-        if (rule_is_inspected(rule))
-            return true;
-    return false;
-}
-
-/* With nothing to inspect, the run's CA only signs denials, and is not worth a broken setting. */
-static bool needs_own_roots(const struct policy *policy, bool has_secrets)
-{
-    return has_secrets || policy->logins.count || policy->roots.count ||
-           any_narrowed(&policy->rules.allow) || any_narrowed(&policy->rules.deny);
-}
-
-static void set_roots(struct strv *env, const struct policy *policy, bool has_secrets,
-                      const char *bundle)
-{
-    bool needed = needs_own_roots(policy, has_secrets);
-
     strv_set(env, "SSL_CERT_FILE", bundle);
     strv_set(env, "NODE_EXTRA_CA_CERTS", EXTRA_ROOTS_PATH);
     strv_set(env, "DENO_CERT", EXTRA_ROOTS_PATH);
-    for (size_t i = 0; needed && i < COUNT(overriding_variables); i++)
+    for (size_t i = 0; i < COUNT(overriding_variables); i++)
         strv_set(env, overriding_variables[i], bundle);
 }
 
@@ -132,15 +115,37 @@ static void set_usual(struct box_plan *plan)
     strv_set(env, "TERMINFO", terminfo_folder(&plan->mounts));
 }
 
-/* A build step gives the same result for whoever runs it, and may install roots of its own. */
+/* A step gets no grant, so if all its rules are tunnels it can keep to the roots that it installs.
+ */
+static bool step_needs_own_roots(const struct policy *policy)
+{
+    FOREACH (rule, &policy->rules.allow)
+        if (rule_is_inspected(rule) ||
+            (!rule->tunnel && (!rule->port || port_is_web((unsigned)rule->port))))
+            return true;
+    FOREACH (rule, &policy->rules.deny)
+        if (rule_is_inspected(rule))
+            return true;
+    return policy->roots.count;
+}
+
+/*
+ * A build step gives the same result for whoever runs it. The image's own variables for roots give
+ * way, since what they name lacks the run's CA.
+ */
 static void set_for_build_step(struct box_plan *plan)
 {
-    if (plan->trust.bundle && needs_own_roots(plan->policy, false)) {
-        set_roots(&plan->env, plan->policy, false, plan->trust.bundle);
+    bool needs_roots = plan->trust.bundle && step_needs_own_roots(plan->policy);
+
+    if (needs_roots) {
         strv_set(&plan->env, "APT_CONFIG", APT_ROOTS_PATH);
         strv_set(&plan->env, "WGETRC", WGET_ROOTS_PATH);
     }
     strv_set_all(&plan->env, &plan->policy->env_set);
+    if (needs_roots) {
+        set_roots(&plan->env, plan->trust.bundle);
+        trust_tell_java(&plan->env, JAVA_ROOTS_PATH);
+    }
 }
 
 void environment_build(struct box_plan *plan)
@@ -154,7 +159,7 @@ void environment_build(struct box_plan *plan)
     }
     set_usual(plan);
     if (plan->trust.bundle)
-        set_roots(env, plan->policy, plan->credentials.count, plan->trust.bundle);
+        set_roots(env, plan->trust.bundle);
     if (plan->policy->data.count) {
         AUTO_FREE char *url = xformat("http://" DATA_ADDRESS ":%d", DATA_PORT);
 

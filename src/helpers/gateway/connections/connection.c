@@ -204,6 +204,13 @@ static enum progress check_server_name(struct connection *connection, const char
         connection_deny(connection, (struct rule_decision){REASON_MISMATCH}, detail);
     if (connection->decision.reason || connection->inspected)
         return accept_tls_as(connection, *name ? name : host);
+
+    const struct rule *tunnel =
+        rules_route(&config.rules, host, connection->target.port, time(NULL)).tunnel;
+    if (!tunnel && config.box_trusts_ca)
+        return accept_tls_as(connection, host);
+    /* The tunnel must end with the rule that asks for it, even if another allows the host. */
+    connection->decision.rule = tunnel ?: connection->decision.rule;
     return start_tunnel(connection);
 }
 

@@ -1,8 +1,9 @@
 /*
  * One connection from the box, as a series of phases. The address that the box dialled gives the
- * destination. The rules for that say whether the connection is tunnelled untouched (tunnel.c) or
- * parsed into requests (requests/exchange.c). A denied connection is parsed too, so that the client
- * can be told why.
+ * destination. A connection to port 80 or 443 is parsed into requests (requests/exchange.c), unless
+ * its rule asks for a tunnel (tunnel.c). One to another port is tunnelled, unless a rule or a
+ * secret looks at its requests. A denied connection is parsed too, so that the client can be told
+ * why.
  */
 #pragma once
 
@@ -25,7 +26,7 @@ struct connection {
     struct endpoint target;
     struct rule_decision decision; /* of the target */
     struct dial_failure failure;
-    bool inspected; /* its rules look at requests */
+    bool inspected; /* a rule or a secret looks at its requests; others are parsed too */
     bool scrubbed;  /* a secret may go there, or a session come from there */
     bool secure;    /* the client speaks TLS */
     bool unlisted;  /* it proceeds only if it is approved */
