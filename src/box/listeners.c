@@ -64,6 +64,11 @@ void listeners_add_place(struct listeners *listeners, struct in6_addr address, u
     add_listener(listeners, SOCK_STREAM, 0, address, port);
 }
 
+static bool has_many_addresses(const char *host)
+{
+    return host_is_wildcard(host) || host_is_range(host);
+}
+
 /* On one address where that will do, so that the box can still listen on its localhost there. */
 void listeners_add_rule(struct listeners *listeners, const char *host, unsigned port,
                         struct in6_addr synthetic)
@@ -71,7 +76,7 @@ void listeners_add_rule(struct listeners *listeners, const char *host, unsigned 
     if (!port || port_is_web(port)) {
         listen_everywhere(listeners, PORT_HTTP);
         listen_everywhere(listeners, PORT_HTTPS);
-    } else if (host_is_wildcard(host))
+    } else if (has_many_addresses(host))
         listen_everywhere(listeners, port);
     else if (text_is(host, LOCALHOST)) {
         listeners_add_place(listeners, address_of("127.0.0.1"), port);
@@ -96,11 +101,11 @@ int listeners_plan(struct listeners *listeners, const struct rules *allow, bool 
         if (rule->port && !port_is_web((unsigned)rule->port) && ++others > OTHER_PORTS_MAX)
             return fail("%s: at most %d rules can name a port other than 80 and 443", rule->place,
                         OTHER_PORTS_MAX);
-        if (rule->port && host_is_wildcard(rule->host))
+        if (rule->port && has_many_addresses(rule->host))
             listen_everywhere(listeners, (unsigned)rule->port);
     }
     FOREACH (rule, allow)
-        if (rule->port && !host_is_wildcard(rule->host))
+        if (rule->port && !has_many_addresses(rule->host))
             listeners_add_rule(listeners, rule->host, (unsigned)rule->port,
                                synthetic_address(rules_number(allow, rule->host)));
     return 0;

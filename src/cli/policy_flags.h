@@ -13,8 +13,9 @@
     {"hide", 0, "PATTERN", "hide matching files from the box", "filesystem.hide"}, \
     {"show", 0, "PATTERN", "let the box see matching files even though they contain secrets", "filesystem.show"}, \
     {"env", 0, "NAME[=VALUE]", "pass an environment variable to the box, or set it to VALUE", "env.set"}, \
-    {"allow", 0, "HOST[:PORT]", "let the box connect to this host (default ports: 80 and 443)", "network.allow"}, \
+    {"allow", 0, "HOST[:PORT]", "let the box connect to this host or address range (default ports: 80 and 443)", "network.allow"}, \
     {"tunnel", 0, "HOST[:PORT]", "like --allow, but do not inspect TLS; for a client that pins a key", "network.allow.tunnel"}, \
+    {"egress", 0, "MODE", "what to do about other hosts: deny (default), ask, or public to allow any public host", "network.egress"}, \
     {"site", 0, "URL", "let the box read this site; requests that write need approval", "network.sites"}, \
     {"secret", 0, "VAR@HOST", "let the box use $VAR in requests to HOST without seeing its value", "credentials.secrets"}, \
     {"publish", 0, "PORT", "open a port of the box on localhost; 8080:80 maps it, and 0:80 picks one", "network.publish"}, \

@@ -56,7 +56,7 @@ static bool allows_other_hosts(const struct policy *policy)
     FOREACH (rule, &policy->rules.allow)
         if (!text_after(rule->place ?: "", PRESET_PLACE))
             return true;
-    return policy->egress == EGRESS_ASK;
+    return policy->egress != EGRESS_DENY;
 }
 
 static char *check_program(const char *name, const struct dotfiles_request *request)

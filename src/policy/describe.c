@@ -34,6 +34,14 @@ json_t *policy_describe(const struct policy *policy)
         json_object_del(json_object_get(whole, "sandbox"), "setup");
     if (!policy->records_no_content)
         json_object_del(json_object_get(whole, "sandbox"), "record");
+    FOREACH (part, &policy->rules.public_only) {
+        json_t *network = json_object_get(json_object_get(whole, "sandbox"), "network");
+
+        if (!json_object_get(network, PUBLIC_ONLY))
+            json_object_set_new(network, PUBLIC_ONLY, json_array());
+        json_array_append_new(json_object_get(network, PUBLIC_ONLY),
+                              json_string(rule_text(part).text));
+    }
     return whole;
 }
 

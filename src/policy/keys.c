@@ -187,13 +187,14 @@ const struct key policy_keys[] = {
      "Which network destinations the box may connect to."},
     {"sandbox.network.egress", &choice_type, FIELD(egress),
      "What happens when the box connects to a destination that is not listed: `deny` blocks it, "
-     "and `ask` asks for approval.", CHOICES("deny", "ask")},
+     "`ask` asks for approval, and `public` allows it, on any port, if its address is public.",
+     CHOICES("deny", "ask", "public")},
     {"sandbox.network.allow", &rules_type, FIELD(rules.allow),
      "Destinations that the box may connect to. Each entry is HOST[:PORT], or a rule with a "
      "`host` and other keys."},
     {"sandbox.network.allow.host", &host_type, RULE(host),
-     "The host to allow: a name, *.name for all of its subdomains, an IP address, or localhost "
-     "for the host's loopback interface."},
+     "The host to allow: a name, *.name for all of its subdomains, an IP address, a range such "
+     "as 10.1.0.0/16, or localhost for the host's loopback interface."},
     {"sandbox.network.allow.port", &port_type, RULE(port),
      "The port to allow. By default, ports 80 and 443 are allowed.", .least = 1, .most = PORT_MAX},
     {"sandbox.network.allow.address", &address_type, RULE(address),
@@ -234,7 +235,8 @@ const struct key policy_keys[] = {
      "Destinations that the box may not connect to. Deny rules take precedence over allow rules "
      "and grants."},
     {"sandbox.network.deny.host", &host_type, RULE(host),
-     "The host to deny: a name, *.name for all of its subdomains, or an IP address."},
+     "The host to deny: a name, *.name for all of its subdomains, an IP address or a range. An "
+     "address or a range also blocks the names that resolve to it."},
     {"sandbox.network.deny.port", &port_type, RULE(port),
      "The port to deny. By default, all ports are denied.", .least = 1, .most = PORT_MAX},
     {"sandbox.network.deny.methods", &methods_type, RULE(methods),

@@ -3,6 +3,8 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 
+#include <string.h>
+
 enum { ENTRIES_MAX = 256 };
 
 static int read_entries(const json_t *list, const char *name, struct rules *entries)
@@ -26,7 +28,8 @@ static int read_entries(const json_t *list, const char *name, struct rules *entr
 static bool any_box_allows(const struct policy *policy, const struct rule *wanted)
 {
     BOXES_FOREACH (box, policy)
-        if (rules_find(&box->rules.allow, wanted->host, (unsigned)wanted->port))
+        if (rules_find(&box->rules.allow, wanted->host, (unsigned)wanted->port) ||
+            rules_open_to_public(&box->rules, wanted->host, (unsigned)wanted->port))
             return true;
     return false;
 }
@@ -61,6 +64,30 @@ static void add_copy(struct rules *rules, const struct rule *rule, const char *h
     copy->place = copy_text(rule->place);
 }
 
+/* An address stays a range, since a rule that spells one out reaches this machine's own too. */
+static void keep_part(struct rules *rules, const struct rule *rule, const char *host, uint64_t port)
+{
+    AUTO_FREE char *range = host_is_range(rule->host) && host_is_address(host)
+                                ? xformat("%s/%d", host, strchr(host, ':') ? 128 : 32)
+                                : NULL;
+
+    add_copy(rules, rule, range ?: host, port);
+}
+
+/* What is wanted does not become a rule, which would let secrets go there. */
+static void keep_public(struct policy *box, const struct rules *wanted)
+{
+    struct rules kept = {0};
+
+    FOREACH (entry, wanted)
+        if (rules_open_to_public(&box->rules, entry->host, (unsigned)entry->port))
+            add_copy(&kept, entry, entry->host, entry->port);
+    rules_free(&box->rules.public_only);
+    box->rules.public_only = kept;
+    box->rules.is_public = kept.count;
+    box->egress = kept.count ? EGRESS_PUBLIC : EGRESS_DENY;
+}
+
 /*
  * Every rule keeps its part of what is wanted, even where another rule would do: one that says
  * `confirm` or `untrusted` tightens all the others that match.
@@ -70,14 +97,14 @@ static void keep_only(struct policy *box, const struct rules *wanted)
     SCOPED(rules_free) struct rules before = box->rules.allow;
 
     box->rules.allow = (struct rules){0};
-    box->egress = EGRESS_DENY;
+    keep_public(box, wanted);
     box->is_narrowed = true;
     FOREACH (rule, &before)
         FOREACH (entry, wanted) {
             const char *host = host_covers(entry->host, rule->host) ? rule->host : entry->host;
 
             if (rule_covers(rule, host, (unsigned)entry->port))
-                add_copy(&box->rules.allow, rule, host, entry->port ?: rule->port);
+                keep_part(&box->rules.allow, rule, host, entry->port ?: rule->port);
         }
 }
 

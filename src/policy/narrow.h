@@ -2,7 +2,8 @@
  * Narrowing: what someone who may not write a policy can still take away from it. Pure.
  *
  *   {"allow": [HOST[:PORT], ...]}   only these stay reachable, and nothing else is asked about.
- *                                   Each must lie within an allow rule, whose terms it keeps.
+ *                                   Each must lie within an allow rule, whose terms it keeps,
+ *                                   or within `egress: public`, which then covers no more.
  *                                   The operator can still grant more.
  *   {"deny": [HOST[:PORT], ...]}    more deny rules
  *   {"keep_logins": false}          no login is taken from the state folder, or stored there

@@ -312,13 +312,36 @@ static json_t *describe_published(const struct key *key UNUSED, const void *fiel
 
 bool policy_has_network(const struct policy *policy)
 {
-    return policy->rules.allow.count || policy->egress == EGRESS_ASK;
+    return policy->rules.allow.count || policy->egress != EGRESS_DENY;
+}
+
+static int check_unreserved(const char *host)
+{
+    static const char *const reserved[] = {SYNTHETIC_RANGE, BOX_RANGE};
+
+    for (size_t i = 0; i < COUNT(reserved); i++)
+        if (host_covers(reserved[i], host))
+            return fail("motte reserves %s for use inside the box; allow a host name instead, and "
+                        "put the server's address in its `address`",
+                        reserved[i]);
+    return 0;
+}
+
+static int check_range(const struct rule *rule)
+{
+    struct address_range range;
+
+    if (rule->address)
+        return fail("a rule for a range cannot have an `address`");
+    if (range_parse(rule->host, &range) && !range_can_open(range_classify(range)))
+        return fail("a range cannot open %s addresses; give each address in a rule of its own",
+                    range_classify(range).name);
+    return 0;
 }
 
 int policy_check_rule(const struct policy *policy, const struct rule *rule)
 {
     bool is_local = text_is(rule->host, LOCALHOST);
-    struct in6_addr address;
 
     if (is_local && !rule->port)
         return fail("name one port of the host's loopback, like localhost:11434");
@@ -329,11 +352,10 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule)
                 "port %ju is also published, so connections to it would loop back to the box; "
                 "remove one of the two",
                 (uintmax_t)rule->port);
-    if (address_parse(rule->host, &address) && address_within(address, SYNTHETIC_RANGE))
-        return fail(
-            "motte reserves " SYNTHETIC_RANGE
-            " for use inside the box; allow a host name instead, and put %s in its `address`",
-            rule->host);
+    if (check_unreserved(rule->host) < 0)
+        return -1;
+    if (host_is_range(rule->host) && check_range(rule) < 0)
+        return -1;
     STRV_FOREACH (method, &rule->confirm)
         if (rule->methods.count && !strv_has(&rule->methods, method))
             return fail(
@@ -342,8 +364,9 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule)
     return check_reachable(rule->host);
 }
 
-int finalize_network(const struct policy *policy)
+int finalize_network(struct policy *policy)
 {
+    policy->rules.is_public = policy->egress == EGRESS_PUBLIC;
     FOREACH (rule, &policy->rules.allow)
         if (policy_check_rule(policy, rule) < 0)
             return fail_context("%s", rule->place);
@@ -364,13 +387,13 @@ int finalize_tunnels(const struct policy *policy)
 // clang-format off
 const struct type rules_type = {SHAPE_LIST, set_rule, describe_rules,
     SCHEMA({"type": ["array", "null"],
-            "items": {"type": ["string", "object"], "pattern": "^([*][.])?[^*/@ ]+$",
+            "items": {"type": ["string", "object"], "pattern": "^(([*][.])?[^*/@ ]+|[^*/@ ]+/[0-9][^*/@ ]*)$",
                       "required": ["host"], "additionalProperties": false, "properties": {}}}),
     open_rule, close_rule};
 const struct type hosts_type = {SHAPE_LIST, set_rule, describe_rules,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([*][.])?[^*/@ ]+$"}})};
 const struct type host_type = {SHAPE_TEXT, set_host, describe_text,
-    SCHEMA({"type": "string", "pattern": "^([*][.])?[^*/@ ]+$"}), .release = release_text};
+    SCHEMA({"type": "string", "pattern": "^(([*][.])?[^*/@ ]+|[^*/@ ]+/[0-9][^*/@ ]*)$"}), .release = release_text};
 const struct type port_type = {SHAPE_NUMBER, set_port, describe_whole,
     SCHEMA({"type": "integer"})};
 const struct type address_type = {SHAPE_TEXT, set_address, describe_text,

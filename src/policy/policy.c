@@ -464,8 +464,7 @@ void policy_free(struct policy *policy)
     strv_free(&policy->executables);
     strv_free(&policy->exposed);
     strv_free(&policy->foreign);
-    rules_free(&policy->rules.allow);
-    rules_free(&policy->rules.deny);
+    rule_set_free(&policy->rules);
     rules_free(&policy->setup.allow);
     free(policy->setup.built);
     desktop_free(&policy->desktop);

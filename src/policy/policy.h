@@ -47,7 +47,7 @@ static inline bool inputs_are_writable(enum inputs inputs)
     return inputs_is_copy(inputs) || inputs == INPUTS_DIRECT;
 }
 
-enum egress { EGRESS_DENY, EGRESS_ASK };
+enum egress { EGRESS_DENY, EGRESS_ASK, EGRESS_PUBLIC };
 enum after_untrusted {
     AFTER_UNTRUSTED_CONFIRM,
     AFTER_UNTRUSTED_DENY,

@@ -283,6 +283,8 @@ static int finalize_host(const struct rules *allow, const struct rule *host,
 {
     bool on_web = false, is_allowed = false;
 
+    if (host_is_range(host->host))
+        return fail("its host cannot be a range, as %s is; list each host", host->host);
     FOREACH (rule, allow)
         on_web |= overlaps(rule, host->host, PORT_HTTPS) || overlaps(rule, host->host, PORT_HTTP);
     FOREACH (rule, allow) {

@@ -106,7 +106,7 @@ char *path_relative_to_policy(const struct setting *setting,
 json_t *json_number_of(double number);
 
 /* Checks and defaults that must wait until every file and flag is loaded. */
-int finalize_network(const struct policy *policy);
+int finalize_network(struct policy *policy);
 int finalize_hosts(const struct policy *policy, struct rules *hosts); /* of a secret or a login */
 int finalize_logins(struct policy *policy);
 int finalize_secrets(struct policy *policy);       /* the logins too */

@@ -10,14 +10,7 @@ void recorded_rules(const json_t *start, struct rule_set *book)
     const json_t *sandbox = json_object_get(json_object_get(start, "policy"), "sandbox");
     const json_t *network = json_object_get(sandbox, "network");
 
-    rules_read(json_object_get(network, "allow"), &book->allow);
-    rules_read(json_object_get(network, "deny"), &book->deny);
-}
-
-void rulebook_free(struct rule_set *book)
-{
-    rules_free(&book->allow);
-    rules_free(&book->deny);
+    rule_set_read(network, book);
 }
 
 time_t recorded_time(const json_t *event)

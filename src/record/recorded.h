@@ -4,11 +4,10 @@
 #include "lib/base/json.h"
 #include "lib/net/rules.h"
 
-#define AUTO_RULEBOOK SCOPED(rulebook_free)
+#define AUTO_RULEBOOK SCOPED(rule_set_free)
 
 /* Adds the rules of the policy in a run.start. Any other event has none. */
 void recorded_rules(const json_t *start, struct rule_set *book);
-void rulebook_free(struct rule_set *book);
 
 time_t recorded_time(const json_t *event);    /* 0 if it has none */
 unsigned recorded_port(const json_t *event);  /* the same */

@@ -124,6 +124,15 @@ static void mention_virtual_environment(const struct box_view *box, const char *
             folder, fix);
 }
 
+static void mention_public(const struct policy *run)
+{
+    BOXES_FOREACH (box, run)
+        if (box->egress == EGRESS_PUBLIC && !box->rules.public_only.count)
+            say("with `egress: public`, %s can send anything that it can read to any public host, "
+                "and read what anyone has written there",
+                box == run ? "the box" : "a tool's box");
+}
+
 void advise_before(const struct box_plan *plan, const struct strv *sockets)
 {
     const struct box_view view = view_of(plan), *box = &view;
@@ -132,6 +141,7 @@ void advise_before(const struct box_plan *plan, const struct strv *sockets)
     STRV_FOREACH (socket, sockets)
         say("the box can reach the socket %s, which this kernel's Landlock cannot block; `hide` it",
             socket);
+    mention_public(plan->policy);
     mention_descriptors(plan->invocation.argv);
     mention_tool_path(box);
     if (preset)

@@ -164,7 +164,7 @@ static enum filter choose_watcher(const struct mount *workspace, const struct po
 {
     bool renames = workspace && workspace->kind == MOUNT_OVERLAY;
 
-    if (policy->egress == EGRESS_ASK)
+    if (policy->egress != EGRESS_DENY)
         return renames ? FILTER_WATCH_ALL : FILTER_WATCH_CONNECTING;
     return renames ? FILTER_WATCH_RENAMING : FILTER_WATCH_EXEC;
 }

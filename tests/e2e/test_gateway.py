@@ -59,7 +59,7 @@ def test_if_it_dies_the_box_has_no_network(user, internet, box):
         assert line.recv(1) == b""
     with pytest.raises(OSError):
         box.dial(SITE, 7000)
-    assert is_cut(box, "198.18.0.2", 7000) and internet.echo.connections == 1
+    assert is_cut(box, "29.172.0.2", 7000) and internet.echo.connections == 1
     assert "the gateway has stopped" in box.end() and denials(user) == [("*", None, "no_gateway")]
     assert "the box has no network" in user.events("notice")[0]["text"]
 

@@ -76,8 +76,8 @@ BAD = [
     (allow("443"), "in quotes"),
     (allow("[a.example]"), "not a list"),
     (allow("'*'"), "no rule can cover every host"),
-    *[(allow(f"'{text}'"), "cannot include a scheme, user, path or range")
-      for text in ["https://a.example", "a.example/x", "me@a.example", "10.0.0.0/8"]],
+    *[(allow(f"'{text}'"), "cannot include a scheme, user or path")
+      for text in ["https://a.example", "a.example/x", "me@a.example"]],
     *[(allow(f"'{text}'"), "is not a host") for text in ["", "a.*.example", "*a.example", "a b"]],
     (allow("{port: 443}"), "has no host"),
     (rule("method: [GET]"), "did you mean 'methods'?"),

@@ -57,7 +57,7 @@ TEST(made_up_addresses_stay_in_their_range)
     assert_int_equal(synthetic_number(synthetic_address(SYNTHETIC_MAX - 1)), SYNTHETIC_MAX - 1);
     assert_true(address_within(synthetic_address(SYNTHETIC_MAX - 1), SYNTHETIC_RANGE));
     assert_true(synthetic_number(parsed(BOX_ADDRESS)) >= SYNTHETIC_MAX);
-    assert_true(synthetic_number(parsed("::198.18.0.2")) >= SYNTHETIC_MAX);
+    assert_true(synthetic_number(parsed("::29.172.0.2")) >= SYNTHETIC_MAX);
 }
 
 TEST(a_host_has_one_spelling)

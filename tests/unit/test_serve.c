@@ -134,8 +134,8 @@ TEST(what_a_client_asks_of_the_network)
     assert_made(narrowing_for("{\"network\": {\"allowOut\": null}}", true), "{}");
     assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"a.test\"]}}", true),
                 "{\"deny\":[\"a.test\"]}");
-    assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"10.0.0.0/8\"]}}", true), "refused");
-    assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"11.22.33.1\"]}}", true), "refused");
+    assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"10.0.0.0/8\"]}}", true),
+                "{\"deny\":[\"10.0.0.0/8\"]}");
 }
 
 static int configure(const char *text, struct server_config *config)

@@ -37,7 +37,7 @@ static bool is_own_loopback(const struct rule *rule)
 
 static int check_rule(const struct rule *rule)
 {
-    if (host_is_address(rule->host) && strchr(rule->host, ':'))
+    if (strchr(rule->host, ':'))
         return fail("%s: the guest has no IPv6, so it cannot reach %s; allow a name", rule->place,
                     rule->host);
     if (host_is_address(rule->host) && text_after(rule->host, "127.") && !is_own_loopback(rule))

@@ -66,7 +66,7 @@ static int check_reach(const struct rule *rule)
 {
     bool is_address = host_is_address(rule->host);
 
-    if (is_address && strchr(rule->host, ':'))
+    if (strchr(rule->host, ':'))
         return fail("%s: the guest has no IPv6; allow a name, not %s", rule->place, rule->host);
     if (text_is(rule->host, LOCALHOST) || (is_address && text_after(rule->host, "127.")))
         return fail("%s: %s refers to the guest itself; for a service on the host, allow a name "

@@ -2,6 +2,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/net/rules.h"
 
 enum { NAMED_MAX = 20 }; /* clients cut long descriptions */
 
@@ -77,11 +78,17 @@ static void add_files(struct strv *sentences, const json_t *start, const json_t 
 static void add_network(struct strv *sentences, const json_t *network)
 {
     json_t *allowed = json_object_get(network, "allow");
+    json_t *public_only = json_object_get(network, PUBLIC_ONLY);
+    bool is_public = text_is(json_word(network, "egress"), "public");
 
-    add_list(sentences, "The network reaches only", allowed, NULL);
+    if (public_only)
+        add_list(sentences, "The network reaches these public hosts", public_only, NULL);
+    else if (is_public)
+        strv_add(sentences, "The network reaches any public host over TCP.");
+    add_list(sentences, is_public ? "Rules apply to" : "The network reaches only", allowed, NULL);
     if (text_is(json_word(network, "egress"), "ask"))
         strv_add(sentences, "A connection to an unlisted host waits for the user to approve it.");
-    else if (!json_array_size(allowed))
+    else if (!is_public && !json_array_size(allowed))
         strv_add(sentences, "There is no network, so nothing can be downloaded or installed.");
     add_list(sentences, "The user can open these ports on their localhost",
              json_object_get(network, "publish"), NULL);

@@ -12,16 +12,6 @@ static bool is_all_traffic(const char *entry)
     return text_is(entry, "0.0.0.0/0") || text_is(entry, "::/0") || text_is(entry, "*");
 }
 
-static int refuse_slash(const char *entry, const char *name)
-{
-    AUTO_FREE char *before = xstrndup(entry, strcspn(entry, "/"));
-    struct in6_addr address;
-
-    if (address_parse(before, &address))
-        return fail("network.%s: address ranges are not supported; name hosts", name);
-    return fail("network.%s takes hosts, not URLs; leave out the scheme and the path", name);
-}
-
 static int check_entries(const json_t *list, const char *name)
 {
     if (list && !json_is_array(list) && !json_is_null(list))
@@ -31,8 +21,10 @@ static int check_entries(const json_t *list, const char *name)
 
         if (!entry)
             return fail("network.%s takes a list of hosts", name);
-        if (strchr(entry, '/') && !is_all_traffic(entry))
-            return refuse_slash(entry, name);
+        if (strchr(entry, '/') && !range_parse(entry, &(struct address_range){0}))
+            return fail("network.%s takes hosts and address ranges, not URLs; leave out the scheme "
+                        "and the path",
+                        name);
     }
     return 0;
 }
@@ -61,7 +53,6 @@ int narrowing_from_request(json_t *request, bool is_explicit, json_t **narrowing
     json_auto_t *allow = json_array(), *deny = json_array();
     bool only_listed =
         json_is_false(internet) || json_is_array(json_object_get(network, "allowOut"));
-    struct in6_addr address;
     size_t i;
 
     if (internet && !json_is_boolean(internet) && !json_is_null(internet))
@@ -78,9 +69,6 @@ int narrowing_from_request(json_t *request, bool is_explicit, json_t **narrowing
     json_array_foreach (json_object_get(network, "denyOut"), i, entry)
         if (is_all_traffic(json_string_value(entry)))
             only_listed = true;
-        else if (address_parse(json_string_value(entry), &address))
-            return fail("network.denyOut: denying an address would not block the names that "
-                        "resolve to it; name hosts");
         else
             json_array_append(deny, entry);
     *narrowing = json_pack("{sO* sO*}", "allow", only_listed ? allow : NULL, "deny",

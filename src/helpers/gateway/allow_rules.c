@@ -2,6 +2,7 @@
 #include "helpers/gateway/allow_rules.h"
 
 #include "helpers/gateway/config.h"
+#include "helpers/gateway/host_rules.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/os/loop.h"
@@ -27,6 +28,7 @@ static int apply(void)
     }
     task_set_timeout(&timer, next == INT64_MAX ? 0 : (next - loop_now()) / NS_PER_MS + 1);
     config.rules.allow = (struct rules){0};
+    host_rules_forget();
     loop_wake_all();
     return rules_read(in_force, &config.rules.allow);
 }
@@ -48,14 +50,13 @@ int allow_rules_replace(json_t *list)
 
 bool allow_rules_have(const struct rule *rule)
 {
-    const struct rules *allow = &config.rules.allow;
-
-    if (!timer.run)
+    if (!timer.run || rule == &public_rule)
         return true;
+
+    const struct rules *allow = &host_rules(rule->host)->allow;
     FOREACH (other, allow)
-        if (other == rule ||
-            (other->port == rule->port && rule_is_narrowed(other) == rule_is_narrowed(rule) &&
-             (other->tunnel || !rule->tunnel) && text_is(other->host, rule->host)))
+        if (other->port == rule->port && rule_is_narrowed(other) == rule_is_narrowed(rule) &&
+            (other->tunnel || !rule->tunnel) && text_is(other->host, rule->host))
             return true;
     return false;
 }

@@ -66,5 +66,5 @@ bool ask_is_offered(const char *host, unsigned port, struct rule_decision decisi
     if (!address_parse(host, &address))
         return !text_is(host, LOCALHOST);
     return address_classify(address).reach <= REACH_PRIVATE &&
-           !address_within(address, "127.0.0.0/8") && !address_within(address, SYNTHETIC_RANGE);
+           !address_within(address, "127.0.0.0/8") && !address_within(address, BOX_RANGE);
 }

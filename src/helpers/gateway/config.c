@@ -112,11 +112,10 @@ int config_read(const int files[])
     config.uid = (uid_t)number_member(settings, "uid");
     config.gid = (gid_t)number_member(settings, "gid");
     if (read_credentials(settings, values, values + length) < 0 ||
-        rules_read(json_object_get(settings, "allow"), &config.rules.allow) < 0 ||
-        rules_read(json_object_get(settings, "deny"), &config.rules.deny) < 0 ||
+        rule_set_read(settings, &config.rules) < 0 ||
         read_proxy(settings, "http_proxy", &config.plain_proxy) < 0)
         return -1;
-    config.named = config.rules.allow;
+    config.rules.original = config.rules.allow;
     return read_proxy(settings, "https_proxy", &config.other_proxy);
 }
 

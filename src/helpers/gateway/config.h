@@ -11,7 +11,6 @@
 
 struct gateway_config {
     struct rule_set rules;
-    struct rules named; /* the allow rules as the policy has them, whatever is granted or revoked */
     struct rules sites;
     struct strv pass_cookies;
     bool asks;

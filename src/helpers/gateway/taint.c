@@ -1,11 +1,15 @@
 #include "helpers/gateway/taint.h"
 
 #include "helpers/gateway/config.h"
+#include "helpers/gateway/host_rules.h"
 #include "lib/base/text.h"
 
 bool taint_note_read(struct attempt attempt)
 {
-    bool untrusted = rules_flags(&config.named, attempt).untrusted;
+    const struct rule_set *rules = host_rules(attempt.host);
+    /* Anyone can publish on a host that only `egress: public` allows. */
+    bool untrusted = rules_flags(&rules->original, attempt).untrusted ||
+                     (rules->is_public && !rules_find(&rules->allow, attempt.host, attempt.port));
 
     if (untrusted)
         config.run->has_read_untrusted = true;
@@ -19,7 +23,7 @@ bool taint_note_read(struct attempt attempt)
 const char *taint_check_request(struct attempt attempt, bool writes_with_secret,
                                 enum reason *reason)
 {
-    struct rule_flags flags = rules_flags(&config.named, attempt);
+    struct rule_flags flags = rules_flags(&host_rules(attempt.host)->original, attempt);
     bool is_tainted_write = config.run->has_read_untrusted && writes_with_secret && !flags.harmless;
 
     if (is_tainted_write && text_is(config.after_untrusted, "deny"))

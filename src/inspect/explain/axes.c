@@ -183,6 +183,10 @@ static void describe_egress(const struct box_info *info, struct strv *sentences)
         strv_add(sentences, "The guest does not trust the gateway, so all TLS is tunnelled.");
     if (!caps_of(info->box)->has_namespaces)
         strv_add(sentences, "Host names work only for clients that use the proxy variables.");
+    if (info->box->egress == EGRESS_PUBLIC)
+        strv_add(sentences,
+                 "Any public host can be reached, on any port, without approval. Each "
+                 "attempt is recorded. Private addresses, and secrets, still need a rule.");
     if (info->box->egress == EGRESS_ASK)
         strv_add(sentences, "Unlisted hosts need approval.");
     strv_take(sentences, upload_mb ? xformat("At most %ju MiB can be sent.", (uintmax_t)upload_mb)

@@ -18,6 +18,8 @@ static void find_roles(const struct box_info *info, struct leak *leak)
 
 static void find_data_egress(const struct box_info *info, struct leak *leak)
 {
+    if (info->box->data.count && info->box->egress == EGRESS_PUBLIC)
+        leak_note(leak, "any public host");
     FOREACH (rule, &info->box->rules.allow)
         if (info->box->data.count && box_info_in_force(info, rule))
             leak_note_rule(leak, rule);

@@ -115,10 +115,10 @@ static void find_localhost(const struct box_info *info, const struct rule *rule,
 
 static void find_private(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
-    struct in6_addr address;
-    bool is_private = address_parse(rule->address ?: rule->host, &address)
-                          ? address_classify(address).reach != REACH_PUBLIC
-                          : rule->private;
+    const char *host = rule->address ?: rule->host;
+    struct address_range range;
+    bool is_private = (range_parse(host, &range) && range_classify(range).reach != REACH_PUBLIC) ||
+                      (rule->private && !host_is_address(host));
 
     if (is_private && !is_local(rule))
         remove_rule(info, rule, leak);
@@ -140,8 +140,26 @@ static void find_asking(const struct box_info *info, struct leak *leak)
     leak_edit(leak, "set", "network.egress", json_string("deny"));
 }
 
+static void find_public(const struct box_info *info, struct leak *leak)
+{
+    if (info->box->egress != EGRESS_PUBLIC)
+        return;
+    leak_note(leak, "any public host");
+    leak_edit(leak, "set", "network.egress", json_string("deny"));
+}
+
+static void find_ranges(const struct box_info *info, const struct rule *rule, struct leak *leak)
+{
+    if (host_is_range(rule->host))
+        remove_rule(info, rule, leak);
+}
+
 // clang-format off
 const struct leak_kind network_leaks[] = {
+    {"public", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY | TENANTS,
+     "Anything that the box can read can be sent to anyone, without approval, and anyone's text "
+     "can reach the box. A deny rule does not stop traffic that another host relays.",
+     find_public},
     {"upload", LEAK_DATA, 0,
      "Anything that the box can read can be sent there, without approval.",
      NULL, find_uploads},
@@ -166,6 +184,9 @@ const struct leak_kind network_leaks[] = {
     {"shared-wildcard", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "Anyone can register a name there, so this allows servers that you do not control.",
      NULL, find_shared},
+    {"range", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
+     "Every server at those addresses can be reached, whoever runs it.",
+     NULL, find_ranges},
     {"localhost", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "A service on this machine treats the box as if it were you.",
      NULL, find_localhost, box_info_limits_arguments},

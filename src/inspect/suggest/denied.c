@@ -257,6 +257,6 @@ void denied_free(struct denied_summary *summary)
         json_decref(summary->remarks[i]);
     json_decref(summary->dialled);
     json_decref(summary->tools);
-    rulebook_free(&summary->book);
+    rule_set_free(&summary->book);
     *summary = (struct denied_summary){0};
 }

@@ -96,7 +96,7 @@ static const char *hint_for_address(const char *text)
 
     if (!address_parse(text, &address))
         return NULL;
-    if (address_within(address, SYNTHETIC_RANGE))
+    if (address_is_synthetic(address) || address_within(address, BOX_RANGE))
         return "That is a synthetic address, valid for only one run. Have the client connect to "
                "the host name.";
     if (address_classify(address).reach == REACH_NONE)
@@ -122,6 +122,9 @@ static const char *hint_for_private(const json_t *event, const struct rule_set *
 {
     if (!strstr(json_word(event, "detail"), "needs `private: true`"))
         return "It resolves to a link-local, reserved or metadata address. Find out why it does.";
+    if (text_is(json_word(event, "rule"), public_rule.host) ||
+        host_is_range(json_word(event, "rule")))
+        return "If the box should reach that address, allow this host with `private: true`.";
     if (!hint_original_rule(book, json_word(event, "host"), recorded_port(event),
                             recorded_time(event)))
         return "If it should resolve to a private address, add `private: true` to its rule.";

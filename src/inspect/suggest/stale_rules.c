@@ -133,7 +133,7 @@ void stale_rules_find_unused(struct stale_rules *stale, const struct rules *rule
 static bool is_resolved(const struct rule *rule)
 {
     return !rule->address && !host_is_wildcard(rule->host) && !host_is_address(rule->host) &&
-           !text_is(rule->host, LOCALHOST);
+           !host_is_range(rule->host) && !text_is(rule->host, LOCALHOST);
 }
 
 /* All at once: where the DNS does not answer, each takes many seconds. */

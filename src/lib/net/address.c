@@ -9,7 +9,7 @@
 
 enum { V4_AT = 12, V4_BYTES = 4, BITS = 128, V4_BITS = 32 };
 
-static const uint32_t first_synthetic = 0xc6120002; /* the one after BOX_ADDRESS */
+static const uint32_t first_synthetic = 0x1dac0002; /* 29.172.0.2 */
 
 // clang-format off
 /* The first range that holds an address decides. From IANA's special-purpose registries. */
@@ -86,33 +86,77 @@ struct address_text address_text(struct in6_addr address)
     return result;
 }
 
-bool address_within(struct in6_addr address, const char *range)
+static struct in6_addr keep_prefix(struct in6_addr address, unsigned bits)
 {
-    const char *slash = strchrnul(range, '/');
-    struct address_text first;
+    for (size_t byte = bits / 8; byte < sizeof address; byte++)
+        address.s6_addr[byte] &= (uint8_t)(byte == bits / 8 ? 0xff00 >> bits % 8 : 0);
+    return address;
+}
+
+bool range_parse(const char *text, struct address_range *range)
+{
+    const char *slash = strchrnul(text, '/');
+    size_t digits = *slash ? strspn(slash + 1, "0123456789") : 0;
+    struct address_text first = {0};
     struct in6_addr base;
 
-    snprintf(first.text, sizeof first.text, "%.*s", (int)(slash - range), range);
-    if (!address_parse(first.text, &base))
+    if ((size_t)(slash - text) >= sizeof first.text ||
+        (*slash && (!digits || digits > strlen("128") || slash[1 + digits])))
         return false;
+    memcpy(first.text, text, (size_t)(slash - text));
 
-    unsigned long bits = *slash ? strtoul(slash + 1, NULL, 10) : BITS;
-    bits += strchr(range, ':') ? 0 : BITS - V4_BITS;
-    for (size_t bit = 0; bit < bits && bit < BITS; bit++)
-        if ((address.s6_addr[bit / 8] ^ base.s6_addr[bit / 8]) & (0x80 >> bit % 8))
-            return false;
+    unsigned skipped = strchr(text, ':') ? 0 : BITS - V4_BITS;
+    unsigned bits = *slash ? skipped + (unsigned)strtoul(slash + 1, NULL, 10) : BITS;
+    if (!address_parse(first.text, &base) || bits > BITS ||
+        (address_is_v4(base) && bits < BITS - V4_BITS))
+        return false;
+    *range = (struct address_range){keep_prefix(base, bits), bits};
     return true;
+}
+
+bool range_holds(struct address_range outer, struct address_range inner)
+{
+    struct in6_addr prefix = keep_prefix(inner.base, outer.bits);
+
+    return outer.bits <= inner.bits && address_is_v4(outer.base) == address_is_v4(inner.base) &&
+           IN6_ARE_ADDR_EQUAL(&prefix, &outer.base);
+}
+
+bool address_within(struct in6_addr address, const char *range)
+{
+    struct address_range outer;
+
+    return range_parse(range, &outer) && range_holds(outer, (struct address_range){address, BITS});
+}
+
+struct in6_addr address_behind_nat64(struct in6_addr address)
+{
+    return address_within(address, "64:ff9b::/96") ? address_from_v4(address.s6_addr + V4_AT)
+                                                   : address;
+}
+
+struct address_class range_classify(struct address_range range)
+{
+    struct address_range block;
+
+    /* An IPv6-only network reaches IPv4 through NAT64, so the embedded address is what counts. */
+    if (range.bits >= BITS - V4_BITS)
+        range.base = address_behind_nat64(range.base);
+    for (size_t i = 0; i < COUNT(ranges); i++)
+        if (range_parse(ranges[i].range, &block) && range_holds(block, range))
+            return ranges[i].class;
+    return range.bits == BITS ? (struct address_class){REACH_SPECIAL, "reserved"}
+                              : (struct address_class){REACH_PUBLIC, "public"};
 }
 
 struct address_class address_classify(struct in6_addr address)
 {
-    /* An IPv6-only network reaches IPv4 through NAT64, so the embedded address is what counts. */
-    if (address_within(address, "64:ff9b::/96"))
-        address = address_from_v4(address.s6_addr + V4_AT);
-    for (size_t i = 0; i < COUNT(ranges); i++)
-        if (address_within(address, ranges[i].range))
-            return ranges[i].class;
-    return (struct address_class){REACH_SPECIAL, "reserved"};
+    return range_classify((struct address_range){address, BITS});
+}
+
+bool range_can_open(struct address_class class)
+{
+    return class.reach <= REACH_PRIVATE && strcmp(class.name, "loopback") != 0;
 }
 
 union socket_address socket_address(struct in6_addr address, unsigned port)
@@ -146,4 +190,9 @@ struct in6_addr synthetic_address(size_t number)
 size_t synthetic_number(struct in6_addr address)
 {
     return address_is_v4(address) ? ntohl(address.s6_addr32[3]) - first_synthetic : SYNTHETIC_MAX;
+}
+
+bool address_is_synthetic(struct in6_addr address)
+{
+    return address_within(address, SYNTHETIC_RANGE);
 }

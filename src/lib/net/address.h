@@ -18,7 +18,16 @@ struct address_text {
 };
 struct address_text address_text(struct in6_addr address);
 
-/* `range` is like "10.0.0.0/8", or one address. False if it is neither. */
+struct address_range {
+    struct in6_addr base; /* with the bits after the prefix cleared */
+    unsigned bits;        /* of 128, for IPv4 too */
+};
+
+/* Like "10.0.0.0/8", or one address. False if it is neither. */
+bool range_parse(const char *text, struct address_range *range);
+
+/* An IPv6 range holds no IPv4 address. */
+bool range_holds(struct address_range outer, struct address_range inner);
 bool address_within(struct in6_addr address, const char *range);
 
 enum reach {
@@ -34,6 +43,15 @@ struct address_class {
 };
 struct address_class address_classify(struct in6_addr address);
 
+/* The class of the smallest block that holds all of it. One that spans blocks counts as public. */
+struct address_class range_classify(struct address_range range);
+
+/* Whether any allow rule for a range can reach addresses of this class. */
+bool range_can_open(struct address_class class);
+
+/* The IPv4 address that a NAT64 address leads to, or else the address itself. */
+struct in6_addr address_behind_nat64(struct in6_addr address);
+
 union socket_address {
     struct sockaddr any;
     struct sockaddr_in v4;
@@ -45,11 +63,16 @@ unsigned socket_address_port(const union socket_address *place);
 
 /*
  * In a box each name has a numbered synthetic address. That is how the gateway knows which name was
- * dialled, whatever the protocol.
+ * dialled, whatever the protocol. Clients that guard against private addresses refuse every range
+ * that IANA reserves, so this one is global: it lies in a block of the US Department of Defense.
  */
-#define SYNTHETIC_RANGE "198.18.0.0/15"
+#define SYNTHETIC_RANGE "29.172.0.0/15"
+
+/* For the box itself, its data broker and a guest's network. */
+#define BOX_RANGE "198.18.0.0/15"
 #define BOX_ADDRESS "198.18.0.1"
 enum { SYNTHETIC_MAX = 100000 };
 
 struct in6_addr synthetic_address(size_t number);
-size_t synthetic_number(struct in6_addr address); /* SYNTHETIC_MAX or more if it is none */
+size_t synthetic_number(struct in6_addr address);   /* SYNTHETIC_MAX or more if it is none */
+bool address_is_synthetic(struct in6_addr address); /* in the range, whether or not a name has it */

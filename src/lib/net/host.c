@@ -8,8 +8,10 @@
 #include <ctype.h>
 
 #define DIGITS "0123456789"
+#define NOT_A_URL \
+    "a host cannot include a scheme, user or path; write it like example.com or example.com:8443"
 
-enum { LABEL_MAX = 63 };
+enum { LABEL_MAX = 63, V4_MAPPED_BITS = 96 };
 
 /* Resolvers take 127.1 and 0x7f000001 for addresses, so no name may end in a number. */
 static bool is_number(const char *label)
@@ -86,19 +88,47 @@ int endpoint_parse(const char *text, struct endpoint *endpoint)
     return *end ? parse_port(end + 1, &endpoint->port) : 0;
 }
 
+/* ADDRESS/BITS or [ADDRESS/BITS], with or without :PORT. */
+static int parse_range(const char *text, struct endpoint *endpoint)
+{
+    bool has_brackets = *text == '[';
+    const char *slash = strchr(text, '/'), *end = slash + 1 + strspn(slash + 1, DIGITS);
+    const char *start = text + has_brackets;
+    AUTO_FREE char *first = xstrndup(start, (size_t)(slash - start));
+    AUTO_FREE char *whole = xstrndup(start, (size_t)(end - start));
+    struct address_range range;
+    struct in6_addr written;
+
+    /* A URL may hold a password, so this one does not quote it. */
+    if (!address_parse(first, &written) || strchr(text, '@'))
+        return fail(NOT_A_URL);
+    if (!range_parse(whole, &range) || (has_brackets && *end++ != ']') || (*end && *end != ':'))
+        return fail("%s/... is not an address range; write it like 10.1.0.0/16, 10.1.0.0/16:5432 "
+                    "or [fd12::/16]:5432",
+                    first);
+    *endpoint = (struct endpoint){0};
+    snprintf(endpoint->host, sizeof endpoint->host, "%s/%u", address_text(range.base).text,
+             range.bits - (address_is_v4(range.base) ? V4_MAPPED_BITS : 0));
+    if (!IN6_ARE_ADDR_EQUAL(&written, &range.base))
+        return fail("%s is not the start of its range; write %s, or the address alone", whole,
+                    endpoint->host);
+    return *end ? parse_port(end + 1, &endpoint->port) : 0;
+}
+
 int endpoint_parse_pattern(const char *text, struct endpoint *endpoint)
 {
     const char *beneath = text_after(text, "*.");
     struct endpoint base;
 
-    /* A URL may hold a password, so this one does not quote it. */
-    if (strpbrk(text, "/@"))
-        return fail("a host cannot include a scheme, user, path or range; write it like "
-                    "example.com or example.com:8443");
+    if (strchr(text, '/'))
+        return parse_range(text, endpoint);
+    if (strchr(text, '@'))
+        return fail(NOT_A_URL);
     if (strchr(text, ','))
         return fail("'%.64s' is several hosts; give each in a separate flag or entry", text);
     if (*text == '*' && (!text[1] || text[1] == ':'))
-        return fail("no rule can cover every host; name each, or write *.example.com");
+        return fail("no rule can cover every host; name each, write *.example.com, or use `egress: "
+                    "public`");
     if (!beneath)
         return endpoint_parse(text, endpoint);
     if (endpoint_parse(beneath, &base) < 0)
@@ -138,8 +168,18 @@ bool host_is_wildcard(const char *pattern)
     return *pattern == '*';
 }
 
+bool host_is_range(const char *pattern)
+{
+    return strchr(pattern, '/');
+}
+
 bool host_covers(const char *pattern, const char *host)
 {
+    struct address_range outer, inner;
+
+    if (host_is_range(pattern))
+        return range_parse(host, &inner) && range_parse(pattern, &outer) &&
+               range_holds(outer, inner);
     if (!host_is_wildcard(pattern))
         return text_is(pattern, host);
     if (text_is(pattern, ANY_NAME))

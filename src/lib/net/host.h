@@ -9,7 +9,10 @@
 
 #define LOCALHOST "localhost"
 
-/* Covers every name, but no address and not LOCALHOST. No policy can have it: it is for pulls. */
+/*
+ * Covers every name, but no address and not LOCALHOST. No policy can have it. It is for pulls, which
+ * need tunnels, and less than `egress: public` opens.
+ */
 #define ANY_NAME "*"
 
 enum { HOST_MAX = 253, PORT_MAX = 65535, PORT_HTTP = 80, PORT_HTTPS = 443 };
@@ -26,7 +29,7 @@ int host_parse(const char *text, struct endpoint *endpoint);
 /* HOST or HOST:PORT, with brackets round an IPv6 address that has a port. */
 int endpoint_parse(const char *text, struct endpoint *endpoint);
 
-/* The same as a policy writes it, where the host may start with "*.". */
+/* The same as a policy writes it, where the host may start with "*." or be an address range. */
 int endpoint_parse_pattern(const char *text, struct endpoint *endpoint);
 
 struct endpoint_text {
@@ -37,8 +40,12 @@ struct endpoint_text endpoint_text(const char *host, unsigned port);
 bool host_is_address(const char *host);
 bool host_is_loopback(const char *host);
 bool host_is_wildcard(const char *pattern);
+bool host_is_range(const char *pattern);
 
-/* "*.example.com" covers all that lies beneath example.com, at any depth, and not itself. */
+/*
+ * "*.example.com" covers all that lies beneath example.com, at any depth, and not itself. A range
+ * covers the addresses and the ranges in it.
+ */
 bool host_covers(const char *pattern, const char *host);
 
 bool port_is_web(unsigned port);

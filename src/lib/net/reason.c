@@ -13,6 +13,7 @@ static const char *const reasons[REASON_COUNT][2] = {
     [REASON_EXPIRED]      = {"expired", "its rule has expired"},
     [REASON_DENY_RULE]    = {"deny_rule", "a deny rule forbids it"},
     [REASON_PRIVATE_ADDRESS]       = {"inside_address", "the name resolves to a private address"},
+    [REASON_RESERVED_ADDRESS] = {"reserved_address", "motte reserves this address for names in the box; connect by name"},
     [REASON_PROXY]        = {"proxy", "it is the upstream proxy, which only the gateway may use"},
     [REASON_UDP]          = {"udp", "UDP is never allowed out of a box"},
     [REASON_RECORD_TYPE]  = {"record_type", "a box can look up only addresses"},

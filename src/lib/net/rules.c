@@ -7,6 +7,8 @@
 
 enum { RULES_READ_MAX = 2048 }; /* a record may be damaged; no policy has so many */
 
+const struct rule public_rule = {(char[]){"(public)"}};
+
 struct rule *rules_add(struct rules *rules)
 {
     rules->items = xgrow(rules->items, rules->count, sizeof *rules->items);
@@ -72,10 +74,45 @@ int rules_read(const json_t *list, struct rules *rules)
     return result;
 }
 
+int rule_set_read(const json_t *network, struct rule_set *set)
+{
+    set->is_public = text_is(json_word(network, "egress"), "public");
+    return rules_read(json_object_get(network, "allow"), &set->allow) |
+           rules_read(json_object_get(network, "deny"), &set->deny) |
+           rules_read(json_object_get(network, PUBLIC_ONLY), &set->public_only);
+}
+
+void rule_set_free(struct rule_set *set)
+{
+    rules_free(&set->allow);
+    rules_free(&set->deny);
+    rules_free(&set->public_only);
+}
+
+static bool is_private_range(const struct rule *rule)
+{
+    struct address_range range;
+
+    return host_is_range(rule->host) && range_parse(rule->host, &range) &&
+           range_classify(range).reach == REACH_PRIVATE;
+}
+
+static bool range_opens(const struct rule *rule, const char *host)
+{
+    struct address_range wanted;
+
+    if (!range_parse(host, &wanted))
+        return false;
+
+    struct address_class class = range_classify(wanted);
+    return range_can_open(class) &&
+           (class.reach == REACH_PUBLIC || rule->private || is_private_range(rule));
+}
+
 bool rule_covers(const struct rule *rule, const char *host, unsigned port)
 {
     return (!port || (rule->port ? rule->port == port : port_is_web(port))) &&
-           host_covers(rule->host, host);
+           host_covers(rule->host, host) && (!host_is_range(rule->host) || range_opens(rule, host));
 }
 
 const struct rule *rules_find(const struct rules *rules, const char *host, unsigned port)
@@ -142,7 +179,7 @@ static enum reason match_request(const struct rule *rule, struct attempt attempt
 
 static enum reason match_allow(const struct rule *rule, struct attempt attempt, time_t now)
 {
-    if (!host_covers(rule->host, attempt.host))
+    if (!rule_covers(rule, attempt.host, 0))
         return REASON_UNLISTED;
     if (!rule_covers(rule, attempt.host, attempt.port))
         return REASON_PORT;
@@ -168,11 +205,55 @@ static enum reason match_deny(const struct rule *rule, struct attempt attempt)
     return miss == REASON_NONE ? REASON_DENY_RULE : miss == REASON_AMBIGUOUS ? miss : REASON_NONE;
 }
 
+const struct rule *rules_deny_address(const struct rules *deny, struct in6_addr address,
+                                      unsigned port)
+{
+    struct in6_addr forms[] = {address, address_behind_nat64(address)};
+    struct endpoint named;
+
+    for (size_t i = 0; deny->count && i < COUNT(forms); i++) {
+        struct address_text plain = address_text(forms[i]);
+
+        (void)host_parse(plain.text, &named); /* a rule has 127.0.0.1 as LOCALHOST */
+        FOREACH (rule, deny)
+            if (!rule_is_narrowed(rule) &&
+                (deny_covers(rule, plain.text, port) || deny_covers(rule, named.host, port)))
+                return rule;
+    }
+    return NULL;
+}
+
+/* No public server has a local name. This matters behind a proxy, which resolves names itself. */
+static bool may_be_public(const char *host)
+{
+    static const char *const local[] = {"*.localhost", "*.local", "*.internal", "*.home.arpa"};
+    struct address_range range;
+
+    if (range_parse(host, &range))
+        return range_classify(range).reach == REACH_PUBLIC;
+    for (size_t i = 0; i < COUNT(local); i++)
+        if (host_covers(local[i], host))
+            return false;
+    return strchr(host, '.');
+}
+
+bool rules_open_to_public(const struct rule_set *set, const char *host, unsigned port)
+{
+    bool is_left = !set->public_only.count;
+
+    FOREACH (part, &set->public_only)
+        is_left |= (!port || !part->port || part->port == port) && host_covers(part->host, host);
+    return set->is_public && is_left && may_be_public(host);
+}
+
 struct rule_decision rules_decide(const struct rule_set *set, struct attempt attempt, time_t now)
 {
     struct rule_decision nearest = {REASON_UNLISTED};
     enum reason reason;
+    struct in6_addr address;
 
+    if (address_parse(attempt.host, &address) && address_is_synthetic(address))
+        return (struct rule_decision){REASON_RESERVED_ADDRESS};
     FOREACH (rule, &set->deny)
         if ((reason = match_deny(rule, attempt)))
             return (struct rule_decision){reason, rule};
@@ -182,6 +263,10 @@ struct rule_decision rules_decide(const struct rule_set *set, struct attempt att
         if (reason > nearest.reason)
             nearest = (struct rule_decision){reason, reason == REASON_EXPIRED ? rule : NULL};
     }
+    if (nearest.reason <= REASON_PORT && set->is_public &&
+        rules_open_to_public(set, attempt.host, attempt.port) &&
+        !rules_find(&set->original, attempt.host, attempt.port))
+        return (struct rule_decision){REASON_NONE, &public_rule};
     return nearest;
 }
 
@@ -205,7 +290,8 @@ struct route rules_route(const struct rule_set *set, const char *host, unsigned 
     FOREACH (rule, &set->allow)
         if (rule_covers(rule, host, port) && !has_expired(rule, now)) {
             route.address = rule->address ?: route.address;
-            route.private |= rule->private;
+            route.private |= rule->private || is_private_range(rule);
+            route.is_listed |= !host_is_range(rule->host);
             route.tunnel = rule->tunnel ? rule : route.tunnel;
             route.narrowed |= rule_is_inspected(rule);
         }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/json.h"
+#include "lib/net/address.h"
 #include "lib/net/host.h"
 #include "lib/net/reason.h"
 
@@ -31,7 +32,15 @@ struct rules {
 
 struct rule_set {
     struct rules allow, deny;
+    bool is_public;           /* `egress: public` */
+    struct rules public_only; /* the part of that which a narrowing has left; empty for all */
+    struct rules original;    /* in the gateway: the policy's allow rules, even if revoked */
 };
+
+#define PUBLIC_ONLY "public_only" /* its key in a resolved policy */
+
+/* Stands for the rule of an attempt that only `egress: public` allows. */
+extern const struct rule public_rule;
 
 /* The rule is valid until the next call. */
 struct rule *rules_add(struct rules *rules);
@@ -41,7 +50,14 @@ void rules_free(struct rules *rules);
 /* Adds the rules of a list in a resolved policy. It fails if it has had to leave one out. */
 int rules_read(const json_t *list, struct rules *rules);
 
-/* Matches host and port as for an allow rule. A `port` of 0 stands for any. */
+/* The same for all of its `network`. This leaves `original` empty, and the next leaves it alone. */
+int rule_set_read(const json_t *network, struct rule_set *set);
+void rule_set_free(struct rule_set *set);
+
+/*
+ * Matches host and port as for an allow rule. A `port` of 0 stands for any. A range covers its
+ * private addresses only if it has no others or says `private`, and never loopback or special ones.
+ */
 bool rule_covers(const struct rule *rule, const char *host, unsigned port);
 const struct rule *rules_find(const struct rules *rules, const char *host, unsigned port);
 
@@ -63,8 +79,19 @@ struct rule_decision {
     const struct rule *rule; /* that allowed, denied or has expired; else NULL */
 };
 
-/* An attempt passes if any allow rule matches and no deny rule does. */
+/*
+ * An attempt passes if any allow rule matches and no deny rule does. `egress: public` counts only
+ * for a host and port that no allow rule covers, so it never undoes a narrow rule.
+ */
 struct rule_decision rules_decide(const struct rule_set *set, struct attempt attempt, time_t now);
+
+/* Whether `egress: public` covers a host, by its spelling alone. It may be a wildcard or a range.
+ */
+bool rules_open_to_public(const struct rule_set *set, const char *host, unsigned port);
+
+/* The deny rule that forbids dialling an address, whatever name led to it; or NULL. */
+const struct rule *rules_deny_address(const struct rules *deny, struct in6_addr address,
+                                      unsigned port);
 
 /* For a request that the rules refuse: the rule that asks for approval instead, or NULL. */
 const struct rule *rules_otherwise(const struct rule_set *set, struct attempt attempt,
@@ -74,6 +101,7 @@ const struct rule *rules_otherwise(const struct rule_set *set, struct attempt at
 struct route {
     const char *address;
     bool private;
+    bool is_listed; /* by a rule other than for a range */
     bool narrowed;             /* a rule of either kind looks at requests */
     const struct rule *tunnel; /* one that has `tunnel`, or NULL */
 };

@@ -1,6 +1,6 @@
 /*
  * The seccomp listener. A process of the box waits at each exec, in a copied workspace at each
- * rename, and under `egress: ask` at each connect, until it is told to go on. It always is: its
+ * rename, and unless `egress` is deny at each connect, until it is told to go on. It always is: its
  * memory can change after it was read, so what is seen here is an observation, and never grounds
  * for a decision.
  */

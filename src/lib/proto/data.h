@@ -5,9 +5,7 @@
 
 #define DATA_PROGRAM "motte-data"
 
-/*
- * The data broker listens above the synthetic addresses and below a microvm's own, on a rare port.
- */
+/* The data broker listens in BOX_RANGE, below a microvm's own addresses, on a rare port. */
 #define DATA_ADDRESS "198.19.254.1"
 enum { DATA_PORT = 19432 };
 

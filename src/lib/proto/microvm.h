@@ -22,7 +22,7 @@
 #define TAG_FIXED "fixed"
 #define TAG_LIVE "live"
 
-/* At the far end of the made-up range, where the gateway gives no name an address. */
+/* At the far end of BOX_RANGE. */
 #define GUEST_NETWORK "198.19.255.0/24"
 #define GUEST_ADDRESS "198.19.255.15"
 #define GUEST_ROUTER "198.19.255.2" /* to dial it is to dial the container's loopback */

@@ -111,7 +111,7 @@ static void reply_to_waiters(struct daemon *daemon, enum daemon_message type, in
 
 static bool may_ask(const struct policy *policy)
 {
-    return policy->egress == EGRESS_ASK || policy->tools.count || policy_has_network(policy);
+    return policy->tools.count || policy_has_network(policy);
 }
 
 static int become_ready(struct daemon *daemon)

@@ -43,7 +43,8 @@ int gateway_take_connection(struct gateway *gateway, const struct syscall_outcom
 /* Takes the sockets that the box's init has made for a connection to a published port. */
 int gateway_accept_inbound(struct gateway *gateway, const int sockets[]);
 
-/* Under `egress: ask`, opens a listener where the box is about to connect. It allows nothing. */
+/* Unless `egress` is deny, opens a listener where the box is about to connect. It allows nothing.
+ */
 int gateway_expect(struct gateway *gateway, const union socket_address *place);
 
 /* As the members of struct grant_enforcer. */

@@ -60,10 +60,13 @@ static int choose_paths(const struct box_plan *plan, struct strv *paths)
 
 static bool may_read_untrusted(const struct policy *run)
 {
-    BOXES_FOREACH (box, run)
+    BOXES_FOREACH (box, run) {
+        if (box->egress == EGRESS_PUBLIC)
+            return true;
         FOREACH (rule, &box->rules.allow)
             if (rule->untrusted)
                 return true;
+    }
     return false;
 }
 

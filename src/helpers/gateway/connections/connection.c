@@ -254,9 +254,10 @@ static enum progress check_target(struct connection *connection)
         connection_deny(connection, *decision, NULL);
     connection->scrubbed = cookies_are_kept(target);
     connection->inspected =
-        connection->scrubbed || rules_route(&(struct rule_set){config.named, config.rules.deny},
-                                            target->host, target->port, time(NULL))
-                                    .narrowed;
+        connection->scrubbed ||
+        rules_route(&(struct rule_set){config.rules.original, config.rules.deny}, target->host,
+                    target->port, time(NULL))
+            .narrowed;
     if (port_is_web(target->port) || connection->inspected || connection->is_single)
         return connection_enter(connection, detect_protocol,
                                 decision->reason ? DENIED_SILENCE_MS : 0);

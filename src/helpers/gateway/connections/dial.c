@@ -1,6 +1,7 @@
 #include "helpers/gateway/connections/dial.h"
 
 #include "helpers/gateway/config.h"
+#include "helpers/gateway/connections/address_check.h"
 #include "helpers/gateway/connections/tls.h"
 #include "helpers/gateway/report.h"
 #include "lib/base/alloc.h"
@@ -176,35 +177,13 @@ static int find_proxy(struct dial *dial)
     return found > 0 ? start_connecting(dial) : found;
 }
 
-/* Drops the addresses that the rule does not reach. If none is left, the connection is denied. */
-static int drop_private_addresses(struct dial *dial)
-{
-    struct addresses *addresses = &dial->addresses;
-    struct address_class class = {0};
-    size_t kept = 0;
-
-    for (size_t i = 0; i < addresses->count; i++) {
-        class = resolve_class(addresses->items[i]);
-        if (class.reach <= (dial->route.private ? REACH_PRIVATE : REACH_PUBLIC))
-            addresses->items[kept++] = addresses->items[i];
-    }
-    if ((addresses->count = kept))
-        return 0;
-    dial->failure->reason = REASON_PRIVATE_ADDRESS;
-    return fail("%s; %s", class.name,
-                class.reach == REACH_PRIVATE ? "its rule needs `private: true`"
-                                             : "`private: true` does not allow such an address");
-}
-
 /* Behind a proxy, public names often do not resolve. One that does is still checked. */
 static int find_target(struct dial *dial)
 {
-    const char *host = dial->route.address ?: dial->target->host;
-    bool is_literal = host_is_address(host) || text_is(host, LOCALHOST);
-    int found = resolve(host, &dial->addresses);
+    int found = resolve(dial->route.address ?: dial->target->host, &dial->addresses);
 
-    if (found > 0 && !is_literal && drop_private_addresses(dial) < 0)
-        return -1;
+    if (found > 0 && !dial->sockets && (found = address_check(dial)) <= 0)
+        return found;
     if (dial->proxy && (found || task_timed_out(dial->task)))
         return enter_stage(dial, find_proxy, TIMEOUT_MS);
     return found > 0 ? start_connecting(dial) : found;

@@ -4,35 +4,38 @@
 #include "helpers/gateway/config.h"
 #include "lib/base/alloc.h"
 
-static struct strv asked; /* the names that no rule lists */
-static json_t *numbers;   /* the index in `asked` of each name */
+static json_t *numbers; /* by name */
+
+/* By number. An address means a name only once it has been given out. */
+static char *names[SYNTHETIC_MAX];
+static size_t unlisted;
 
 bool name_map_address(const char *host, struct in6_addr *address)
 {
-    size_t rules = config.named.count, number = rules_number(&config.named, host);
+    const struct rules *rules = &config.rules.original;
 
     numbers = numbers ?: allocated(json_object());
-    if (number == rules && !json_object_get(numbers, host)) {
-        if (rules + asked.count == SYNTHETIC_MAX)
+    if (!json_object_get(numbers, host)) {
+        size_t number = rules_number(rules, host);
+
+        if (number == rules->count && rules->count + unlisted == SYNTHETIC_MAX)
             return false;
-        json_object_set_new(numbers, host, json_integer((json_int_t)asked.count));
-        strv_add(&asked, host);
+        if (number == rules->count)
+            number += unlisted++;
+        json_object_set_new(numbers, host, json_integer((json_int_t)number));
+        names[number] = xstrdup(host);
     }
-    *address =
-        synthetic_address(number + (size_t)json_integer_value(json_object_get(numbers, host)));
+    *address = synthetic_address((size_t)json_integer_value(json_object_get(numbers, host)));
     return true;
 }
 
 struct endpoint name_map_target(struct in6_addr address, unsigned port)
 {
-    const struct rules *rules = &config.named;
     size_t number = synthetic_number(address);
-    const char *name = number < rules->count                 ? rules->items[number].host
-                       : number < rules->count + asked.count ? asked.items[number - rules->count]
-                                                             : NULL;
+    const char *name = number < SYNTHETIC_MAX ? names[number] : NULL;
     struct endpoint target;
 
-    if (!name || host_parse(name, &target) < 0) /* a wildcard has no address */
+    if (!name || host_parse(name, &target) < 0) /* a granted wildcard or range is no name */
         host_parse(address_text(address).text, &target);
     target.port = port;
     return target;

@@ -53,8 +53,8 @@ bool refusals_read(int fd, int protocol)
     if (tcp)
         event.decision =
             rules_decide(&config.rules, (struct attempt){target.host, target.port}, time(NULL));
-    if (!event.decision.reason) /* port 0 */
-        event.decision = (struct rule_decision){REASON_MALFORMED};
+    if (!event.decision.reason) /* no listener could be opened there */
+        event.decision = (struct rule_decision){target.port ? REASON_BUSY : REASON_MALFORMED};
     report(&event);
     return true;
 }
