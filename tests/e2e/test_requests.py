@@ -93,7 +93,13 @@ REFUSED = {
     "two hosts": (raw(HOST, HOST), "malformed"),
     "a user in the host": (raw(f"Host: other@{API}"), "malformed"),
     "a fragment": (raw(HOST, start="GET /a#/../b HTTP/1.1"), "malformed"),
-    "HTTP/2": (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "malformed"),
+    "another version": (raw(HOST, start="GET / HTTP/2.0"), "malformed"),
+    "another protocol": (b"\5\1\0", "malformed"),
+    "a bare LF": (raw(HOST, "A: b\nHost: other"), "malformed"),
+    "a list of two lengths": (raw(HOST, "Content-Length: 1, 12"), "malformed"),
+    "a tab in the target": (raw(HOST, start="GET /a\t/b HTTP/1.1"), "malformed"),
+    "a method that is no token": (raw(HOST, start="GET/a /b HTTP/1.1"), "malformed"),
+    "a method in lower case": (raw(HOST, start="delete / HTTP/1.1"), "ambiguous"),
     "a long head": (raw(HOST, "A: " + "a" * 70_000), "malformed"),
     "many fields": (raw(HOST, *["A: b"] * 300), "malformed"),
     "another host": (raw("Host: other.example.com"), "mismatch"),
@@ -306,12 +312,12 @@ def test_the_servers_certificate_is_verified(user, internet, certified, trusted,
 
 def test_a_client_that_cannot_be_inspected_is_explained(user, internet):
     box = inspecting(user, internet)
-    only_h2 = box.context()
-    only_h2.set_alpn_protocols(["h2"])
-    for context in (only_h2, ssl.create_default_context(cafile=internet.ca)):
+    not_http = box.context()
+    not_http.set_alpn_protocols(["mqtt"])
+    for context in (not_http, ssl.create_default_context(cafile=internet.ca)):
         with pytest.raises(ssl.SSLError):
             context.wrap_socket(box.dial(API, 443), server_hostname=API)
-    assert box.end().count("it must use HTTP/1.1, and trust the root certificates") == 2
+    assert box.end().count("it must speak HTTP, and trust the root certificates") == 2
 
 
 def test_the_upload_limit(user, internet):

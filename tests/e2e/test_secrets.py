@@ -227,7 +227,7 @@ def test_heads_are_scrubbed_and_sessions_kept(user, internet):
     for host, count in [(API, 0), (OTHER, 3)]:
         with box.tls(host) as line:
             line.sendall(request(host))
-            whole = read_until(line, b"\r\n0\r\n\r\n")
+            whole = read_until(line, b"\r\nLate: ") + read_until(line, b"\r\n\r\n")
         assert whole.count(VALUE.encode()) == count and (b"minted" in whole) == bool(count)
 
 
@@ -295,7 +295,7 @@ def test_ordinary_cookies_work_beside_a_header_secret(user, internet):
     assert sorted(site.requests[1].headers["Cookie"].split("; ")) == [
         "csrftoken=made-up-for-the-page", "lang=en", "odd=made-up-session-9c"]
     assert "for-the-page" in done.stdout and "made-up-session" not in done.stdout
-    assert "Motte-Denied: max_requests" in done.stdout and len(site.requests) == 2
+    assert "motte-denied: max_requests" in done.stdout and len(site.requests) == 2
 
 
 def test_a_secret_in_a_query(user, internet):

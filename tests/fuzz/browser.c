@@ -5,6 +5,7 @@
 #include "frontends/browser/frontend.h"
 #include "frontends/browser/page.h"
 #include "fuzz.h"
+#include "lib/http/reader.h"
 #include "lib/http/websocket.h"
 
 #define TOKEN "0123456789abcdef"

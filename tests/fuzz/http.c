@@ -5,7 +5,10 @@
 #include "helpers/gateway/requests/websocket_filter.h"
 #include "helpers/gateway/secrets/compressed.h"
 #include "helpers/gateway/secrets/credential.h"
+#include "helpers/gateway/secrets/grpc_filter.h"
+#include "helpers/gateway/secrets/recoded.h"
 #include "lib/http/message.h"
+#include "lib/http/reader.h"
 #include "lib/net/url_path.h"
 
 #define SECRET "made-up-secret"
@@ -20,12 +23,12 @@ static void check_head(const struct http *http)
         assert(url_path_may_match("/a/**/b*", path));
     FIELDS_FOREACH (field, http) {
         AUTO_CREDENTIAL struct header_credential credential = credential_parse(field->value);
-        AUTO_BUFFER struct buffer out = {0};
+        SCOPED(http_free) struct http head = {0};
 
         assert(*field->name && !strpbrk(field->name, ": \t\r\n") && !strpbrk(field->value, "\r\n"));
         http_is_hop(http, field->name);
-        credential_put(&out, field->name, &credential);
-        assert(memchr(out.data, '\n', out.end) == out.data + out.end - 1);
+        credential_add_field(&head, field->name, &credential);
+        assert(!memchr(head.text.data, '\n', head.text.end));
     }
 }
 
@@ -47,6 +50,8 @@ static void read_message(struct span input, enum llhttp_type type, size_t step)
     }
     if (whole > 0 && http.complete && http.framing == BODY_SIZED)
         assert(buffer_length(&body) == http.length);
+    if (whole > 0 && http.complete && http.trailers)
+        check_head(http.trailers);
     if (whole > 0)
         json_decref(body_summary(&http, buffer_span(&body)));
 }
@@ -68,24 +73,30 @@ static void read_frames(struct span input, size_t step)
 }
 
 /* What goes on must unpack, and to no secret. */
-static void read_compressed(struct span input, size_t step)
+static void read_filtered(struct span input, size_t step)
 {
-    enum { STEPS_MAX = 200 };
+    enum { STEPS_MAX = 200, DEFLATE = 0, BROTLI, ZSTD, GRPC, KINDS, PLAIN_MAX = 1 << 26 };
     AUTO_BUFFER struct buffer out = {0};
-    struct compressed_body *compressed = compressed_new();
+    size_t kind = choice(&input) % KINDS, option = choice(&input) % 2;
+    struct body_filter *filter = kind == DEFLATE ? compressed_new(option)
+                                 : kind == GRPC
+                                     ? grpc_filter_new()
+                                     : recoded_new(kind == BROTLI, option * input.length);
     struct scrubber stream = {0};
     int moved = 0, steps = 0;
 
     scrub_clear();
     scrub_add_secret(SECRET);
     for (struct span piece; !moved && (piece = cut(&input, step)).length;)
-        for (compressed_add(compressed, piece);
-             (moved = compressed_step(compressed, &stream, &out)) > 0 && steps++ < STEPS_MAX;)
+        for (buffer_add(&filter->bytes, piece.data, piece.length);
+             (moved = filter->step(filter, &stream, &out)) > 0 && steps++ < STEPS_MAX;)
             ;
-    if (!moved && compressed_finish(compressed, &stream, &out) == 0 &&
-        compressed_decode(&out, SIZE_MAX) == 0)
+    if (!moved && filter->finish(filter, &stream, &out) == 0 &&
+        (kind == GRPC      ? 0
+         : kind == DEFLATE ? compressed_decode(&out, PLAIN_MAX)
+                           : recoded_decode(kind == BROTLI, &out, PLAIN_MAX)) == 0)
         assert(!memmem(buffer_span(&out).data, buffer_length(&out), SECRET, strlen(SECRET)));
-    compressed_free(compressed);
+    body_filter_free(filter);
     buffer_free(&stream.held);
 }
 
@@ -99,7 +110,7 @@ FUZZ(input)
     } else if (kind == 2) {
         read_frames(input, step);
     } else if (kind == 4) {
-        read_compressed(input, step);
+        read_filtered(input, step);
     } else if (kind == 5) {
         size_t length;
 

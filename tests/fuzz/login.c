@@ -6,6 +6,7 @@
 #include "helpers/gateway/secrets/token_request.h"
 #include "helpers/gateway/secrets/url_secrets.h"
 #include "helpers/gateway/secrets/websocket_token.h"
+#include "lib/http/reader.h"
 #include "lib/net/token.h"
 
 static void fill_form(struct span input)

@@ -2,6 +2,7 @@
 #include "lib/http/websocket.h"
 #include "frontends/browser/admission.h"
 #include "fuzz.h"
+#include "lib/http/reader.h"
 
 /* All that the server has written must be whole frames of a server's. */
 static void check_frames(struct span written)

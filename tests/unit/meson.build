@@ -10,7 +10,7 @@ sanitize_c = sanitize + ['-U_FORTIFY_SOURCE', '-O1']
 if can_fuzz
   sanitize_c += '-fsanitize=fuzzer-no-link'
 endif
-test_libraries = [core_libraries, openssl, zlib, llhttp]
+test_libraries = [core_libraries, gateway_libraries]
 sanitized_core = static_library(
   'sanitized', base_sources, shared_sources, gateway_sources,
   c_args: sanitize_c, include_directories: includes, dependencies: test_libraries,

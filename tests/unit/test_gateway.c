@@ -7,6 +7,7 @@
 #include "lib/http/message.h"
 #include "lib/os/filter.h"
 
+#include "lib/http/reader.h"
 #include "unit.h"
 
 #include <openssl/ssl.h>
@@ -240,16 +241,18 @@ static void pack(struct span plain, bool is_gzip, struct buffer *out)
 static bool pass_packed(struct span served, struct buffer *got)
 {
     struct buffer in = {served.data, 0, served.length};
-    struct compressed_body *compressed = compressed_new();
+    struct body_filter *filter = compressed_new(true);
     struct scrubber stream = {0};
 
     while (buffer_length(&in)) {
-        compressed_add(compressed, buffer_take(&in, 1 + roll(roll(2) ? 3 : 2000)));
-        while (!compressed_needs_more(compressed))
-            assert_true(compressed_step(compressed, &stream, got) >= 0);
+        struct span piece = buffer_take(&in, 1 + roll(roll(2) ? 3 : 2000));
+
+        buffer_add(&filter->bytes, piece.data, piece.length);
+        for (int moved; (moved = filter->step(filter, &stream, got));)
+            assert_int_equal(moved, 1);
     }
-    assert_int_equal(compressed_finish(compressed, &stream, got), 0);
-    compressed_free(compressed);
+    assert_int_equal(filter->finish(filter, &stream, got), 0);
+    body_filter_free(filter);
     buffer_free(&stream.held);
     return stream.has_altered;
 }

@@ -4,6 +4,7 @@
 #include "lib/http/websocket.h"
 #include "lib/http/writer.h"
 
+#include "lib/http/reader.h"
 #include "unit.h"
 
 #include <sys/param.h>

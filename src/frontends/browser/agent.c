@@ -9,6 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/http/reader.h"
 #include "lib/http/websocket.h"
 
 #include <sys/socket.h>

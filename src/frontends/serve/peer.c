@@ -6,6 +6,7 @@
 #include "frontends/serve/server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
+#include "lib/http/reader.h"
 #include "lib/http/writer.h"
 
 #include <netinet/in.h>
@@ -168,7 +169,7 @@ static enum progress read_head(struct peer *peer)
                                  HEAD_MS / 1000));
     if (!whole)
         return receive(peer);
-    peer->is_last = http_is_1_0(&peer->http) || http_lists(&peer->http, "Connection", "close");
+    peer->is_last = peer->http.is_1_0 || http_lists(&peer->http, "Connection", "close");
     if (routes_admit(peer) < 0)
         return after_step(peer, -1);
     if (http_lists(&peer->http, "Expect", "100-continue"))

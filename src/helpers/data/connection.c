@@ -6,6 +6,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
 #include "lib/http/message.h"
+#include "lib/http/reader.h"
 #include "lib/http/writer.h"
 #include "lib/proto/data.h"
 

@@ -4,6 +4,7 @@
  * box has no network.
  *
  * connections/ accepts a connection, checks its destination, dials, and tunnels it or ends its TLS.
+ * streams/ reads and writes HTTP/1 and HTTP/2, on both sides.
  * requests/ checks each request of an inspected connection, and rewrites it and its response.
  * secrets/ puts secrets in the place of placeholders, and keeps them out of responses.
  */

@@ -3,6 +3,7 @@ lib_sources += files(
   'message.c',
   'multipart.c',
   'query.c',
+  'reader.c',
   'websocket.c',
   'writer.c',
 )

@@ -1,7 +1,6 @@
 /*
- * Reading one HTTP/1 message, with llhttp: first its head, then its body in pieces. It refuses all
- * that two parsers could frame differently. The gateway forwards no head or framing as it came, but
- * writes them anew (writer.h) from what is read here.
+ * A request or a response, in one form whatever protocol carries it. reader.h fills one from
+ * HTTP/1. The gateway forwards no head or framing as it came, but builds a new head from this.
  */
 #pragma once
 
@@ -10,41 +9,52 @@
 #include <llhttp.h>
 #include <stdint.h>
 
-enum { HEAD_BYTES_MAX = 64 << 10, FIELDS_MAX = 256 };
+enum { HEAD_BYTES_MAX = 64 << 10, FIELDS_MAX = 256, METHOD_BYTES_MAX = 32 };
 
+/* BODY_CHUNKED is any body whose end is marked, and whose length is not known before that. */
 enum framing { BODY_NONE, BODY_SIZED, BODY_CHUNKED, BODY_UNTIL_END };
 
 struct field {
     const char *name, *value;
 };
 
+/* All zeroes is empty. */
 struct http {
-    llhttp_t parser;
-    struct buffer text; /* the target or the reason, then each name and value; all NUL-ended */
+    struct { /* only for reader.c */
+        llhttp_t parser;
+        struct buffer line;
+        struct span piece;
+        bool has_start, has_length, may_fold;
+    } reading;
+    char *method, *start; /* see http_method and http_start */
+    unsigned status;
+    struct buffer text; /* each name and value, NUL-ended */
     size_t head_bytes, field_count;
     struct field *fields; /* once the head is whole; ends in one with no name */
     bool names_fields;    /* its Connection has more than `close` or `keep-alive` */
-    bool at_line_start, has_start, has_head, complete;
+    bool has_head, complete;
+    bool is_1_0, closes; /* HTTP/1.0; its connection ends with it */
     enum framing framing;
-    uint64_t length; /* if sized */
-    struct span piece;
+    uint64_t length;       /* if sized */
+    struct http *trailers; /* or NULL. Whole once the message is complete */
 };
 
 #define FIELDS_FOREACH(item, message) \
     for (const struct field *(item) = (message)->fields; (item) && (item)->name; (item)++)
 
-/* Makes ready for a message. `http` is all zeroes, or has been used before. */
-void http_begin(struct http *http, enum llhttp_type type);
-void http_free(struct http *http);
+/* To build a head, add its fields and then finish it. It may be added to and finished again. */
+void http_add_field(struct http *http, const char *name, const char *value);
+void http_finish_head(struct http *http);
 
-/* These take what they use from `in`, and fail with an error that quotes none of it. */
-int http_read_head(struct http *http, struct buffer *in); /* 1 when it is whole, 0 until then */
-int http_read_body(struct http *http, struct buffer *in, struct span *piece);
+void http_free(struct http *http); /* leaves it empty */
 
-const char *http_method(const struct http *http);
-char *http_start(const struct http *http);   /* the target, or the reason phrase */
+/* For a head or trailers that are arriving. These fail with an error that quotes nothing. */
+int http_check_size(const struct http *http);
+int http_check_request_line(const struct http *request);
+
+const char *http_method(const struct http *http); /* "" for a response */
+char *http_start(const struct http *http);        /* the target, or the reason phrase */
 char *http_path(const struct http *request); /* the target without its query, as a new string */
-bool http_is_1_0(const struct http *http);   /* HTTP/1.0 */
 
 size_t http_find(const struct http *http, const char *name, const char **value); /* how many */
 

@@ -6,6 +6,9 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
+/* So work that passes from task to task needs no system call at each step. */
+enum { ROUNDS_IN_A_TURN = 3 };
+
 TAILQ_HEAD(tasks, task);
 
 static struct tasks all = TAILQ_HEAD_INITIALIZER(all), queue = TAILQ_HEAD_INITIALIZER(queue);
@@ -129,11 +132,12 @@ void loop_turn(void)
     }
     if (next_deadline <= now)
         wake_expired();
-    /* A task that wakes itself again waits for the next turn, so none can starve the others. */
-    for (size_t left = queued; left && queued; left--) {
-        struct task *task = TAILQ_FIRST(&queue);
+    /* A task that is woken meanwhile waits for the next round, so none can starve the others. */
+    for (int round = 0; round < ROUNDS_IN_A_TURN; round++)
+        for (size_t left = queued; left && queued; left--) {
+            struct task *task = TAILQ_FIRST(&queue);
 
-        unqueue(task);
-        task->run(task);
-    }
+            unqueue(task);
+            task->run(task);
+        }
 }

@@ -3,12 +3,12 @@
 #include "helpers/gateway/allow_rules.h"
 #include "helpers/gateway/config.h"
 #include "helpers/gateway/connections/client_hello.h"
+#include "helpers/gateway/connections/http.h"
 #include "helpers/gateway/connections/name_map.h"
 #include "helpers/gateway/connections/proxy_request.h"
 #include "helpers/gateway/connections/tls.h"
 #include "helpers/gateway/connections/tunnel.h"
 #include "helpers/gateway/meter.h"
-#include "helpers/gateway/requests/exchange.h"
 #include "helpers/gateway/secrets/cookies.h"
 #include "helpers/gateway/taint.h"
 #include "lib/base/alloc.h"
@@ -17,10 +17,9 @@
 #include "lib/http/writer.h"
 
 enum {
-    STEPS_IN_A_TURN = 16,
+    STEPS_IN_A_TURN = 8,
     HANDSHAKE_MS = 30000,
     DENIED_SILENCE_MS = 5000, /* for a denied client to say what it wanted */
-    BUFFERS_MAX = 128 << 20,
 };
 
 static size_t open_count, open_limit;
@@ -84,7 +83,7 @@ void connection_deny(struct connection *connection, struct rule_decision decisio
     report_connection(connection, (struct event){.decision = decision, .detail = detail});
 }
 
-void connection_start_dial(struct connection *connection, enum dial_kind kind)
+static void prepare_dial(struct connection *connection)
 {
     const struct endpoint *target = &connection->target;
 
@@ -93,14 +92,14 @@ void connection_start_dial(struct connection *connection, enum dial_kind kind)
         .target = target,
         .rule = connection->decision.rule,
         .route = rules_route(&config.rules, target->host, target->port, time(NULL)),
-        .kind = kind,
+        .kind = DIAL_RAW,
         .sock = &connection->server,
         .task = &connection->task,
         .failure = &connection->failure,
     };
 }
 
-bool connection_is_answered(struct connection *connection)
+static bool is_answered(struct connection *connection)
 {
     if (connection->client.watch.hung_up || draining)
         ask_withdraw(&connection->pending_ask);
@@ -115,13 +114,13 @@ static enum progress handshake(struct connection *connection)
     int result = sock_handshake(client);
 
     if (result > 0)
-        return exchange_start(connection);
+        return connection_serve_http(connection);
     if (result == 0)
         return STALLED;
 
     AUTO_FREE char *error =
-        xformat("the client's TLS handshake failed (%s); on an inspected route it must use "
-                "HTTP/1.1, and trust the root certificates in $SSL_CERT_FILE",
+        xformat("the client's TLS handshake failed (%s); on an inspected route it must speak "
+                "HTTP, and trust the root certificates in $SSL_CERT_FILE",
                 tls_error(client->tls));
     if (!connection->reported)
         report_connection(connection,
@@ -155,7 +154,7 @@ static enum progress dial_tunnel(struct connection *connection)
 
 static enum progress start_dialling(struct connection *connection)
 {
-    connection_start_dial(connection, DIAL_RAW);
+    prepare_dial(connection);
     connection->dial.approved = connection->unlisted;
     connection->dial.untrusted =
         taint_note_read((struct attempt){connection->target.host, connection->target.port});
@@ -166,7 +165,7 @@ static enum progress await_approval(struct connection *connection)
 {
     const struct endpoint *target = &connection->target;
 
-    if (!connection_is_answered(connection))
+    if (!is_answered(connection))
         return STALLED;
     if (connection->pending_ask.answer) {
         connection_deny(connection, (struct rule_decision){connection->pending_ask.answer}, NULL);
@@ -225,7 +224,7 @@ static enum progress detect_protocol(struct connection *connection)
     if (!start.length)
         return client->at_eof ? FINISHED : STALLED;
     if (*start.data != TLS_HANDSHAKE)
-        return exchange_start(connection);
+        return connection_serve_http(connection);
 
     int whole = client_hello_read(start, &name);
     if (whole > 0)
@@ -303,7 +302,7 @@ static void close_connection(struct connection *connection)
                           (struct event){.decision = connection->unlisted
                                                          ? (struct rule_decision){REASON_UNLISTED}
                                                          : connection->decision});
-    exchange_free(connection->exchange);
+    connection_free_http(connection);
     tunnel_free(connection);
     sock_close(&connection->client);
     sock_close(&connection->server);
@@ -394,7 +393,7 @@ void connection_accept_inbound(struct port_map map, const int fds[])
 
     connection->inbound.host_port = map.host;
     LIST_INSERT_HEAD(&inbound_connections, connection, inbound.in_all);
-    connection_start_dial(connection, DIAL_RAW);
+    prepare_dial(connection);
     connection->inbound_sockets[0] = fds[INBOUND_V4];
     connection->inbound_sockets[1] = fds[INBOUND_V6];
     connection->dial.sockets = connection->inbound_sockets;

@@ -1,15 +1,18 @@
 /*
  * One connection from the box, as a series of phases. The address that the box dialled gives the
- * destination. A connection to port 80 or 443 is parsed into requests (requests/exchange.c), unless
- * its rule asks for a tunnel (tunnel.c). One to another port is tunnelled, unless a rule or a
- * secret looks at its requests. A denied connection is parsed too, so that the client can be told
- * why.
+ * destination. A connection to port 80 or 443 is parsed into requests (http.c), unless its rule
+ * asks for a tunnel (tunnel.c). One to another port is tunnelled, unless a rule or a secret looks
+ * at its requests. A denied connection is parsed too, so that the client can be told why.
  */
 #pragma once
 
 #include "helpers/gateway/ask.h"
-#include "helpers/gateway/connections/dial.h"
+#include "helpers/gateway/connections/server_pool.h"
 #include "helpers/gateway/report.h"
+#include "helpers/gateway/streams/http1.h"
+#include "helpers/gateway/streams/http2.h"
+
+enum { BUFFERS_MAX = 128 << 20 }; /* in all connections together */
 
 /* One direction of a tunnel. */
 struct flow {
@@ -42,7 +45,11 @@ struct connection {
         LIST_ENTRY(connection) in_all;
     } inbound;
     struct flow up, down;
-    struct exchange *exchange;
+    /* If it is parsed, these take the place of `server`, `dial` and the flows. */
+    struct http1 http1;
+    struct http2 *http2; /* if the client speaks that instead */
+    struct server_pool *servers;
+    LIST_HEAD(, exchange) exchanges;
 };
 
 /* The last three take their descriptors. `most` bounds the connections that are open at once. */
@@ -62,8 +69,5 @@ size_t connections_count(void);
 /* For the phases. */
 enum progress connection_enter(struct connection *connection, phase *next, int64_t timeout_ms);
 enum progress connection_abort(struct connection *connection); /* both peers read an error */
-void connection_start_dial(struct connection *connection, enum dial_kind kind);
-/* Whether its approval request is answered. If the client has left, the request is withdrawn. */
-bool connection_is_answered(struct connection *connection);
 void connection_deny(struct connection *connection, struct rule_decision decision,
                      const char *detail);

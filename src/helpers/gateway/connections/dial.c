@@ -7,6 +7,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/http/reader.h"
 #include "lib/http/writer.h"
 
 enum { TIMEOUT_MS = 30000, NEXT_ADDRESS_MS = 2000, PROXIED_LOOKUP_MS = 2000 };
@@ -58,7 +59,7 @@ static int start_tls(struct dial *dial)
     if (dial->kind != DIAL_HTTPS)
         return enter_stage(dial, stay_ready, 0);
 
-    SSL *tls = tls_for_server(dial->target->host);
+    SSL *tls = tls_for_server(dial->target->host, dial->offers_http2);
     if (!tls)
         return -1;
     sock_start_tls(dial->sock, tls);
@@ -100,8 +101,8 @@ static int read_proxy_response(struct dial *dial)
         int whole = http_read_head(&response, &unread);
         if (whole < 0)
             return fail_context("the proxy's answer is malformed");
-        if (whole && response.parser.status_code / 100 != 2)
-            return fail_by_proxy(response.parser.status_code);
+        if (whole && response.status / 100 != 2)
+            return fail_by_proxy(response.status);
         if (whole) {
             sock->in = unread;
             return start_tls(dial);

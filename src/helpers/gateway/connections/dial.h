@@ -26,6 +26,7 @@ struct dial {
     const struct rule *rule;
     struct route route;
     enum dial_kind kind;
+    bool offers_http2;
     bool approved, untrusted; /* for its report */
     struct sock *sock;
     struct task *task;

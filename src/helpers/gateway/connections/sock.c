@@ -193,9 +193,14 @@ bool sock_flush(struct sock *sock)
     return sock->is_shut_down = true;
 }
 
+size_t sock_unsent(const struct sock *sock)
+{
+    return buffer_length(&sock->out) + buffer_length(&sock->encrypted_out);
+}
+
 bool sock_is_flushed(const struct sock *sock)
 {
-    return !buffer_length(&sock->out) && !buffer_length(&sock->encrypted_out);
+    return !sock_unsent(sock);
 }
 
 void sock_shutdown(struct sock *sock)

@@ -39,6 +39,7 @@ bool sock_flush(struct sock *sock);
 
 /* Like adding to `out`, but a large piece is encrypted without being copied first. */
 void sock_put(struct sock *sock, struct span data);
+size_t sock_unsent(const struct sock *sock);
 bool sock_is_flushed(const struct sock *sock);
 
 void sock_shutdown(struct sock *sock); /* the peer reads EOF once all is flushed */

@@ -14,7 +14,9 @@
 
 enum { CERTIFICATES_KEPT = 32 };
 
-static const unsigned char only_http1[] = "\x08http/1.1";
+/* For ALPN: each name after its length. */
+#define HTTP2 "\x02h2"
+#define HTTP1 "\x08http/1.1"
 
 const char *tls_error(const SSL *tls)
 {
@@ -95,7 +97,7 @@ static int choose_protocol(SSL *tls __attribute__((unused)), const unsigned char
                            unsigned char *length, const unsigned char *offered, unsigned count,
                            void *unused __attribute__((unused)))
 {
-    static const unsigned char known[] = "\x08http/1.1\x08http/1.0";
+    static const unsigned char known[] = HTTP2 HTTP1 "\x08http/1.0";
 
     return SSL_select_next_proto((unsigned char **)chosen, length, known, sizeof known - 1, offered,
                                  count) == OPENSSL_NPN_NEGOTIATED
@@ -160,20 +162,31 @@ static bool expect_host(SSL *tls, const char *host)
     return SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host);
 }
 
-SSL *tls_for_server(const char *host)
+SSL *tls_for_server(const char *host, bool offers_http2)
 {
     static SSL_CTX *context;
+    const char *offer = offers_http2 ? HTTP2 HTTP1 : HTTP1;
 
     if (!context && (context = new_context(TLS_client_method()))) {
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-        SSL_CTX_set_alpn_protos(context, only_http1, sizeof only_http1 - 1);
         trust_system(context);
         trust_more(context, config.roots ?: "");
     }
 
     SSL *tls = context ? SSL_new(context) : NULL;
-    if (!tls || !expect_host(tls, host))
+    if (!tls || !expect_host(tls, host) ||
+        SSL_set_alpn_protos(tls, (const unsigned char *)offer, (unsigned)strlen(offer)) != 0)
         return fail_setup(tls);
     SSL_set_connect_state(tls);
     return tls;
+}
+
+bool tls_chose_http2(const SSL *tls)
+{
+    const unsigned char *name;
+    unsigned length = 0;
+
+    if (tls)
+        SSL_get0_alpn_selected(tls, &name, &length);
+    return length == strlen("h2") && memcmp(name, "h2", length) == 0;
 }

@@ -1,8 +1,10 @@
 #include "helpers/gateway/requests/error_response.h"
 
 #include "helpers/gateway/config.h"
+#include "helpers/gateway/secrets/grpc_filter.h"
 #include "lib/base/alloc.h"
-#include "lib/http/writer.h"
+#include "lib/base/text.h"
+#include "lib/net/url_path.h"
 
 /* Lists what the rules for this destination do allow. */
 static void add_allowed(struct strv *advice, const struct endpoint *target)
@@ -39,10 +41,9 @@ static char *advise(const struct endpoint *target, struct rule_decision decision
     return strv_join(&advice, "");
 }
 
-static char *explain(const struct connection *connection, const struct http *request,
+static char *explain(const struct endpoint *target, const struct http *request,
                      const struct request_check *check, const char *error)
 {
-    const struct endpoint *target = &connection->target;
     enum reason reason = check->decision.reason;
     const char *detail = check->detail;
     AUTO_FREE char *path = request->has_head ? http_path(request) : xstrdup("");
@@ -66,30 +67,54 @@ static char *explain(const struct connection *connection, const struct http *req
         advice);
 }
 
+/* A gRPC client shows no body, but the message of a status. */
+static void put_grpc_status(struct stream *client, struct http *head, const char *text)
+{
+    AUTO_FREE char *message = url_encode(text, " :/,;()`");
+
+    http_add_field(head, "Content-Type", "application/grpc");
+    http_add_field(head, "Grpc-Status",
+                   head->status == HTTP_STATUS_BAD_GATEWAY ? "14" /* UNAVAILABLE */
+                                                           : "7" /* PERMISSION_DENIED */);
+    http_add_field(head, "Grpc-Message", message);
+    http_finish_head(head);
+    head->status = HTTP_STATUS_OK;
+    head->complete = true;
+    stream_put_head(client, head);
+}
+
+static void put_text(struct stream *client, struct http *head, char *text)
+{
+    http_add_field(head, "Content-Type", "text/plain; charset=utf-8");
+    http_add_field(head, "X-Content-Type-Options", "nosniff");
+    http_add_field(head, "Cache-Control", "no-store");
+    http_finish_head(head);
+    head->framing = BODY_SIZED;
+    head->length = strlen(text);
+    head->complete = text_is(http_method(&client->in), "HEAD");
+    stream_put_head(client, head);
+    stream_put_body(client, (struct span){text, head->complete ? 0 : strlen(text)});
+    stream_put_end(client, NULL);
+}
+
 /* Many clients show only the status line, so that has the reason too. */
-void error_response_put(struct connection *connection, const struct http *request,
+void error_response_put(struct stream *client, const struct endpoint *target,
                         const struct request_check *check, const char *error)
 {
-    struct buffer *out = &connection->client.out;
     enum reason reason = check->decision.reason;
-    AUTO_FREE char *text = explain(connection, request, check, error);
-    AUTO_FREE char *phrase = reason ? xformat("Denied by motte: %s", reason_phrase(reason))
-                                    : xformat("Failed in motte: %s", error);
+    AUTO_FREE char *text = explain(target, &client->in, check, error);
+    SCOPED(http_free) struct http head = {.closes = true};
 
-    if (reason) {
-        http_put_status(out,
-                        reason == REASON_MALFORMED    ? HTTP_STATUS_BAD_REQUEST
-                        : reason == REASON_LOGGED_OUT ? HTTP_STATUS_UNAUTHORIZED
-                                                      : HTTP_STATUS_FORBIDDEN,
-                        phrase);
-        http_put_field(out, "Motte-Denied", reason_word(reason));
-    } else
-        http_put_status(out, HTTP_STATUS_BAD_GATEWAY, phrase);
-    http_put_field(out, "Content-Type", "text/plain; charset=utf-8");
-    http_put_field(out, "X-Content-Type-Options", "nosniff");
-    http_put_field(out, "Cache-Control", "no-store");
-    http_put_framing(out, BODY_SIZED, strlen(text));
-    http_end_head(out, true);
-    if (!request->has_head || request->parser.method != HTTP_HEAD)
-        buffer_add_text(out, text);
+    head.start = reason ? xformat("Denied by motte: %s", reason_phrase(reason))
+                        : xformat("Failed in motte: %s", error);
+    head.status = !reason                       ? HTTP_STATUS_BAD_GATEWAY
+                  : reason == REASON_MALFORMED  ? HTTP_STATUS_BAD_REQUEST
+                  : reason == REASON_LOGGED_OUT ? HTTP_STATUS_UNAUTHORIZED
+                                                : HTTP_STATUS_FORBIDDEN;
+    if (reason)
+        http_add_field(&head, "Motte-Denied", reason_word(reason));
+    if (grpc_is_call(&client->in))
+        put_grpc_status(client, &head, text);
+    else
+        put_text(client, &head, text);
 }

@@ -9,35 +9,28 @@
 #include "helpers/gateway/secrets/url_secrets.h"
 #include "helpers/gateway/secrets/websocket_token.h"
 #include "helpers/gateway/taint.h"
+#include "lib/base/alloc.h"
 #include "lib/base/text.h"
-#include "lib/http/writer.h"
+
+#include <ctype.h>
 
 bool request_wants_websocket(const struct http *request)
 {
-    return request->parser.upgrade && request->parser.method == HTTP_GET &&
-           request->framing == BODY_NONE && http_lists(request, "Upgrade", "websocket");
-}
-
-bool request_must_be_last(const struct http *request)
-{
-    uint8_t method = request->parser.method;
-
-    return (request->framing == BODY_CHUNKED || request->length) &&
-           (method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS ||
-            method == HTTP_DELETE);
+    return request->framing == BODY_NONE && text_is(http_method(request), "GET") &&
+           http_lists(request, "Upgrade", "websocket") &&
+           http_lists(request, "Connection", "upgrade");
 }
 
 static bool has_reading_method(const struct http *request)
 {
-    uint8_t method = request->parser.method;
+    const char *method = http_method(request);
 
-    return method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS;
+    return text_is(method, "GET") || text_is(method, "HEAD") || text_is(method, "OPTIONS");
 }
 
-/* Anything that is not plainly a read counts as a write. */
-static bool is_writing(const struct http *request)
+bool request_is_writing(const struct http *request)
 {
-    return !has_reading_method(request) || request_must_be_last(request) ||
+    return !has_reading_method(request) || request->framing == BODY_CHUNKED || request->length ||
            request_wants_websocket(request);
 }
 
@@ -69,7 +62,7 @@ static int read_host(const struct connection *connection, const struct http *req
     *named = connection->target;
     named->port = 0;
     if (count != 1)
-        return !count && http_is_1_0(request) ? 0 : -1;
+        return !count && request->is_1_0 ? 0 : -1;
     return text_is(host, named->host) ? 0 : endpoint_parse(host, named);
 }
 
@@ -79,8 +72,9 @@ static struct request_check check_syntax(const struct connection *connection,
     const char *target = http_start(request);
     struct endpoint named;
 
-    /* The first would open a tunnel, and the second echoes a secret by design. */
-    if (request->parser.method == HTTP_CONNECT || request->parser.method == HTTP_TRACE)
+    /* The first would open a tunnel, and the others echo a secret by design. */
+    if (field_is_among(http_method(request),
+                       (const char *const[]){"CONNECT", "TRACE", "TRACK", NULL}))
         return denial(REASON_UNSUPPORTED, "CONNECT or TRACE");
     if (*target != '/')
         return denial(REASON_UNSUPPORTED,
@@ -95,21 +89,27 @@ static struct request_check check_syntax(const struct connection *connection,
     return denial(REASON_NONE, NULL);
 }
 
-/* Finds a header that makes a server use another method, path or host than the one checked. */
+/* Headers that make a server use another method, path or host than the one checked. */
+static const char *const overrides[] = {
+    "X-HTTP-Method-Override",
+    "X-HTTP-Method",
+    "X-Method-Override",
+    "X-Original-URL",
+    "X-Rewrite-URL",
+    "X-Forwarded-Host",
+    NULL,
+};
+
+/* What a server may read in another way than the rules do, or NULL. */
 static const char *find_override(const struct connection *connection, const struct http *request)
 {
-    static const char *const overrides[] = {
-        "X-HTTP-Method-Override",
-        "X-HTTP-Method",
-        "X-Method-Override",
-        "X-Original-URL",
-        "X-Rewrite-URL",
-        "X-Forwarded-Host",
-        NULL,
-    };
-
+    if (!connection->inspected)
+        return NULL;
+    for (const char *letter = http_method(request); *letter; letter++)
+        if (islower((unsigned char)*letter))
+            return "a method in lower case";
     FIELDS_FOREACH (field, request)
-        if (connection->inspected && field_is_among(field->name, overrides))
+        if (field_is_among(field->name, overrides))
             return field->name;
     return NULL;
 }
@@ -120,7 +120,7 @@ static struct request_check check_contents(const struct connection *connection,
     const struct endpoint *target = &connection->target;
     AUTO_FREE char *path = http_path(request);
     struct attempt attempt = {target->host, target->port, http_method(request), path,
-                              has_reading_method(request) && is_writing(request)};
+                              has_reading_method(request) && request_is_writing(request)};
     struct rule_decision decision = rules_decide(&config.rules, attempt, time(NULL));
     const struct rule *otherwise = rules_otherwise(&config.rules, attempt, decision, time(NULL));
     const char *override = find_override(connection, request);
@@ -142,7 +142,7 @@ static struct request_check check_contents(const struct connection *connection,
     bool has_secret = finding.used || finding.has_session ||
                       (request_wants_websocket(request) && websocket_token_is_expected(target));
     const char *cause = taint_check_request(
-        attempt, has_secret && is_writing(request) && !finding.refreshes, &decision.reason);
+        attempt, has_secret && request_is_writing(request) && !finding.refreshes, &decision.reason);
     return (struct request_check){decision, finding, .cause = unlisted ? "unlisted" : cause ?: otherwise ? "confirm" : NULL};
 }
 
@@ -171,59 +171,71 @@ struct request_check request_check(const struct connection *connection, const st
 }
 
 /* A response must be readable to be scrubbed. A whole gzip body is, and a range of one is not. */
-static void put_codings(const struct http *request, struct buffer *out)
+static void add_codings(const struct http *request, struct http *head)
 {
     const char *range;
     bool gzip =
         http_lists(request, "Accept-Encoding", "gzip") && !http_find(request, "Range", &range);
 
-    http_put_field(out, "Accept-Encoding", gzip ? "gzip" : "identity");
+    http_add_field(head, "Accept-Encoding", gzip ? "gzip" : "identity");
 }
 
-static void put_start(const struct connection *connection, const struct http *request,
-                      secret_bits used, struct buffer *out)
+static void add_host(const struct connection *connection, const struct http *request,
+                     struct http *head)
 {
     const struct endpoint *target = &connection->target;
-    bool to_proxy = connection->dial.proxy && !connection->secure;
-    AUTO_FREE char *filled = url_secrets_fill(request, used);
     struct endpoint named;
 
     /* A signature may cover the Host header, so a default port stays if the client wrote it. */
     if (read_host(connection, request, &named) < 0 || !named.port)
         named.port =
             target->port == (connection->secure ? PORT_HTTPS : PORT_HTTP) ? 0 : target->port;
-
-    struct endpoint_text host = endpoint_text(target->host, named.port);
-    buffer_add_text(out, http_method(request), to_proxy ? " http://" : " ",
-                    to_proxy ? host.text : "", filled ?: http_start(request),
-                    " HTTP/1.1\r\nHost: ", host.text, "\r\n");
-    if (to_proxy)
-        dial_put_login(&connection->dial, out);
+    http_add_field(head, "Host", endpoint_text(target->host, named.port).text);
 }
 
 void request_rebuild(const struct connection *connection, const struct http *request,
-                     secret_bits used, bool has_continued, struct buffer *out)
+                     secret_bits used, bool has_continued, struct http *head)
 {
-    static const char *const for_scrubbing[] = {"Accept-Encoding", "Sec-WebSocket-Extensions",
+    static const char *const for_scrubbing[] = {"Accept-Encoding", "Connect-Accept-Encoding",
+                                                "Grpc-Accept-Encoding", "Sec-WebSocket-Extensions",
                                                 NULL};
 
     struct outbound to = outbound_of(connection, request);
     bool has_cookies = connection->scrubbed && cookies_are_written(to.target);
     bool is_whole = connection->scrubbed && login_issued_by(to); /* a part may hide its tokens */
 
-    put_start(connection, request, used, out);
+    *head = (struct http){.method = xstrdup(http_method(request)),
+                          .start = url_secrets_fill(request, used) ?: xstrdup(http_start(request)),
+                          .framing = request->framing,
+                          .length = request->length};
+    add_host(connection, request, head);
     FIELDS_FOREACH (field, request)
         if (!field_is(field->name, "Host") && !(has_continued && field_is(field->name, "Expect")) &&
             !(has_cookies && field_is(field->name, "Cookie")) &&
             !(is_whole && field_is(field->name, "Range")) && !http_is_hop(request, field->name) &&
             !(connection->scrubbed && field_is_among(field->name, for_scrubbing)))
-            broker_put_field(out, *field, used);
+            broker_add_field(head, *field, used);
     if (has_cookies)
-        cookies_put(to, out);
+        cookies_add_field(to, head);
     if (connection->scrubbed)
-        put_codings(request, out);
-    if (request_wants_websocket(request))
-        buffer_add_text(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-    http_put_framing(out, request->framing, request->length);
-    http_end_head(out, request_must_be_last(request));
+        add_codings(request, head);
+    if (http_lists(request, "TE", "trailers"))
+        http_add_field(head, "TE", "trailers");
+    if (request_wants_websocket(request)) {
+        http_add_field(head, "Connection", "Upgrade");
+        http_add_field(head, "Upgrade", "websocket");
+    }
+    http_finish_head(head);
+}
+
+void request_rebuild_trailers(const struct http *given, struct http *trailers)
+{
+    static const char *const of_head[] = {"Host", "Content-Type", "Content-Encoding", "Range",
+                                          NULL};
+
+    FIELDS_FOREACH (field, given)
+        if (!field_is_among(field->name, of_head) && !field_is_among(field->name, overrides) &&
+            !http_is_hop(given, field->name) && !broker_is_credential(field->name))
+            http_add_field(trailers, field->name, field->value);
+    http_finish_head(trailers);
 }

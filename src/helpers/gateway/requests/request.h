@@ -4,11 +4,14 @@
 #include "helpers/gateway/connections/connection.h"
 #include "helpers/gateway/secrets/broker.h"
 
+enum { GATHERED_BODY_MAX = 32 << 20 };
+
 struct request_check {
     struct rule_decision decision;
     struct finding finding;
     const char *detail;       /* or NULL */
     const char *cause;        /* why it needs approval, or NULL */
+    size_t body_wanted;       /* check again once so much of the body is here, or all of it */
     bool approved, untrusted; /* for its event, once it is sent */
 };
 
@@ -28,12 +31,12 @@ json_t *request_question(const struct connection *connection, const struct http 
 
 bool request_wants_websocket(const struct http *request);
 
-/*
- * Whether the server's connection must close after this request. Some servers leave the body of a
- * GET unread, and would take it for a further request that was never checked.
- */
-bool request_must_be_last(const struct http *request);
+/* Anything that is not plainly a read counts as a write. */
+bool request_is_writing(const struct http *request);
 
-/* Writes the head for upstream, with the secrets in `used` in place of their placeholders. */
+/* Makes the head for the server, with the secrets in `used` in place of their placeholders. */
 void request_rebuild(const struct connection *connection, const struct http *request,
-                     secret_bits used, bool has_continued, struct buffer *out);
+                     secret_bits used, bool has_continued, struct http *head);
+
+/* Some servers take trailers for headers, so those that a check would look at are left out. */
+void request_rebuild_trailers(const struct http *given, struct http *trailers);

@@ -1,57 +1,83 @@
 #include "helpers/gateway/requests/response.h"
 
+#include "helpers/gateway/secrets/compressed.h"
 #include "helpers/gateway/secrets/cookies.h"
+#include "helpers/gateway/secrets/grpc_filter.h"
+#include "helpers/gateway/secrets/recoded.h"
 #include "helpers/gateway/secrets/url_secrets.h"
+#include "lib/base/alloc.h"
 #include "lib/base/error.h"
-#include "lib/http/writer.h"
-
-#include <string.h>
+#include "lib/base/text.h"
 
 /*
  * A compressed body's length gives hints about a secret in it, so it is sent only after scrubbing.
  */
 enum { GATHERED_MAX = 1 << 20 };
 
-void body_put_piece(struct sock *to, enum framing framing, struct span piece)
+/* Content codings */
+
+enum coding { CODING_NONE, CODING_GZIP, CODING_DEFLATE, CODING_BROTLI, CODING_ZSTD };
+
+/* Returns an enum coding, or -1 with an error. */
+static int find_coding(const struct http *response)
 {
-    if (!piece.length)
-        return;
-    if (framing == BODY_CHUNKED)
-        http_begin_chunk(&to->out, piece.length);
-    sock_put(to, piece);
-    if (framing == BODY_CHUNKED)
-        http_end_chunk(&to->out);
+    static const struct {
+        const char *name;
+        enum coding coding;
+    } known[] = {{"", CODING_NONE},          {"identity", CODING_NONE}, {"gzip", CODING_GZIP},
+                 {"x-gzip", CODING_GZIP},    {"br", CODING_BROTLI},     {"zstd", CODING_ZSTD},
+                 {"deflate", CODING_DEFLATE}};
+    const char *name, *extensions;
+    size_t count = http_find(response, "Content-Encoding", &name);
+
+    if (http_find(response, "Sec-WebSocket-Extensions", &extensions))
+        return fail("its WebSocket extension would prevent removing secrets from it");
+    for (size_t i = 0; count <= 1 && i < COUNT(known); i++)
+        if (field_is(name, known[i].name))
+            return (int)known[i].coding;
+    return fail("its Content-Encoding would prevent removing secrets from it");
 }
 
-void body_put_end(struct sock *to, enum framing framing)
+int response_decode(const struct http *response, struct buffer *body, size_t limit)
 {
-    if (framing != BODY_CHUNKED)
-        return;
-    http_begin_chunk(&to->out, 0);
-    http_end_chunk(&to->out);
+    int coding = find_coding(response);
+
+    return coding <= CODING_NONE     ? coding
+           : coding >= CODING_BROTLI ? recoded_decode(coding == CODING_BROTLI, body, limit)
+                                     : compressed_decode(body, limit);
+}
+
+/*
+ * A range is asked for with no coding, so one that has a coding is a part of a file that is stored
+ * that way. Like a part of an archive, it cannot be decoded.
+ */
+static bool is_part(const struct http *response)
+{
+    AUTO_FREE char *all =
+        xformat("bytes 0-%ju/%ju", (uintmax_t)response->length - 1, (uintmax_t)response->length);
+    const char *range;
+
+    http_find(response, "Content-Range", &range);
+    return !text_is(range, all);
+}
+
+static struct body_filter *choose_filter(const struct response_writer *writer,
+                                         const struct http *response, enum coding coding)
+{
+    const char *range;
+
+    if (!coding)
+        return grpc_has_messages(response) ? grpc_filter_new() : NULL;
+    if (response->status == HTTP_STATUS_PARTIAL_CONTENT &&
+        http_find(writer->from.request, "Range", &range) && is_part(response))
+        return NULL;
+    return coding >= CODING_BROTLI ? recoded_new(coding == CODING_BROTLI, response->length)
+                                   : compressed_new(coding == CODING_DEFLATE);
 }
 
 /* The head */
 
-int response_is_compressed(const struct http *response)
-{
-    const char *coding, *extensions;
-    size_t codings = http_find(response, "Content-Encoding", &coding);
-
-    if (http_find(response, "Sec-WebSocket-Extensions", &extensions))
-        return fail("its WebSocket extension would prevent removing secrets from it");
-    if (codings <= 1 && field_is_among(coding, (const char *const[]){"", "identity", NULL}))
-        return 0;
-    if (response->parser.status_code == HTTP_STATUS_PARTIAL_CONTENT)
-        return fail(
-            "secrets cannot be removed from a range of a compressed body; fetch the whole body");
-    if (codings == 1 &&
-        field_is_among(coding, (const char *const[]){"gzip", "x-gzip", "deflate", NULL}))
-        return 1;
-    return fail("its Content-Encoding would prevent removing secrets from it");
-}
-
-static void put_field(struct response_writer *writer, struct field field)
+static void add_field(const struct response_writer *writer, struct field field, struct http *to)
 {
     static const char *const links[] = {"Location", "Content-Location", "Link", NULL};
     AUTO_FREE char *link = writer->scrubbed && field_is_among(field.name, links)
@@ -59,105 +85,105 @@ static void put_field(struct response_writer *writer, struct field field)
                                : NULL;
 
     if (!field_is(field.name, "Set-Cookie") || !cookies_keep(writer->from, field.value))
-        http_put_field(&writer->head, field.name, link ?: field.value);
+        http_add_field(to, field.name, link ?: field.value);
 }
 
-static void put_fields(struct response_writer *writer, const struct http *response,
-                       bool has_new_body)
+static void copy_fields(const struct response_writer *writer, const struct http *from,
+                        bool has_new_body, struct http *to)
 {
     static const char *const of_body[] = {
         "Content-Encoding", "Content-MD5", "Content-Digest", "Repr-Digest", "Digest", "ETag", NULL};
 
-    http_put_status(&writer->head, response->parser.status_code, http_start(response));
-    FIELDS_FOREACH (field, response)
-        if (!http_is_hop(response, field->name) && !field_is(field->name, "Alt-Svc") &&
+    to->status = from->status;
+    to->start = from->start ? xstrdup(from->start) : NULL;
+    FIELDS_FOREACH (field, from)
+        if (!http_is_hop(from, field->name) && !field_is(field->name, "Alt-Svc") &&
             !(has_new_body && field_is_among(field->name, of_body)))
-            put_field(writer, *field);
+            add_field(writer, *field, to);
+}
+
+static void finish_fields(struct response_writer *writer, struct http *section)
+{
+    if (writer->scrubbed) {
+        writer->scrubber.has_altered |= scrub(buffer_span(&section->text));
+        writer->scrubber.has_altered |=
+            scrub((struct span){http_start(section), strlen(http_start(section))});
+    }
+    http_finish_head(section);
+}
+
+static void begin(struct response_writer *writer, const struct http *response, bool has_new_body)
+{
+    copy_fields(writer, response, has_new_body, &writer->head);
     writer->scrubbed &= scrub_has_secrets(); /* these cookies may be the first */
-}
-
-static void end_head(struct response_writer *writer, uint64_t length)
-{
-    struct span head = buffer_take(&writer->head, SIZE_MAX);
-    struct buffer *out = &writer->to->out;
-
-    writer->scrubber.has_altered |= writer->scrubbed && scrub(head);
-    buffer_add(out, head.data, head.length);
-    http_put_framing(out, writer->framing, length);
-    http_end_head(out, writer->begun && writer->closes);
-}
-
-static void begin(struct response_writer *writer, enum framing framing)
-{
-    const struct http *request = writer->from.request;
-
-    writer->framing = framing == BODY_CHUNKED && http_is_1_0(request) ? BODY_UNTIL_END : framing;
-    writer->closes |= writer->framing == BODY_UNTIL_END || http_is_1_0(request) ||
-                      http_lists(request, "Connection", "close");
     writer->begun = true;
+}
+
+static void send_head(struct response_writer *writer, enum framing framing, uint64_t length)
+{
+    writer->head.framing = framing;
+    writer->head.length = length;
+    writer->head.closes = writer->closes;
+    finish_fields(writer, &writer->head);
+    stream_put_head(writer->to, &writer->head);
+    http_free(&writer->head);
+    writer->has_sent_head = true;
 }
 
 /*
  * Content-Length tells what a GET would bring, so it is hidden for a compressed body too. But a
  * server that compresses without being asked has the body stored that way.
  */
-static void begin_bodiless(struct response_writer *writer, struct http *response,
-                           bool is_compressed)
+static void send_bodiless(struct response_writer *writer, struct http *response, enum coding coding)
 {
     bool hides_length =
-        is_compressed && http_lists(writer->from.request, "Accept-Encoding", "gzip");
+        response->status == HTTP_STATUS_NO_CONTENT ||
+        (coding == CODING_GZIP && http_lists(writer->from.request, "Accept-Encoding", "gzip"));
+    bool has_length = response->framing == BODY_SIZED && !hides_length;
 
-    response->complete = true;
-    begin(writer, response->framing == BODY_SIZED && !hides_length ? BODY_SIZED : BODY_NONE);
+    response->complete = writer->head.complete = true;
+    send_head(writer, has_length ? BODY_SIZED : BODY_NONE, has_length ? response->length : 0);
 }
 
 int response_put_head(struct response_writer *writer, struct http *response)
 {
-    const struct http *request = writer->from.request;
-    unsigned status = response->parser.status_code;
-    bool was_scrubbed = writer->scrubbed;
+    const char *trailer;
 
-    put_fields(writer, response, false);
+    begin(writer, response, false);
 
-    int is_compressed = writer->scrubbed ? response_is_compressed(response) : 0;
-    if (is_compressed < 0)
+    int coding = writer->scrubbed ? find_coding(response) : CODING_NONE;
+    if (coding < 0)
         return -1;
-    if (status < HTTP_STATUS_OK) {
-        if (status == HTTP_STATUS_SWITCHING_PROTOCOLS)
-            buffer_add_text(&writer->head, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-        if (!http_is_1_0(request))
-            end_head(writer, 0);
-        buffer_free(&writer->head);
-        writer->scrubbed = was_scrubbed;
-        return 0;
-    }
-    if (request->parser.method == HTTP_HEAD || status == HTTP_STATUS_NO_CONTENT ||
-        status == HTTP_STATUS_NOT_MODIFIED)
-        begin_bodiless(writer, response, is_compressed);
-    else if (is_compressed) {
-        writer->compressed = compressed_new();
-        writer->waits = response->framing == BODY_SIZED && response->length <= GATHERED_MAX;
-        begin(writer, writer->waits ? BODY_SIZED : BODY_CHUNKED);
-    } else
-        begin(writer, response->framing);
-    if (!writer->waits)
-        end_head(writer, response->length);
+    if (response->status == HTTP_STATUS_SWITCHING_PROTOCOLS) {
+        http_add_field(&writer->head, "Connection", "Upgrade");
+        http_add_field(&writer->head, "Upgrade", "websocket");
+        send_head(writer, BODY_NONE, 0);
+    } else if (response->complete || text_is(http_method(writer->from.request), "HEAD") ||
+               response->status == HTTP_STATUS_NO_CONTENT ||
+               response->status == HTTP_STATUS_NOT_MODIFIED) {
+        send_bodiless(writer, response, (enum coding)coding);
+    } else if (writer->scrubbed &&
+               (writer->filter = choose_filter(writer, response, (enum coding)coding))) {
+        if (!coding || response->framing != BODY_SIZED || response->length > GATHERED_MAX)
+            send_head(writer, BODY_CHUNKED, 0);
+    } else /* in HTTP/1, only chunks can have trailers */
+        send_head(writer,
+                  http_find(response, "Trailer", &trailer) ? BODY_CHUNKED : response->framing,
+                  response->length);
     return 0;
 }
 
 void response_put_whole(struct response_writer *writer, const struct http *response,
                         const char *type, struct span body)
 {
-    if (response) {
-        put_fields(writer, response, true);
-    } else {
-        http_put_status(&writer->head, HTTP_STATUS_OK, NULL);
-        http_put_field(&writer->head, "Content-Type", type);
-        http_put_field(&writer->head, "Cache-Control", "no-store");
+    begin(writer, response ?: &(struct http){.status = HTTP_STATUS_OK}, true);
+    if (!response) {
+        http_add_field(&writer->head, "Content-Type", type);
+        http_add_field(&writer->head, "Cache-Control", "no-store");
     }
-    begin(writer, BODY_SIZED);
-    end_head(writer, body.length);
-    body_put_piece(writer->to, BODY_SIZED, scrub_stream(&writer->scrubber, body, true));
+    send_head(writer, BODY_SIZED, body.length);
+    stream_put_body(writer->to, scrub_stream(&writer->scrubber, body, true));
+    stream_put_end(writer->to, NULL);
     writer->done = true;
 }
 
@@ -165,66 +191,65 @@ void response_put_whole(struct response_writer *writer, const struct http *respo
 
 static void deliver(struct response_writer *writer, struct span piece, bool last)
 {
-    body_put_piece(writer->to, writer->framing,
-                   writer->scrubbed ? scrub_stream(&writer->scrubber, piece, last) : piece);
+    stream_put_body(writer->to,
+                    writer->scrubbed ? scrub_stream(&writer->scrubber, piece, last) : piece);
 }
 
 void response_put_body(struct response_writer *writer, struct span piece)
 {
-    if (writer->compressed)
-        compressed_add(writer->compressed, piece);
+    if (writer->filter)
+        buffer_add(&writer->filter->bytes, piece.data, piece.length);
     else
         deliver(writer, piece, false);
 }
 
 bool response_needs_more(const struct response_writer *writer)
 {
-    return !writer->compressed || compressed_needs_more(writer->compressed);
+    return !writer->is_filtering;
 }
 
-static int advance_compressed(struct response_writer *writer, bool is_complete)
+static int advance_filter(struct response_writer *writer, bool is_complete)
 {
-    int moved = compressed_step(writer->compressed, &writer->scrubber, &writer->body);
+    struct body_filter *filter = writer->filter;
+    int moved = filter->step(filter, &writer->scrubber, &writer->body);
 
-    if (moved == 0 && is_complete) {
-        moved = compressed_finish(writer->compressed, &writer->scrubber, &writer->body);
-        writer->done = moved == 0;
-    }
+    writer->is_filtering = moved;
+    if (moved == 0 && is_complete)
+        moved = filter->finish(filter, &writer->scrubber, &writer->body);
     if (moved < 0)
         return -1;
-    if (writer->waits && !writer->done && buffer_length(&writer->body) > (size_t)2 * GATHERED_MAX)
-        begin(writer, BODY_CHUNKED); /* compressing it again has made it longer */
-    if (writer->waits && (writer->done || writer->framing != BODY_SIZED)) {
-        end_head(writer, buffer_length(&writer->body));
-        writer->waits = false;
-    }
-    if (!writer->waits)
-        body_put_piece(writer->to, writer->framing, buffer_take(&writer->body, SIZE_MAX));
+    if (!writer->has_sent_head && !moved && is_complete)
+        send_head(writer, BODY_SIZED, buffer_length(&writer->body));
+    if (!writer->has_sent_head && buffer_length(&writer->body) > (size_t)2 * GATHERED_MAX)
+        send_head(writer, BODY_CHUNKED, 0); /* writing it again has made it longer */
+    if (writer->has_sent_head)
+        stream_put_body(writer->to, buffer_take(&writer->body, SIZE_MAX));
     return moved;
 }
 
-int response_advance(struct response_writer *writer, bool is_complete)
+int response_advance(struct response_writer *writer, const struct http *response)
 {
-    if (writer->done || (writer->compressed && !sock_is_flushed(writer->to)))
-        return 0;
-    if (writer->compressed) {
-        int moved = advance_compressed(writer, is_complete);
+    bool was_filtering = writer->is_filtering;
+    int moved = writer->filter ? advance_filter(writer, response->complete) : 0;
 
-        if (!writer->done)
-            return moved;
-    } else if (is_complete)
+    if (moved || !response->complete)
+        return moved ?: was_filtering;
+
+    SCOPED(http_free) struct http trailers = {0};
+    if (!writer->filter)
         deliver(writer, (struct span){0}, true);
-    else
-        return 0;
-    body_put_end(writer->to, writer->framing);
+    if (response->trailers) {
+        copy_fields(writer, response->trailers, false, &trailers);
+        finish_fields(writer, &trailers);
+    }
+    stream_put_end(writer->to, &trailers);
     return writer->done = true;
 }
 
 void response_writer_free(struct response_writer *writer)
 {
-    compressed_free(writer->compressed);
+    body_filter_free(writer->filter);
     buffer_free(&writer->scrubber.held);
-    buffer_free(&writer->head);
+    http_free(&writer->head);
     buffer_free(&writer->body);
-    *writer = (struct response_writer){0};
 }

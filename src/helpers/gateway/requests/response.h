@@ -1,33 +1,34 @@
-/* A response on its way to the box: framed afresh, and scrubbed if its host may know a secret. */
+/* A response on its way to the box: with a new head, and scrubbed if its host may know a secret. */
 #pragma once
 
-#include "helpers/gateway/connections/sock.h"
+#include "helpers/gateway/secrets/body_filter.h"
 #include "helpers/gateway/secrets/broker.h"
-#include "helpers/gateway/secrets/compressed.h"
+#include "helpers/gateway/streams/stream.h"
 
-/* The caller sets the first four fields, and leaves the rest zero. */
+/* The caller sets the first four fields, counts `received`, and leaves the rest zero. */
 struct response_writer {
-    struct sock *to;
+    struct stream *to;
     struct outbound from;
     bool scrubbed;
     bool closes; /* the connection ends with it */
-    bool begun, done;
-    enum framing framing;
+    uint64_t received;
+    bool begun, has_sent_head, done; /* the head waits while a short compressed body is gathered */
+    struct http head;
     struct scrubber scrubber;
-    struct compressed_body *compressed; /* if the body is compressed and must be scrubbed */
-    bool waits; /* a short compressed body is gathered, to learn its length */
-    struct buffer head, body;
+    struct body_filter *filter; /* or NULL */
+    bool is_filtering;          /* the filter has more to do with what it has */
+    struct buffer body;
 };
 
-/* These fail with an error. An interim response (1xx) leaves `begun` false. */
+/* Fails with an error. It marks a response that can have no body as complete. */
 int response_put_head(struct response_writer *writer, struct http *response);
 void response_put_body(struct response_writer *writer, struct span piece);
 
 /*
- * Decompresses a piece, and ends the response if no more will come. Returns whether it made
- * progress.
+ * Filters a piece, and ends the response if it is complete. Returns whether it made progress, or -1
+ * with an error.
  */
-int response_advance(struct response_writer *writer, bool is_complete);
+int response_advance(struct response_writer *writer, const struct http *response);
 bool response_needs_more(const struct response_writer *writer);
 
 /*
@@ -36,11 +37,7 @@ bool response_needs_more(const struct response_writer *writer);
 void response_put_whole(struct response_writer *writer, const struct http *response,
                         const char *type, struct span body);
 
-/* 1 if the body is compressed in a way that can be decoded here, 0 if it is not; or an error. */
-int response_is_compressed(const struct http *response);
+/* Undoes the Content-Encoding of a whole body, in place. Fails with an error, also past `limit`. */
+int response_decode(const struct http *response, struct buffer *body, size_t limit);
 
 void response_writer_free(struct response_writer *writer);
-
-/* These frame a body in either direction. An empty piece is not written. */
-void body_put_piece(struct sock *to, enum framing framing, struct span piece);
-void body_put_end(struct sock *to, enum framing framing);

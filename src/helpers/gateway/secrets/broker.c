@@ -9,7 +9,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/http/writer.h"
 #include "lib/os/loop.h"
 #include "lib/proto/gateway.h"
 
@@ -118,7 +117,7 @@ static bool is_its_header(const struct brokered_secret *secret, const char *name
     return secret->header && field_is(name, secret->header);
 }
 
-static bool is_credential(const char *name)
+bool broker_is_credential(const char *name)
 {
     BROKERED_FOREACH (secret)
         if (is_its_header(secret, name))
@@ -167,7 +166,7 @@ struct finding broker_check(struct outbound to)
     struct finding all = url_secrets_check(to);
 
     FIELDS_FOREACH (field, to.request) {
-        if (!secret_count || !is_credential(field->name) ||
+        if (!secret_count || !broker_is_credential(field->name) ||
             (field_is(field->name, "Cookie") && brokered && cookies_are_written(to.target)))
             continue;
 
@@ -239,7 +238,7 @@ void broker_renew(size_t number, const char *value, const char *fault)
 
 /* Using */
 
-void broker_put_field(struct buffer *out, struct field field, secret_bits used)
+void broker_add_field(struct http *head, struct field field, secret_bits used)
 {
     AUTO_CREDENTIAL struct header_credential credential = {0};
 
@@ -252,9 +251,9 @@ void broker_put_field(struct buffer *out, struct field field, secret_bits used)
         credential_replace(&credential, secret->placeholder, broker_value(secret));
     }
     if (credential.prefix)
-        credential_put(out, field.name, &credential);
+        credential_add_field(head, field.name, &credential);
     else
-        http_put_field(out, field.name, field.value);
+        http_add_field(head, field.name, field.value);
 }
 
 void broker_count(secret_bits used)

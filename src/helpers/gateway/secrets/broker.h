@@ -65,6 +65,8 @@ struct finding {
     bool refreshes;     /* it refreshes a login, and does nothing else */
 };
 
+bool broker_is_credential(const char *header_name);
+
 /* Checks the credentials in a request's head. This and the next change nothing. */
 struct finding broker_check(struct outbound to);
 
@@ -79,5 +81,5 @@ int broker_refresh(secret_bits used);
 void broker_renew(size_t number, const char *value, const char *fault); /* one or the other */
 
 /* For a request that has passed the check and goes over verified TLS. */
-void broker_put_field(struct buffer *out, struct field field, secret_bits used);
+void broker_add_field(struct http *head, struct field field, secret_bits used);
 void broker_count(secret_bits used);

@@ -20,13 +20,13 @@ struct block_position {
 };
 
 struct compressed_body {
-    struct buffer bytes; /* the input that has not been passed on */
+    struct body_filter filter;
     struct block_position now;
     struct block_position safe; /* all before it is clean, and has been passed on */
     struct block_position next; /* becomes `safe` once the scrubber holds nothing before it */
     z_stream *deflater;         /* NULL until a secret is found */
     uLong check, size; /* for the trailer, if the deflater goes on in the server's stream */
-    bool is_drained;
+    bool may_be_raw, is_raw;
 };
 
 static void position_clear(struct block_position *position)
@@ -44,51 +44,49 @@ static void position_copy(struct block_position *to, const struct block_position
     allocated(inflateCopy(to->state, from->state) == Z_OK ? to : NULL);
 }
 
-struct compressed_body *compressed_new(void)
+static void free_compressed(struct body_filter *filter)
 {
-    struct compressed_body *compressed = xalloc(sizeof *compressed);
+    struct compressed_body *compressed = (struct compressed_body *)filter;
 
-    compressed->now.state = xalloc(sizeof(z_stream));
-    allocated(inflateInit2(compressed->now.state, MAX_WBITS + GZIP_OR_ZLIB) == Z_OK ? compressed
-                                                                                    : NULL);
-    position_copy(&compressed->safe, &compressed->now);
-    compressed->is_drained = true;
-    return compressed;
-}
-
-void compressed_free(struct compressed_body *compressed)
-{
-    if (!compressed)
-        return;
     position_clear(&compressed->now);
     position_clear(&compressed->safe);
     position_clear(&compressed->next);
     if (compressed->deflater)
         deflateEnd(compressed->deflater);
     free(compressed->deflater);
-    buffer_free(&compressed->bytes);
     free(compressed);
 }
 
-void compressed_add(struct compressed_body *compressed, struct span piece)
+/* False until the first two bytes are here, which tell a header from raw deflate. */
+static bool detect_raw(struct compressed_body *compressed)
 {
-    buffer_add(&compressed->bytes, piece.data, piece.length);
-    compressed->is_drained &= !piece.length;
-}
+    enum { ZLIB_METHOD_MASK = 0x8f, ZLIB_CHECK = 31 };
+    struct span bytes = buffer_span(&compressed->filter.bytes);
+    const unsigned char *start = (unsigned char *)bytes.data;
 
-bool compressed_needs_more(const struct compressed_body *compressed)
-{
-    return compressed->is_drained;
+    if (bytes.length < 2)
+        return false;
+    compressed->may_be_raw = false;
+    compressed->is_raw =
+        *start != GZIP_FIRST_BYTE &&
+        ((*start & ZLIB_METHOD_MASK) != Z_DEFLATED || (*start << CHAR_BIT | start[1]) % ZLIB_CHECK);
+    if (compressed->is_raw) {
+        inflateReset2(compressed->now.state, -MAX_WBITS);
+        position_copy(&compressed->safe, &compressed->now);
+    }
+    return true;
 }
 
 /* Decompresses one piece, at most to the end of a block, so a huge body takes little memory. */
 static int decompress(struct compressed_body *compressed, struct span *plain)
 {
     static char piece[PIECE];
-    struct span bytes = buffer_span(&compressed->bytes);
+    struct span bytes = buffer_span(&compressed->filter.bytes);
     struct block_position *now = &compressed->now;
     z_stream *stream = now->state;
 
+    if (compressed->may_be_raw && !detect_raw(compressed))
+        return 0;
     if (!stream->total_in && now->offset < bytes.length)
         now->is_gzip = bytes.data[now->offset] == GZIP_FIRST_BYTE;
     stream->next_in = (Bytef *)bytes.data + now->offset;
@@ -116,9 +114,11 @@ static unsigned spare_bits(const struct block_position *position)
 static void release(struct compressed_body *compressed, const struct block_position *position,
                     struct scrubber *scrubber, struct buffer *out)
 {
-    struct span bytes = buffer_take(&compressed->bytes, position->offset - !!spare_bits(position));
+    struct span bytes =
+        buffer_take(&compressed->filter.bytes, position->offset - !!spare_bits(position));
 
-    if (position->state->total_in && !position->state->total_out) /* a header may hold a name */
+    /* A header may hold a name, and plain text may happen to be valid as raw deflate. */
+    if ((position->state->total_in && !position->state->total_out) || compressed->is_raw)
         scrubber->has_altered |= scrub(bytes);
     buffer_add(out, bytes.data, bytes.length);
     position_copy(&compressed->safe, position);
@@ -147,10 +147,11 @@ static void release_clean(struct compressed_body *compressed, struct scrubber *s
 static void begin_recompressing(struct compressed_body *compressed, struct scrubber *scrubber)
 {
     const struct block_position *safe = &compressed->safe;
-    const unsigned char *first = (unsigned char *)buffer_span(&compressed->bytes).data;
+    const unsigned char *first = (unsigned char *)buffer_span(&compressed->filter.bytes).data;
     unsigned spare = spare_bits(safe);
-    int window = safe->state->total_in ? -MAX_WBITS
-                                       : MAX_WBITS + (*first == GZIP_FIRST_BYTE ? GZIP_ONLY : 0);
+    int window = safe->state->total_in || compressed->is_raw
+                     ? -MAX_WBITS
+                     : MAX_WBITS + (*first == GZIP_FIRST_BYTE ? GZIP_ONLY : 0);
     z_stream *stream = compressed->deflater = xalloc(sizeof *stream);
 
     allocated(deflateInit2(stream, Z_BEST_SPEED, Z_DEFLATED, window, MEMORY_LEVEL,
@@ -162,7 +163,6 @@ static void begin_recompressing(struct compressed_body *compressed, struct scrub
     compressed->check = safe->state->adler;
     compressed->size = safe->state->total_out;
     position_copy(&compressed->now, safe);
-    compressed->is_drained = false;
     buffer_free(&scrubber->held);
     scrubber->has_altered = true;
 }
@@ -186,32 +186,19 @@ static void recompress(struct compressed_body *compressed, struct span plain, in
     } while (!stream->avail_out);
 }
 
-/* Scrubs what was decompressed, and returns whether the server's own bytes may still be sent. */
-static bool is_clean(struct scrubber *scrubber, struct span plain, bool last)
+static int step(struct body_filter *filter, struct scrubber *scrubber, struct buffer *out)
 {
-    bool had_altered = scrubber->has_altered;
-
-    scrubber->has_altered = false;
-    scrub_stream(scrubber, plain, last);
-
-    bool clean = !scrubber->has_altered;
-    scrubber->has_altered = had_altered;
-    return clean;
-}
-
-int compressed_step(struct compressed_body *compressed, struct scrubber *scrubber,
-                    struct buffer *out)
-{
+    struct compressed_body *compressed = (struct compressed_body *)filter;
     struct span plain;
-    int moved = compressed->is_drained ? 0 : decompress(compressed, &plain);
+    int moved = decompress(compressed, &plain);
 
-    compressed->is_drained = moved == 0;
     if (moved <= 0)
         return moved;
     if (compressed->deflater) {
-        compressed->now.offset -= buffer_take(&compressed->bytes, compressed->now.offset).length;
+        compressed->now.offset -=
+            buffer_take(&compressed->filter.bytes, compressed->now.offset).length;
         recompress(compressed, scrub_stream(scrubber, plain, false), Z_SYNC_FLUSH, out);
-    } else if (is_clean(scrubber, plain, false) && compressed->now.offset <= BLOCK_BYTES_MAX)
+    } else if (scrub_is_clean(scrubber, plain) && compressed->now.offset <= BLOCK_BYTES_MAX)
         release_clean(compressed, scrubber, out);
     else
         begin_recompressing(compressed, scrubber);
@@ -225,19 +212,21 @@ static void put_word(struct buffer *out, uLong word, bool is_little_endian)
     buffer_add(out, &bytes, sizeof bytes);
 }
 
-int compressed_finish(struct compressed_body *compressed, struct scrubber *scrubber,
-                      struct buffer *out)
+static int finish(struct body_filter *filter, struct scrubber *scrubber, struct buffer *out)
 {
-    struct span rest = buffer_span(&compressed->bytes);
+    struct compressed_body *compressed = (struct compressed_body *)filter;
+    struct span rest = buffer_span(&compressed->filter.bytes);
 
-    if (compressed->now.state->total_in)
+    if (compressed->now.state->total_in || (compressed->may_be_raw && rest.length))
         return fail("its compressed body is truncated");
-    if (!compressed
-             ->deflater) { /* what the scrubber still holds can no longer grow into a secret */
+    if (!compressed->deflater) { /* what the scrubber holds can no longer grow into a secret */
+        scrubber->has_altered |= compressed->is_raw && scrub(rest);
         buffer_add(out, rest.data, rest.length);
         return 0;
     }
     recompress(compressed, scrub_stream(scrubber, (struct span){0}, true), Z_FINISH, out);
+    if (compressed->is_raw)
+        return 0;
     if (compressed->safe.state->total_in)
         put_word(out, compressed->check, compressed->safe.is_gzip);
     if (compressed->safe.state->total_in && compressed->safe.is_gzip)
@@ -245,18 +234,32 @@ int compressed_finish(struct compressed_body *compressed, struct scrubber *scrub
     return 0;
 }
 
+struct body_filter *compressed_new(bool may_be_raw)
+{
+    struct compressed_body *compressed = xalloc(sizeof *compressed);
+
+    compressed->filter = (struct body_filter){step, finish, free_compressed};
+    compressed->may_be_raw = may_be_raw;
+    compressed->now.state = xalloc(sizeof(z_stream));
+    allocated(inflateInit2(compressed->now.state, MAX_WBITS + GZIP_OR_ZLIB) == Z_OK ? compressed
+                                                                                    : NULL);
+    position_copy(&compressed->safe, &compressed->now);
+    return &compressed->filter;
+}
+
 int compressed_decode(struct buffer *body, size_t limit)
 {
-    struct compressed_body *compressed = compressed_new();
+    struct compressed_body *compressed = (struct compressed_body *)compressed_new(true);
     struct span plain;
     int moved;
 
-    compressed->bytes = *body;
+    compressed->filter.bytes = *body;
     *body = (struct buffer){0};
     while ((moved = decompress(compressed, &plain)) > 0 && buffer_length(body) <= limit)
         buffer_add(body, plain.data, plain.length);
-    if (moved >= 0 && (moved || compressed->now.state->total_in))
+    if (moved >= 0 && (moved || compressed->now.state->total_in ||
+                       compressed->now.offset < buffer_length(&compressed->filter.bytes)))
         moved = fail("its compressed body is truncated, or too long");
-    compressed_free(compressed);
+    body_filter_free(&compressed->filter);
     return moved;
 }

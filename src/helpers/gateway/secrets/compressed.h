@@ -5,21 +5,10 @@
  */
 #pragma once
 
-#include "helpers/gateway/secrets/scrub.h"
+#include "helpers/gateway/secrets/body_filter.h"
 
-struct compressed_body;
-
-struct compressed_body *compressed_new(void);
-void compressed_free(struct compressed_body *compressed);
-
-void compressed_add(struct compressed_body *compressed, struct span piece);
-bool compressed_needs_more(const struct compressed_body *compressed);
-
-/* These add what may be sent to `out`, or fail. The first returns whether it made progress. */
-int compressed_step(struct compressed_body *compressed, struct scrubber *scrubber,
-                    struct buffer *out);
-int compressed_finish(struct compressed_body *compressed, struct scrubber *scrubber,
-                      struct buffer *out);
+/* Some servers send `deflate` raw, with no header. */
+struct body_filter *compressed_new(bool may_be_raw);
 
 /* Decompresses a short body in place. Fails with an error, also if it grows past `limit`. */
 int compressed_decode(struct buffer *body, size_t limit);

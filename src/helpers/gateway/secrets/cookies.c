@@ -4,7 +4,6 @@
 #include "helpers/gateway/secrets/cookie_jar.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
-#include "lib/http/writer.h"
 
 /* A cookie is shared among the hosts of the same secrets, and the listed sites of its domain. */
 #define SITES ((secret_bits)1 << (BROKERED_MAX))
@@ -122,7 +121,7 @@ void cookies_check(struct outbound to, struct finding *finding)
             finding->used |= broker_bit(secret);
 }
 
-void cookies_put(struct outbound to, struct buffer *out)
+void cookies_add_field(struct outbound to, struct http *head)
 {
     AUTO_STRV struct strv pairs = {0}, from_box = {0}, passed = {0};
 
@@ -144,7 +143,7 @@ void cookies_put(struct outbound to, struct buffer *out)
 
     AUTO_FREE char *text = strv_join(&pairs, "; ");
     if (pairs.count)
-        http_put_field(out, "Cookie", text);
+        http_add_field(head, "Cookie", text);
 }
 
 static void scrub_sessions(void)

@@ -13,7 +13,7 @@ bool cookies_are_written(const struct endpoint *target);
 
 /* Adds to what broker_check has found. */
 void cookies_check(struct outbound to, struct finding *finding);
-void cookies_put(struct outbound to, struct buffer *out);
+void cookies_add_field(struct outbound to, struct http *head);
 
 /* Keeps a Set-Cookie of the response to that request. False if it should go on to the box. */
 bool cookies_keep(struct outbound to, const char *header);

@@ -2,7 +2,6 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
-#include "lib/http/message.h"
 #include "lib/net/token.h"
 
 #include <ctype.h>
@@ -108,16 +107,18 @@ void credential_replace(struct header_credential *credential, const char *placeh
     *part = xstrdup(value);
 }
 
-void credential_put(struct buffer *out, const char *name,
-                    const struct header_credential *credential)
+void credential_add_field(struct http *head, const char *name,
+                          const struct header_credential *credential)
 {
     AUTO_FREE char *pair =
         credential->password ? xformat("%s:%s", credential->token, credential->password) : NULL;
+    AUTO_BUFFER struct buffer value = {0};
 
-    buffer_add_text(out, name, ": ", credential->prefix);
+    buffer_add_text(&value, credential->prefix);
     if (pair)
-        buffer_add_base64(out, pair, strlen(pair));
+        buffer_add_base64(&value, pair, strlen(pair));
     else
-        buffer_add_text(out, credential->token);
-    buffer_add_text(out, "\r\n");
+        buffer_add_text(&value, credential->token);
+    buffer_add(&value, "", 1);
+    http_add_field(head, name, value.data);
 }

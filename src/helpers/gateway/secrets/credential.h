@@ -1,7 +1,7 @@
 /* Where requests carry credentials, and how they spell them. Pure. */
 #pragma once
 
-#include "lib/base/buffer.h"
+#include "lib/http/message.h"
 
 /* Whether services commonly take a credential in a header of this name. */
 bool credential_header(const char *name);
@@ -28,5 +28,5 @@ bool credential_is(const struct header_credential *credential, const char *place
 void credential_replace(struct header_credential *credential, const char *placeholder,
                         const char *value);
 
-void credential_put(struct buffer *out, const char *name,
-                    const struct header_credential *credential);
+void credential_add_field(struct http *head, const char *name,
+                          const struct header_credential *credential);

@@ -175,3 +175,15 @@ struct span scrub_stream(struct scrubber *stream, struct span piece, bool last)
         buffer_add(held, piece.data + piece.length, tail);
     return piece;
 }
+
+bool scrub_is_clean(struct scrubber *stream, struct span piece)
+{
+    bool had_altered = stream->has_altered;
+
+    stream->has_altered = false;
+    scrub_stream(stream, piece, false);
+
+    bool is_clean = !stream->has_altered;
+    stream->has_altered = had_altered;
+    return is_clean;
+}

@@ -23,3 +23,6 @@ struct scrubber {
  * next call. An unfinished line is held, unless this piece is the last.
  */
 struct span scrub_stream(struct scrubber *stream, struct span piece, bool last);
+
+/* The same for a copy that is not passed on. Returns whether no secret ends in this piece. */
+bool scrub_is_clean(struct scrubber *stream, struct span piece);

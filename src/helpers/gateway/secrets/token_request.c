@@ -28,10 +28,10 @@ static bool is_users_own(const json_t *members, struct span body, bool has_passw
 void token_request_begin(struct token_request *token_request, struct outbound to, struct span body,
                          const struct finding *finding)
 {
-    uint8_t method = to.request->parser.method;
+    const char *method = http_method(to.request);
     bool has_password = false;
 
-    if (method == HTTP_HEAD || method == HTTP_OPTIONS || token_request->may_hold_tokens)
+    if (text_is(method, "HEAD") || text_is(method, "OPTIONS") || token_request->may_hold_tokens)
         return;
     BROKERED_FOREACH (secret)
         has_password |= finding->used & broker_bit(secret) && secret->field;
@@ -129,7 +129,7 @@ bool token_request_reads(const struct token_request *token_request, const struct
     http_find(response, "Content-Type", &type);
     if (!token_request->is_token_url)
         return strcasestr(type, "json");
-    return request->parser.method != HTTP_GET || !strcasestr(type, "text/html");
+    return !text_is(http_method(request), "GET") || !strcasestr(type, "text/html");
 }
 
 /* The name of a member that looks like a token, as a new string; or NULL. */
@@ -207,12 +207,10 @@ static int swap_tokens(const struct account *account, json_t *document, json_t *
 
 int token_request_take_tokens(struct token_request *token_request, const struct http *response)
 {
-    bool succeeded = response->parser.status_code < HTTP_STATUS_MULTIPLE_CHOICES;
-    int is_compressed = response_is_compressed(response);
+    bool succeeded = response->status < HTTP_STATUS_MULTIPLE_CHOICES;
     const char *type;
 
-    if (is_compressed < 0 ||
-        (is_compressed && compressed_decode(&token_request->body, TOKEN_RESPONSE_MAX) < 0))
+    if (response_decode(response, &token_request->body, TOKEN_RESPONSE_MAX) < 0)
         return -1;
     http_find(response, "Content-Type", &type);
 

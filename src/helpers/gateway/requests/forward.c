@@ -1,0 +1,255 @@
+/* The phases of an exchange until its request is sent, from the last to the first. */
+#include "helpers/gateway/meter.h"
+#include "helpers/gateway/requests/body_summary.h"
+#include "helpers/gateway/requests/exchange.h"
+#include "helpers/gateway/secrets/password.h"
+#include "helpers/gateway/taint.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "state/login.h"
+
+enum {
+    HEAD_MS = 30000,          /* from a request's first byte to the end of its head */
+    BODY_MS = 5000,           /* for a body to arrive, before approval is asked without the rest */
+    REQUIRED_BODY_MS = 60000, /* for one that the request is judged by */
+    SECRET_MS = (REFRESH_S_MAX + 1) * 1000,
+    TOKENS_MS = 60000,  /* for a token response, during which no other run can refresh */
+    LOCK_RETRY_MS = 20, /* between two tries for the refresh lock */
+    RESENDS_MAX = 3,
+};
+
+static exchange_phase forward;
+
+/* Sending */
+
+enum progress forward_open_server(struct exchange *exchange)
+{
+    struct server_claim *claim = &exchange->claim;
+    const struct dial_failure *failure = &claim->failure;
+
+    claim->rule = exchange->rule;
+    claim->approved = exchange->pending_ask.answered;
+    claim->needs_http1 = request_wants_websocket(exchange->to.request);
+    if ((exchange->server = server_pool_open(exchange->connection->servers, claim)))
+        return MOVED;
+    if (failure->reason)
+        return exchange_refuse(
+            exchange,
+            (struct request_check){{failure->reason, exchange->rule}, .detail = failure->text},
+            NULL);
+    if (failure->text)
+        return exchange_fail(exchange, failure->text);
+    return exchange->client->is_lost ? FINISHED : STALLED;
+}
+
+enum progress forward_send_head(struct exchange *exchange)
+{
+    exchange->body.sent = 0;
+    exchange->body.has_ended = false;
+    stream_put_head(exchange->server, &exchange->head);
+    return exchange->token_request.may_hold_tokens
+               ? exchange_enter(exchange, token_relay_gather, TOKENS_MS)
+               : exchange_enter(exchange, relay_response, 0);
+}
+
+static enum progress resend(struct exchange *exchange)
+{
+    enum progress progress = forward_open_server(exchange);
+
+    return progress == MOVED ? forward_send_head(exchange) : progress;
+}
+
+/*
+ * A server may close a connection just as it is used. The request is sent again only if the server
+ * says that it has not acted on it, or if it only reads. Otherwise the client decides.
+ */
+enum progress forward_handle_no_response(struct exchange *exchange)
+{
+    const struct stream *server = exchange->server;
+    bool was_idle = server->is_reused && !server->in.head_bytes;
+
+    if ((server->was_refused || (was_idle && !request_is_writing(exchange->to.request))) &&
+        !exchange->body.has_lost_start && exchange->resends++ < RESENDS_MAX) {
+        stream_close(&exchange->server);
+        return exchange_enter(exchange, resend, 0);
+    }
+    return was_idle ? FINISHED
+                    : exchange_fail(exchange, "the server closed the connection with no response");
+}
+
+static enum progress send_request(struct exchange *exchange, struct request_check check)
+{
+    struct http *request = &exchange->client->in;
+    struct buffer *body = &exchange->body.bytes;
+    size_t given = buffer_length(body);
+    AUTO_FREE char *path = http_path(request);
+    struct outbound to = exchange->to;
+
+    exchange->used = check.finding.used;
+    if (!meter_upload(request->head_bytes + given))
+        return exchange_deny(exchange, REASON_UPLOAD, NULL);
+    if (!password_fill(to, exchange->used, body) || !login_fill(to, exchange->used, body))
+        return exchange_deny(exchange, REASON_MISPLACED, "the body");
+    request->length += buffer_length(body) - given;
+    check.approved = exchange->pending_ask.answered;
+    check.untrusted = taint_note_read(
+        (struct attempt){to.target->host, to.target->port, http_method(request), path});
+    exchange_report(exchange, &check, NULL);
+    broker_count(exchange->used);
+    request_rebuild(exchange->connection, request, exchange->used, exchange->body.was_gathered,
+                    &exchange->head);
+    exchange->head.complete = request->complete && !buffer_length(body) && !request->trailers;
+    return forward_send_head(exchange);
+}
+
+/* Waiting */
+
+static enum progress await_secret(struct exchange *exchange)
+{
+    server_pool_withdraw(exchange->connection->servers, &exchange->claim);
+    if (task_timed_out(&exchange->task))
+        return exchange_fail(exchange, "the source of its secret has not answered");
+    if (!exchange->task.deadline)
+        task_set_timeout(&exchange->task, SECRET_MS);
+    return STALLED;
+}
+
+static enum progress await_refresh_lock(struct exchange *exchange)
+{
+    return task_timed_out(&exchange->task) ? exchange_enter(exchange, forward, 0) : STALLED;
+}
+
+/* For a refresh that cannot be sent now. */
+static enum progress share_refresh(struct exchange *exchange, struct request_check check,
+                                   enum refresh_step step)
+{
+    struct token_request *token_request = &exchange->token_request;
+
+    if (step == REFRESH_WAIT && token_request->holds_lock)
+        return MOVED;
+    if (step == REFRESH_WAIT)
+        return login_now_ms() - token_request->asked_ms > 2 * (int64_t)TOKENS_MS
+                   ? exchange_fail(exchange,
+                                   "another run is refreshing the login, and is taking too long")
+                   : exchange_enter(exchange, await_refresh_lock, LOCK_RETRY_MS);
+    exchange_report_outcome(exchange,
+                            (struct event){.secret = check.finding.secret, .tokens = "shared"});
+    response_put_whole(&exchange->writer, NULL, token_request_type(token_request),
+                       buffer_span(&token_request->body));
+    return FINISHED;
+}
+
+static enum progress await_approval(struct exchange *exchange)
+{
+    if (!exchange_is_answered(exchange))
+        return STALLED;
+    return exchange->pending_ask.answer
+               ? exchange_deny(exchange, exchange->pending_ask.answer, NULL)
+               : exchange_enter(exchange, forward, 0);
+}
+
+/* The bytes that the approver sees are kept, and those same bytes are sent. */
+static enum progress request_approval(struct exchange *exchange, const struct request_check *check)
+{
+    ask_supervisor(&exchange->pending_ask, &exchange->task,
+                   request_question(exchange->connection, exchange->to.request, check,
+                                    buffer_span(&exchange->body.bytes)));
+    return exchange_enter(exchange, await_approval, 0);
+}
+
+static enum progress gather_body(struct exchange *exchange)
+{
+    struct stream *client = exchange->client;
+    struct kept_body *body = &exchange->body;
+    struct span piece;
+    int moved = stream_read(client, &piece);
+
+    if (moved < 0)
+        return exchange_deny(exchange, REASON_MALFORMED, error_text());
+    moved |= stream_flush(client);
+    buffer_add(&body->bytes, piece.data, piece.length);
+    if (client->in.complete || buffer_length(&body->bytes) >= body->wanted)
+        return exchange_enter(exchange, forward, 0);
+    if (buffer_length(&body->bytes) > GATHERED_BODY_MAX)
+        return exchange_deny(exchange, REASON_UNSUPPORTED,
+                             "its body must be read whole, and is over 32 MiB");
+    if (!client->at_eof && !task_timed_out(&exchange->task))
+        return moved ? MOVED : STALLED;
+    return body->is_required ? exchange_deny(exchange, REASON_MALFORMED, "its body is incomplete")
+                             : exchange_enter(exchange, forward, 0);
+}
+
+static enum progress request_body(struct exchange *exchange, size_t wanted, bool is_required)
+{
+    const struct http *request = exchange->to.request;
+    struct kept_body *body = &exchange->body;
+
+    if (!request->complete && !body->was_gathered && http_lists(request, "Expect", "100-continue"))
+        stream_put_continue(exchange->client);
+    body->was_gathered = true;
+    body->wanted = wanted;
+    body->is_required = is_required;
+    return exchange_enter(exchange, gather_body, is_required ? REQUIRED_BODY_MS : BODY_MS);
+}
+
+/* Checking */
+
+/*
+ * The request is checked again after every wait, so nothing comes between the check and the send.
+ */
+static enum progress forward(struct exchange *exchange)
+{
+    struct connection *connection = exchange->connection;
+    struct outbound to = exchange->to;
+    struct span body = buffer_span(&exchange->body.bytes);
+    enum refresh_step step = REFRESH_SEND;
+
+    login_reload(to.target);
+
+    struct request_check check = request_check(connection, to.request, body);
+    if (check.decision.reason || connection->failure.text)
+        return exchange_refuse(exchange, check,
+                               check.decision.reason ? NULL : connection->failure.text);
+    if (check.body_wanted > body.length && !to.request->complete)
+        return request_body(exchange, check.body_wanted, true);
+    if (exchange->body.wanted < BODY_SUMMARY_MAX &&
+        (check.cause || password_needs_body(to) || login_issued_by(to) || login_revoked_at(to)))
+        return request_body(exchange, BODY_SUMMARY_MAX, false);
+    if (check.cause && !exchange->pending_ask.answered)
+        return request_approval(exchange, &check);
+    connection->decision = check.decision;
+    exchange->rule = check.decision.rule;
+    token_request_begin(&exchange->token_request, to, body, &check.finding);
+    if (exchange->token_request.may_hold_tokens && !to.request->complete)
+        return exchange_deny(exchange, REASON_UNSUPPORTED, "a body of over 64 KiB to a token URL");
+    if (exchange->token_request.is_refresh &&
+        (step = token_request_try_refresh(&exchange->token_request)) != REFRESH_SEND)
+        return share_refresh(exchange, check, step);
+
+    int is_fresh = broker_refresh(check.finding.used);
+    if (is_fresh <= 0)
+        return is_fresh ? exchange_fail(exchange, error_text()) : await_secret(exchange);
+    task_set_timeout(&exchange->task, 0);
+
+    enum progress progress = forward_open_server(exchange);
+    return progress == MOVED ? send_request(exchange, check) : progress;
+}
+
+enum progress forward_read_head(struct exchange *exchange)
+{
+    struct stream *client = exchange->client;
+    int moved = client->in.has_head ? 0 : stream_read(client, &(struct span){0});
+
+    if (moved < 0)
+        return exchange_deny(exchange, REASON_MALFORMED, error_text());
+    if (client->in.has_head)
+        return exchange_enter(exchange, forward, 0);
+    if (!client->at_eof && !task_timed_out(&exchange->task)) {
+        if (client->in.head_bytes && !exchange->task.deadline)
+            task_set_timeout(&exchange->task, HEAD_MS);
+        return moved ? MOVED : STALLED;
+    }
+    return client->in.head_bytes
+               ? exchange_deny(exchange, REASON_MALFORMED, "its headers are incomplete")
+               : FINISHED;
+}
