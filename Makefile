@@ -57,7 +57,8 @@ e2e: all
 	tests/run-e2e $(BUILD) $(TESTS)
 
 soak: all
-	@scripts/install-packages check e2e
+	@scripts/install-packages check e2e soak
+	@scripts/install-package-managers $(BUILD)/runtimes
 	@scripts/install-git $(BUILD)/runtimes
 	@scripts/install-agents $(BUILD)/agents
 	@scripts/install-debian-root $(BUILD)/runtimes
@@ -65,6 +66,7 @@ soak: all
 	@scripts/install-clients $(BUILD)/clients
 	SOAK=1 tests/run-e2e $(BUILD) test_faults.py test_apply_property.py test_sync_property.py \
 	    test_all_day.py test_root.py test_root_packages.py \
+	    test_inspection.py test_trust.py \
 	    test_scratch.py test_caches.py test_nested.py test_pull.py $(TESTS)
 
 cross:

@@ -16,6 +16,9 @@
 #define OWN_BUNDLE "/.motte/ca-bundle.pem"
 #define LOCAL_ROOT "/usr/local/share/ca-certificates/motte.crt"
 #define CHROMIUM_POLICY "/etc/chromium/policies/managed/motte.json"
+#define CHROME_POLICY "/etc/opt/chrome/policies/managed/motte.json"
+#define FIREFOX_POLICY "/etc/firefox/policies/policies.json"
+#define FIREFOX_ROOT "/.motte/run-ca.pem" /* it takes only a file with one certificate */
 
 enum { BUNDLE_MAX = 16 << 20 };
 
@@ -130,6 +133,27 @@ static int cover_java(struct trust *trust, const char *folder, struct mount_plan
     return 0;
 }
 
+static bool has_system_file(const struct mount_plan *mounts, const char *path)
+{
+    AUTO_FREE char *found = find_system_file(mounts, path);
+
+    return found;
+}
+
+/* Few boxes have these, so the others are spared the files. */
+static void tell_other_browsers(struct mount_plan *mounts)
+{
+    if (has_system_file(mounts, "/opt/google/chrome/chrome"))
+        mount_plan_add(mounts, MOUNT_LINK, CHROME_POLICY, CHROMIUM_POLICY);
+    if (!(has_system_file(mounts, "/usr/bin/firefox") ||
+          has_system_file(mounts, "/usr/bin/firefox-esr")) ||
+        has_system_file(mounts, FIREFOX_POLICY))
+        return;
+    mount_plan_add(mounts, MOUNT_TEXT, FIREFOX_ROOT, "");
+    mount_plan_add(mounts, MOUNT_TEXT, FIREFOX_POLICY,
+                   "{\"policies\": {\"Certificates\": {\"Install\": [\"" FIREFOX_ROOT "\"]}}}\n");
+}
+
 void trust_tell_java(struct strv *env, const char *store)
 {
     const char *given = strv_get(env, "JAVA_TOOL_OPTIONS");
@@ -173,6 +197,7 @@ int trust_plan(struct trust *trust, const struct strv *root_files, const struct 
         return -1;
     mount_plan_add(mounts, MOUNT_TEXT, EXTRA_ROOTS_PATH, "");
     mount_plan_add(mounts, MOUNT_TEXT, CHROMIUM_POLICY, "");
+    tell_other_browsers(mounts);
     return 0;
 }
 
@@ -253,7 +278,9 @@ int trust_deliver(const struct trust *trust, int tmpfs)
     }
 
     AUTO_FREE char *text = allocated(json_dumps(policy, 0));
-    return deliver(tmpfs, EXTRA_ROOTS_PATH, trust->extra) < 0
+    AUTO_FREE char *own = xstrndup(trust->extra, strlen(trust->extra) - strlen(trust->roots));
+    return deliver(tmpfs, EXTRA_ROOTS_PATH, trust->extra) < 0 ||
+                   deliver(tmpfs, FIREFOX_ROOT, own) < 0
                ? -1
                : deliver(tmpfs, CHROMIUM_POLICY, text);
 }

@@ -67,6 +67,7 @@ static int supervise_internal(void *context)
         snprintf(shared->error, sizeof shared->error, "%s", error_text());
     memcpy(shared->result.run_id, run.id, sizeof run.id);
     list_denied(outcome.denials, &shared->result);
+    memcpy(shared->result.failure, outcome.failure, sizeof outcome.failure);
     shared->result.status = outcome.status;
     return 0;
 }

@@ -27,6 +27,7 @@ struct internal_result {
     char run_id[RUN_ID_SIZE];
     int status;        /* of the command */
     char denied[1024]; /* the first few hosts that the network rules refused, or "" */
+    char failure[sizeof((struct outcome *)0)->failure];
 };
 
 /* Waits until the box has ended. Fails only if motte did. */

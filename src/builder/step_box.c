@@ -65,8 +65,8 @@ static int explain_failure(const struct builder *builder, const struct internal_
     if (result->status == EXIT_TIMEOUT && builder->limits.wall_clock_s > 0)
         return fail("the step reached its time limit; `motte log %s` has its record",
                     result->run_id);
-    return fail("the step failed with status %d; `motte log %s` has its record", result->status,
-                result->run_id);
+    return fail("the step failed with status %d; %s%s`motte log %s` has its record", result->status,
+                result->failure, *result->failure ? "; " : "", result->run_id);
 }
 
 int step_box_run(struct builder *builder, struct internal_box box)

@@ -44,11 +44,28 @@ static char *describe_tokens(const json_t *event)
                                                   : "had been refreshed already");
 }
 
+static char *describe_tunnel_need(const json_t *event)
+{
+    AUTO_STRV struct strv parts = {0};
+
+    add(&parts, "", event, "error", "");
+    add(&parts, "no rule allows this host, and ", event, "detail", "");
+    add(&parts, "the program was probably ", event, "program", "");
+    add(&parts, "the last program to start was ", event, "last_program", "");
+    strv_add(&parts, text_is(json_word(event, "tunnel"), "needed")
+                         ? "it needs a rule with `tunnel: true`"
+                         : "`tunnel: true` cannot help, because a rule or a secret must see the "
+                           "requests to this host");
+    return strv_join(&parts, "; ");
+}
+
 char *attempt_outcome(const json_t *event)
 {
     enum reason reason = reason_find(json_word(event, "reason"));
     AUTO_STRV struct strv parts = {0};
 
+    if (*json_word(event, "tunnel"))
+        return describe_tunnel_need(event);
     if (*json_word(event, "error"))
         return xstrdup(json_word(event, "error"));
     if (*json_word(event, "reason")) {

@@ -58,7 +58,8 @@ void denials_add(struct denials *denials, const char *type, const json_t *fields
     if (port)
         drop_lookup(denials, fields);
 
-    const char *place = text_is(cause, "foreign_credential") ? json_word(fields, "detail") : "";
+    const char *place = text_is(cause, "foreign_credential") ? json_word(fields, "detail")
+                                                             : json_word(fields, "program");
     AUTO_FREE char *key = xformat("%s %s %lld %s%s", json_word(fields, "tool"),
                                   json_word(fields, "host"), port, cause, place);
     json_t *row = json_object_get(denials->rows, key);
@@ -83,7 +84,11 @@ char *denials_notice(const json_t *fields)
         !(has_no_gateway || *json_word(fields, "error") || json_object_get(fields, "flagged")))
         return NULL;
 
-    AUTO_FREE char *why = attempt_outcome(fields);
+    json_auto_t *bare = json_copy((json_t *)fields);
+    json_object_del(bare, "program");
+    json_object_del(bare, "last_program");
+
+    AUTO_FREE char *why = attempt_outcome(bare);
     return xformat("%s: %s",
                    has_no_gateway ? "the box has no network"
                                   : endpoint_text(host, recorded_port(fields)).text,
@@ -111,6 +116,17 @@ static json_t *rows_with(const struct denials *denials, const char *member)
 json_t *denials_list(const struct denials *denials)
 {
     return rows_with(denials, "reason");
+}
+
+char *denials_first_failure(const struct denials *denials)
+{
+    json_auto_t *failed = rows_with(denials, "error");
+    const json_t *row = json_array_get(failed, 0);
+    AUTO_FREE char *why = row ? attempt_outcome(row) : NULL;
+
+    return row ? xformat("%s: %s", endpoint_text(json_word(row, "host"), recorded_port(row)).text,
+                         why)
+               : NULL;
 }
 
 static void say_rows(const json_t *rows, uint64_t left_out)

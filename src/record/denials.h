@@ -15,8 +15,8 @@ void denials_add(struct denials *denials, const char *type, const json_t *fields
 
 /*
  * For an event that the person should hear of at once, a new line of text; or else NULL. That is a
- * failure, and not an ordinary denial. It names no path, which the box could fill with its own
- * words.
+ * failure, and not an ordinary denial. It names no path or program, which the box could fill with
+ * its own words.
  */
 char *denials_notice(const json_t *fields);
 
@@ -24,5 +24,8 @@ void denials_free(struct denials *denials);
 
 /* A new array of those that were denied, the flagged ones first. */
 json_t *denials_list(const struct denials *denials);
+
+/* The first that was allowed but failed, as a new line of text; or NULL. */
+char *denials_first_failure(const struct denials *denials);
 
 void denials_say(const struct denials *denials, const char *run_id);

@@ -270,6 +270,7 @@ static int serve_by_boundary(struct box *box, const struct boundary *boundary,
     box->events.wanted_udp |= result.wanted_udp;
     if (connection < 0)
         return 0;
+    recent_programs_check(&box->events.execs.recent);
     return box->plan->policy->data.count && data_is_at(&result.place)
                ? data_take_connection(&box->data, connection)
                : gateway_take_connection(&box->gateway, &result);
@@ -290,6 +291,8 @@ static int on_syscall(void *context, const struct pollfd *wait)
         return serve_by_boundary(box, boundary, &call);
     if (call.kind == SYSCALL_OTHER && call.path)
         programs_seen_add(&box->events.execs.seen, call.path, NULL);
+    if (call.kind == SYSCALL_EXEC && call.argv.count && !boundary->caps.has_launcher)
+        recent_programs_add(&box->events.execs.recent, *call.argv.items, call.thread);
     /* A program that cannot be recorded does not run. */
     if ((call.kind == SYSCALL_EXEC && events_exec(&box->events, &call, SOURCE_SUPERVISOR) < 0) ||
         (call.kind == SYSCALL_CONNECT && gateway_expect(&box->gateway, &call.place) < 0))
@@ -447,6 +450,7 @@ void box_close(struct box *box)
     data_close(&box->data);
     denials_free(&box->events.denials);
     json_decref(take(&box->events.execs.seen));
+    recent_programs_free(&box->events.execs.recent);
     if (!watchdog_wait(&box->watchdog))
         cgroup_remove(&box->plan->limits.cgroup);
     home_stubs_close(&box->plan->stubs);

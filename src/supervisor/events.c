@@ -120,11 +120,27 @@ void events_note_attempt(struct events *events, const char *type, const json_t *
         notice_early("%s", text);
 }
 
+/* On a boundary's own kernel, it is not known which programs have ended. */
+static void name_client(const struct events *events, json_t *fields)
+{
+    const struct recent_program *program = recent_programs_at(
+        &events->execs.recent, json_integer_value(json_object_get(fields, "client_seen_ns")));
+
+    json_object_del(fields, "client_seen_ns");
+    if (!program)
+        return;
+
+    const char *member = program->pid ? "program" : "last_program";
+    json_object_set_new(fields, member, json_bytes(program->name));
+    record_redact_member(events->record, fields, member);
+}
+
 int events_network(struct events *events, enum event_source source, const char *type,
                    json_t *fields)
 {
     record_redact_member(events->record, fields, "host");
     record_redact_member(events->record, fields, "path");
+    name_client(events, fields);
     events_note_attempt(events, type, fields);
     return record_add(events->record, source, type, fields);
 }

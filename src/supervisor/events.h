@@ -5,6 +5,7 @@
 #include "lib/os/seccomp_listener.h"
 #include "record/denials.h"
 #include "record/writer.h"
+#include "supervisor/recent_programs.h"
 
 #include <sys/resource.h>
 
@@ -16,6 +17,7 @@ struct outcome {
     bool interrupt_typed; /* as in struct terminal */
     json_t *changes;      /* the fields of the `file` events */
     json_t *denials;      /* as denials_list has them */
+    char failure[512];    /* as denials_first_failure has it, or "" */
 };
 
 /* The fields with which the record ends a run or a call. `error` may be NULL. */
@@ -38,7 +40,8 @@ struct events {
     } hit;
     struct {
         uint64_t count, bytes, omitted;
-        json_t *seen;            /* as programs_seen.h describes */
+        json_t *seen; /* as programs_seen.h describes */
+        struct recent_programs recent;
         const char *root_advice; /* until it has been given; or NULL */
     } execs;
     struct {

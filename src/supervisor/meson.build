@@ -8,6 +8,7 @@ core_sources += files(
   'events.c',
   'notices.c',
   'programs_seen.c',
+  'recent_programs.c',
   'root_advice.c',
   'supervisor.c',
   'toolchain.c',

@@ -311,6 +311,8 @@ static void write_result(struct supervisor *supervisor, char **error)
     grants_free(&supervisor->grants);
     container_close(&box->container);
     outcome->denials = denials_list(&box->events.denials);
+    AUTO_FREE char *failure = denials_first_failure(&box->events.denials);
+    snprintf(outcome->failure, sizeof outcome->failure, "%s", failure ?: "");
     denials_say(&box->events.denials, context->run->id);
     advise_after(box->plan, &box->events);
     keep_first_error(error, conclude(context->state, context->run, context->record,

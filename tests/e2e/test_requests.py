@@ -310,16 +310,6 @@ def test_the_servers_certificate_is_verified(user, internet, certified, trusted,
     assert not fault or fault in answer.body.decode()
 
 
-def test_a_client_that_cannot_be_inspected_is_explained(user, internet):
-    box = inspecting(user, internet)
-    not_http = box.context()
-    not_http.set_alpn_protocols(["mqtt"])
-    for context in (not_http, ssl.create_default_context(cafile=internet.ca)):
-        with pytest.raises(ssl.SSLError):
-            context.wrap_socket(box.dial(API, 443), server_hostname=API)
-    assert box.end().count("it must speak HTTP, and trust the root certificates") == 2
-
-
 def test_the_upload_limit(user, internet):
     received = []
 

@@ -60,18 +60,18 @@ TEST(a_hello_is_read_however_it_is_cut)
 {
     AUTO_BUFFER struct buffer hello = real_hello("WWW.example.com"), split = {0},
                               nameless = real_hello(NULL);
-    struct endpoint name;
+    struct client_hello found;
 
     for (size_t at = 5; at < hello.end; at++)
         buffer_add(&split, (char[]){TLS_HANDSHAKE, 3, 1, 0, 1, hello.data[at]}, 6);
     for (size_t length = 0; length < split.end; length++)
-        assert_int_equal(client_hello_read((struct span){split.data, length}, &name), 0);
-    assert_int_equal(client_hello_read(buffer_span(&split), &name), 1);
-    assert_string_equal(name.host, "www.example.com");
-    assert_int_equal(client_hello_read(buffer_span(&nameless), &name), 1);
-    assert_string_equal(name.host, "");
+        assert_int_equal(client_hello_read((struct span){split.data, length}, &found), 0);
+    assert_int_equal(client_hello_read(buffer_span(&split), &found), 1);
+    assert_string_equal(found.name.host, "www.example.com");
+    assert_int_equal(client_hello_read(buffer_span(&nameless), &found), 1);
+    assert_string_equal(found.name.host, "");
     *(char *)memmem(hello.data, hello.end, ".com", 4) = '\0';
-    assert_int_equal(client_hello_read(buffer_span(&hello), &name), -1);
+    assert_int_equal(client_hello_read(buffer_span(&hello), &found), -1);
 }
 
 static int read_hello_with(struct span extensions)
@@ -83,7 +83,7 @@ static int read_hello_with(struct span extensions)
                (char[]){TLS_HANDSHAKE, 3, 1, 0, (char)(size + 44), 1, 0, 0, (char)(size + 40)}, 9);
     buffer_add(&hello, (char[40]){[39] = size}, 40);
     buffer_add(&hello, extensions.data, extensions.length);
-    return client_hello_read(buffer_span(&hello), &(struct endpoint){0});
+    return client_hello_read(buffer_span(&hello), &(struct client_hello){0});
 }
 
 TEST(a_hello_with_two_names_is_refused)
@@ -102,13 +102,13 @@ TEST(damaged_hellos_and_queries_give_only_clean_names)
     for (int round = 0; round < ROUNDS; round++) {
         AUTO_FREE char *one = NULL, *other = NULL;
         struct buffer bad_hello = damaged(buffer_span(&hello)), bad_query = damaged(query);
-        struct endpoint name = {0};
+        struct client_hello found = {0};
         struct dns_question question = {0};
 
         one = bad_hello.data;
         other = bad_query.data;
-        if (client_hello_read((struct span){one, bad_hello.end}, &name) == 1 && *name.host)
-            assert_int_equal(host_parse(name.host, &(struct endpoint){0}), 0);
+        if (client_hello_read((struct span){one, bad_hello.end}, &found) == 1 && *found.name.host)
+            assert_int_equal(host_parse(found.name.host, &(struct endpoint){0}), 0);
         if (!dns_read((struct span){other, bad_query.end}, &question))
             continue;
         taken++;

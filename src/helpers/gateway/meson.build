@@ -17,6 +17,7 @@ gateway_sources = files(
   'connections/name_map.c',
   'connections/proxy_request.c',
   'connections/refusals.c',
+  'connections/rejection.c',
   'connections/resolve.c',
   'connections/server_pool.c',
   'connections/sock.c',

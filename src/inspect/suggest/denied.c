@@ -160,7 +160,8 @@ static void add_target(struct denied_summary *summary, const json_t *event)
     denied->unlisted |= reason == REASON_UNLISTED;
     denied->new_port |= reason == REASON_PORT;
     denied->is_private |= reason == REASON_PRIVATE_ADDRESS;
-    if (reason != REASON_PRIVATE_ADDRESS && *json_word(event, "method"))
+    denied->needs_tunnel |= text_is(json_word(event, "tunnel"), "needed");
+    if (reason && reason != REASON_PRIVATE_ADDRESS && *json_word(event, "method"))
         add_request(summary, denied, event);
 }
 
@@ -238,7 +239,8 @@ void denied_add(struct denied_summary *summary, const json_t *event)
         add_unanswered(summary, event);
     else if (!text_is(json_word(event, "type"), "query") &&
              !text_is(json_word(event, "type"), "action") &&
-             (text_is(json_word(event, "decision"), "deny") || json_object_get(event, "flagged")))
+             (text_is(json_word(event, "decision"), "deny") || json_object_get(event, "flagged") ||
+              hint_is_tls_failure(event)))
         add_denial(summary, event);
 }
 

@@ -21,6 +21,7 @@ struct denied_target {
     bool unlisted, new_port; /* no rule had the host; or none had this port of it */
     bool used_http;          /* even if no request of those is fit for a rule */
     bool is_private;         /* its rule lacks `private` */
+    bool needs_tunnel;       /* its client or its server cannot work with inspection */
     struct denied_requests requests[DENIED_METHODS_MAX];
     size_t method_count;
 };

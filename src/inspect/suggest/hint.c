@@ -142,6 +142,22 @@ static const char *hint_for_new_target(const json_t *event, const struct rule_se
     return route && route->address ? hint_for_address(route->address) : NULL;
 }
 
+bool hint_is_tls_failure(const json_t *event)
+{
+    return *json_word(event, "tunnel") || strstr(json_word(event, "error"), "network.ca");
+}
+
+static const char *hint_for_tls_failure(const json_t *event)
+{
+    if (!*json_word(event, "tunnel"))
+        return "If the server has a private certificate authority, list its PEM file in "
+               "`network.ca`.";
+    if (!text_is(json_word(event, "tunnel"), "needed"))
+        return "Have the client trust $SSL_CERT_FILE. A tunnel would need this host to have no "
+               "secret, login or site, and no rule that looks at requests.";
+    return recorded_port(event) ? hint_for_host(json_word(event, "host")) : UNREADABLE;
+}
+
 const char *hint_for_destination(const json_t *event, const struct rule_set *book)
 {
     enum reason reason = reason_find(json_word(event, "reason"));
@@ -149,6 +165,8 @@ const char *hint_for_destination(const json_t *event, const struct rule_set *boo
     bool is_lookup = text_is(json_word(event, "type"), "dns");
     const char *hint = hints[reason] ?: hint_for_host(host);
 
+    if (hint_is_tls_failure(event) && (!reason || !text_is(json_word(event, "tunnel"), "needed")))
+        return hint_for_tls_failure(event);
     if (is_lookup && fnmatch("*.arpa", host, 0) == 0 && fnmatch("*.home.arpa", host, 0) != 0)
         return "No rule allows a reverse lookup, and few clients need its answer.";
     if (hint)

@@ -19,3 +19,6 @@ const struct rule *hint_original_rule(const struct rule_set *book, const char *h
 
 /* The rule that says how to reach a host, by `address` or `private`, on any port; or NULL. */
 const struct rule *hint_route_rule(const struct rule_set *book, const char *host, time_t when);
+
+/* Whether an attempt has failed in a way that `tunnel` or `network.ca` is for. */
+bool hint_is_tls_failure(const json_t *event);

@@ -116,7 +116,7 @@ static void add_allow_rules(const struct denied_target *denied, const struct rul
         append(comments, xformat("A client usually needs other paths too. To allow the whole host, "
                                  "write instead: - \"%s\"",
                                  whole.text));
-    if (!denied->used_http && (denied->unlisted || denied->new_port))
+    if (!denied->used_http && !denied->needs_tunnel && (denied->unlisted || denied->new_port))
         json_array_append_new(rules, json_object_size(base) > 2 ? json_incref(base)
                                                                 : json_string(whole.text));
 }
@@ -145,11 +145,31 @@ static void add_private(const struct denied_target *denied, const struct rule_se
                              denied->target.host));
 }
 
+/* It must not outlast the rule that it widens. */
+static void add_tunnel(const struct denied_target *denied, const struct rule_set *book,
+                       json_t *rules, json_t *comments)
+{
+    const struct rule *original =
+        hint_original_rule(book, denied->target.host, denied->target.port, denied->when);
+    json_t *rule = rule_for(denied);
+
+    json_object_set_new(rule, "tunnel", json_true());
+    if (original && original->expires)
+        json_object_set_new(rule, "expires", json_string(original->expires));
+    json_array_append_new(rules, rule);
+    append(comments, xstrdup("WARNING: requests in a tunnel are neither checked nor recorded, and "
+                             "can reach other sites on the same server."));
+    append(comments, xstrdup("If the client only lacks the run's root certificate, have it read "
+                             "$SSL_CERT_FILE instead."));
+}
+
 static json_t *group_for(const struct denied_target *denied, const struct rule_set *book)
 {
     json_t *rules = allocated(json_array()), *comments = allocated(json_array());
 
     add_allow_rules(denied, book, rules, comments);
+    if (denied->needs_tunnel)
+        add_tunnel(denied, book, rules, comments);
     if (denied->is_private)
         add_private(denied, book, rules, comments);
     return json_pack("{ss so so}", "target",

@@ -25,6 +25,8 @@ enum { EVENT_PATH_MAX = 800 };
     TEXT(detail, 300)  /* of a denial */ \
     TEXT(error, 2000)  /* it was allowed, and failed */ \
     TEXT(tokens, 20)   /* what became of any in its response: new, kept, refreshed or shared */ \
+    TEXT(tunnel, 20)   /* it failed for being inspected: a tunnel is needed, or impossible */ \
+    NUMBER(client_seen_ns) /* with that; the supervisor puts the client's program in its place */ \
     FLAG(flagged) \
     FLAG(published) \
     FLAG(approved) \

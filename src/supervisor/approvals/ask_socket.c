@@ -56,6 +56,8 @@ static int take_report(struct events *events, const struct ask_message *message)
         return events->limits->of[limits[message->limit]].by
                    ? events_limit(events, limits[message->limit], false, SOURCE_GUEST)
                    : 0;
+    if (message->exec.argv.count)
+        recent_programs_add(&events->execs.recent, *message->exec.argv.items, 0);
     return events_exec(events,
                        &(struct syscall){.pid = message->exec.pid,
                                          .path = message->exec.path,

@@ -2,6 +2,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/net/reason.h"
 
 #include <fcntl.h>
@@ -85,6 +86,8 @@ static json_t *fields_of(const struct network_event *event)
 static int record_event(struct events *events, const struct network_event *event,
                         uint64_t upload_mb)
 {
+    if (text_is(event->type, "dns"))
+        recent_programs_check(&events->execs.recent);
     if (!(event->present & ~routine) && record_add_plain(events->record, event))
         return 0;
 

@@ -110,6 +110,8 @@ static int take_event(struct running_call *call, const struct message *message, 
     record_hide_secrets_in(record_of(calls), fields, "host");
     record_hide_secrets_in(record_of(calls), fields, "path");
     record_hide_secrets_in(record_of(calls), fields, "argv");
+    record_hide_secrets_in(record_of(calls), fields, "program");
+    record_hide_secrets_in(record_of(calls), fields, "last_program");
     if (message->value == SOURCE_GATEWAY || json_object_get(fields, "decision"))
         events_note_attempt(&calls->agent->events, message->text, fields);
     return record_add(record_of(calls), (enum event_source)message->value, message->text,

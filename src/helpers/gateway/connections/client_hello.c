@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { CLIENT_HELLO = 1, SERVER_NAME = 0, HOST_NAME = 0, VERSION_BYTES = 2, RANDOM_BYTES = 32 };
+enum { ENCRYPTED_HELLO = 0xfe0d, GREASE_MASK = 0x0f0f, GREASE = 0x0a0a };
 
 /* Servers differ on which of two names counts, so there may be only one. */
 static int read_name(struct reader extension, struct endpoint *name)
@@ -21,11 +22,12 @@ static int read_name(struct reader extension, struct endpoint *name)
     return host_parse(host, name);
 }
 
-static int read_hello(struct reader hello, struct endpoint *name)
+static int read_hello(struct reader hello, struct client_hello *found)
 {
     read_part(&hello, VERSION_BYTES + RANDOM_BYTES);
     read_counted(&hello, 1); /* the session */
-    read_counted(&hello, 2); /* ciphers */
+    for (struct reader ciphers = read_counted(&hello, 2); ciphers.left;)
+        found->cipher_hash = found->cipher_hash * 31 + read_byte(&ciphers);
     read_counted(&hello, 1); /* compression */
 
     struct reader extensions = hello.left ? read_counted(&hello, 2) : hello;
@@ -33,19 +35,20 @@ static int read_hello(struct reader hello, struct endpoint *name)
         size_t type = read_number(&extensions, 2);
         struct reader extension = read_counted(&extensions, 2);
 
-        if (type == SERVER_NAME && read_name(extension, name) < 0)
+        found->is_browser |= type == ENCRYPTED_HELLO || (type & GREASE_MASK) == GREASE;
+        if (type == SERVER_NAME && read_name(extension, &found->name) < 0)
             return -1;
     }
     return extensions.overrun || hello.left ? -1 : 1;
 }
 
 /* A hello may be spread over many records. */
-int client_hello_read(struct span start_of_stream, struct endpoint *name)
+int client_hello_read(struct span start_of_stream, struct client_hello *found)
 {
     struct reader stream = {(unsigned char *)start_of_stream.data, start_of_stream.length};
     AUTO_BUFFER struct buffer joined = {0};
 
-    *name = (struct endpoint){0};
+    *found = (struct client_hello){0};
     while (stream.left && start_of_stream.length - stream.left < CLIENT_HELLO_MAX) {
         if (read_number(&stream, 1) != TLS_HANDSHAKE)
             return -1;
@@ -58,7 +61,7 @@ int client_hello_read(struct span start_of_stream, struct endpoint *name)
         size_t type = read_number(&message, 1);
         struct reader hello = read_counted(&message, 3);
         if (!message.overrun)
-            return type == CLIENT_HELLO && !message.left ? read_hello(hello, name) : -1;
+            return type == CLIENT_HELLO && !message.left ? read_hello(hello, found) : -1;
     }
     return start_of_stream.length < CLIENT_HELLO_MAX ? 0 : -1;
 }

@@ -1,4 +1,4 @@
-/* The name that a TLS client asks for, read before any TLS library sees its bytes. Pure. */
+/* What a TLS client says of itself, read before any TLS library sees its bytes. Pure. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -6,8 +6,11 @@
 
 enum { TLS_HANDSHAKE = 0x16, CLIENT_HELLO_MAX = 32 << 10 };
 
-/*
- * Returns 1 with the name, whose host is "" if there is none; 0 if more bytes are needed; or -1 if
- * the ClientHello is malformed.
- */
-int client_hello_read(struct span start_of_stream, struct endpoint *name);
+struct client_hello {
+    struct endpoint name; /* its host is "" if it asks for none */
+    uint32_t cipher_hash; /* which tells TLS libraries apart */
+    bool is_browser;      /* it has GREASE (RFC 8701) or an encrypted hello, as browsers do */
+};
+
+/* Returns 1 once it is whole, 0 if more bytes are needed, or -1 if it is malformed. */
+int client_hello_read(struct span start_of_stream, struct client_hello *found);

@@ -12,6 +12,7 @@
 #include "helpers/gateway/secrets/cookies.h"
 #include "helpers/gateway/taint.h"
 #include "lib/base/alloc.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/http/writer.h"
@@ -108,23 +109,25 @@ static bool is_answered(struct connection *connection)
 
 /* The phases before a tunnel or an exchange */
 
-static enum progress handshake(struct connection *connection)
+static enum progress await_first_bytes(struct connection *connection)
 {
     struct sock *client = &connection->client;
-    int result = sock_handshake(client);
+    bool moved = sock_flush(client);
 
-    if (result > 0)
-        return connection_serve_http(connection);
-    if (result == 0)
-        return STALLED;
+    moved |= sock_receive(client);
+    if (!buffer_length(&client->in) && !client->at_eof)
+        return moved ? MOVED : STALLED;
+    rejection_check_start(connection);
+    return connection_serve_http(connection);
+}
 
-    AUTO_FREE char *error =
-        xformat("the client's TLS handshake failed (%s); on an inspected route it must speak "
-                "HTTP, and trust the root certificates in $SSL_CERT_FILE",
-                tls_error(client->tls));
-    if (!connection->reported)
-        report_connection(connection,
-                          (struct event){.decision = connection->decision, .error = error});
+static enum progress handshake(struct connection *connection)
+{
+    int result = sock_handshake(&connection->client);
+
+    if (result >= 0)
+        return result ? connection_enter(connection, await_first_bytes, 0) : STALLED;
+    rejection_check_handshake(connection);
     return FINISHED;
 }
 
@@ -137,6 +140,7 @@ static enum progress accept_tls_as(struct connection *connection, const char *ho
                           (struct event){.decision = connection->decision, .error = error_text()});
         return connection_abort(connection);
     }
+    connection->tls_client.seen_ns = clock_ns();
     sock_start_tls(&connection->client, tls);
     return connection_enter(connection, handshake, HANDSHAKE_MS);
 }
@@ -190,15 +194,17 @@ static enum progress start_tunnel(struct connection *connection)
     return connection_enter(connection, await_approval, 0);
 }
 
-static enum progress check_server_name(struct connection *connection, const char *name)
+static enum progress check_server_name(struct connection *connection,
+                                       const struct client_hello *hello)
 {
-    const char *host = connection->target.host;
+    const char *host = connection->target.host, *name = hello->name.host;
     /* TLS has no way to name an address. */
     bool agrees = *name ? text_is(name, host) : host_is_address(host) || text_is(host, LOCALHOST);
     AUTO_FREE char *detail =
         *name ? xformat("TLS asks for %s", name) : xstrdup("TLS asks for no name");
 
     connection->secure = true;
+    rejection_begin(connection, hello);
     if (!agrees && !connection->decision.reason)
         connection_deny(connection, (struct rule_decision){REASON_MISMATCH}, detail);
     if (connection->decision.reason || connection->inspected)
@@ -219,16 +225,16 @@ static enum progress detect_protocol(struct connection *connection)
     struct sock *client = &connection->client;
     bool moved = sock_receive(client);
     struct span start = buffer_span(&client->in);
-    struct endpoint name;
+    struct client_hello hello;
 
     if (!start.length)
         return client->at_eof ? FINISHED : STALLED;
     if (*start.data != TLS_HANDSHAKE)
         return connection_serve_http(connection);
 
-    int whole = client_hello_read(start, &name);
+    int whole = client_hello_read(start, &hello);
     if (whole > 0)
-        return check_server_name(connection, name.host);
+        return check_server_name(connection, &hello);
     if (whole < 0 || client->at_eof) {
         connection_deny(connection, (struct rule_decision){REASON_MALFORMED}, "a TLS hello");
         return connection_abort(connection);
@@ -304,6 +310,7 @@ static void close_connection(struct connection *connection)
                                                          : connection->decision});
     connection_free_http(connection);
     tunnel_free(connection);
+    rejection_end(connection);
     sock_close(&connection->client);
     sock_close(&connection->server);
     fd_close(&connection->inbound_sockets[0]);

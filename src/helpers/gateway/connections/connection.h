@@ -7,6 +7,7 @@
 #pragma once
 
 #include "helpers/gateway/ask.h"
+#include "helpers/gateway/connections/rejection.h"
 #include "helpers/gateway/connections/server_pool.h"
 #include "helpers/gateway/report.h"
 #include "helpers/gateway/streams/http1.h"
@@ -35,6 +36,7 @@ struct connection {
     bool unlisted;  /* it proceeds only if it is approved */
     bool is_single; /* a plain request to a proxy: the next might be for another host */
     bool reported;
+    struct tls_client tls_client;
     struct pending_ask pending_ask;
     struct sock client, server;
     struct dial dial;

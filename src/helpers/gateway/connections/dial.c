@@ -59,7 +59,7 @@ static int start_tls(struct dial *dial)
     if (dial->kind != DIAL_HTTPS)
         return enter_stage(dial, stay_ready, 0);
 
-    SSL *tls = tls_for_server(dial->target->host, dial->offers_http2);
+    SSL *tls = tls_for_server(dial->target->host, dial->offers_http2, &dial->wants_certificate);
     if (!tls)
         return -1;
     sock_start_tls(dial->sock, tls);

@@ -37,6 +37,7 @@ struct dial {
     const struct proxy *proxy; /* or NULL */
     struct addresses addresses;
     size_t tried;
+    bool wants_certificate; /* the server has asked for a client's */
 };
 
 /* Returns 1 when the socket is ready, 0 until then, and -1 with `failure` set. */

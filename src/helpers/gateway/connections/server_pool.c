@@ -32,7 +32,7 @@ struct server_pool {
     TAILQ_HEAD(, server_claim) claims;
     size_t claim_count, dial_count;
     bool speaks_http1; /* the server has chosen it, or asked for it */
-    bool is_finishing;
+    bool wants_certificate, is_finishing;
 };
 
 static size_t spare_servers;
@@ -104,6 +104,7 @@ static enum progress await_dial(struct pooled_server *server)
     struct server_pool *pool = server->pool;
     int ready = pool->is_finishing ? -1 : dial_advance(&server->dial);
 
+    pool->wants_certificate |= server->dial.wants_certificate;
     if (ready < 0)
         fail_claims(pool, server->failure);
     if (ready <= 0)
@@ -228,6 +229,11 @@ struct stream *server_pool_open(struct server_pool *pool, struct server_claim *c
            (spare_servers < SPARE_SERVERS_MAX || LIST_EMPTY(&pool->servers) || claim->needs_http1))
         start_dial(pool, claim);
     return stream;
+}
+
+bool server_pool_wants_certificate(const struct server_pool *pool)
+{
+    return pool->wants_certificate;
 }
 
 bool server_pool_finish(struct server_pool *pool)

@@ -28,6 +28,9 @@ struct server_pool *server_pool_new(const struct endpoint *target, enum dial_kin
 struct stream *server_pool_open(struct server_pool *pool, struct server_claim *claim);
 void server_pool_withdraw(struct server_pool *pool, struct server_claim *claim);
 
+/* Whether the server has asked for a client certificate, which the gateway never has. */
+bool server_pool_wants_certificate(const struct server_pool *pool);
+
 /* Once all streams are closed. Returns whether what they had written is sent. */
 bool server_pool_finish(struct server_pool *pool);
 void server_pool_free(struct server_pool *pool);

@@ -162,13 +162,20 @@ static bool expect_host(SSL *tls, const char *host)
     return SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host);
 }
 
-SSL *tls_for_server(const char *host, bool offers_http2)
+static int note_certificate_request(SSL *tls, void *unused __attribute__((unused)))
+{
+    *(bool *)SSL_get_app_data(tls) = true;
+    return 1;
+}
+
+SSL *tls_for_server(const char *host, bool offers_http2, bool *wants_certificate)
 {
     static SSL_CTX *context;
     const char *offer = offers_http2 ? HTTP2 HTTP1 : HTTP1;
 
     if (!context && (context = new_context(TLS_client_method()))) {
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+        SSL_CTX_set_cert_cb(context, note_certificate_request, NULL);
         trust_system(context);
         trust_more(context, config.roots ?: "");
     }
@@ -177,6 +184,7 @@ SSL *tls_for_server(const char *host, bool offers_http2)
     if (!tls || !expect_host(tls, host) ||
         SSL_set_alpn_protos(tls, (const unsigned char *)offer, (unsigned)strlen(offer)) != 0)
         return fail_setup(tls);
+    SSL_set_app_data(tls, wants_certificate);
     SSL_set_connect_state(tls);
     return tls;
 }

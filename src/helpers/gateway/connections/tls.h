@@ -6,8 +6,9 @@
 
 /* These give NULL, with an error, if they fail. */
 SSL *tls_for_box(const char *host); /* as that host, signed by the run's CA */
-SSL *tls_for_server(const char *host,
-                    bool offers_http2); /* which must prove that it is that host */
+/* The server must prove that it is that host. The flag is set
+                                       if it asks for a certificate. */
+SSL *tls_for_server(const char *host, bool offers_http2, bool *wants_certificate);
 
 bool tls_chose_http2(const SSL *tls); /* false for NULL */
 

@@ -87,6 +87,8 @@ enum progress exchange_refuse(struct exchange *exchange, struct request_check ch
                               const char *error)
 {
     exchange_report(exchange, &check, error);
+    if (error && !(exchange->server && exchange->server->in.status))
+        rejection_check_reply(exchange->connection, 0);
     if (!exchange->writer.has_sent_head)
         error_response_put(exchange->client, exchange->to.target, &check, error);
     return FINISHED;
@@ -116,6 +118,8 @@ void exchange_end(struct exchange *exchange)
 
     report_reply(&exchange->reported, exchange->server ? exchange->server->in.status : 0,
                  exchange->writer.received, exchange->writer.done);
+    if (exchange->server && exchange->server->in.status)
+        rejection_check_reply(connection, exchange->server->in.status);
     ask_withdraw(&exchange->pending_ask);
     server_pool_withdraw(connection->servers, &exchange->claim);
     stream_close(&exchange->server);
