@@ -11,7 +11,7 @@
 #include <netinet/ip_icmp.h>
 #include <netinet/tcp.h>
 
-enum { PORT_DNS = 53, LOOPBACK_DEVICE = 1, RAW_BUFFER_BYTES = 4 << 20 };
+enum { LOOPBACK_DEVICE = 1, RAW_BUFFER_BYTES = 4 << 20 };
 
 /* The plan */
 
@@ -85,6 +85,11 @@ void listeners_add_rule(struct listeners *listeners, const char *host, unsigned 
         listeners_add_place(listeners, host_is_address(host) ? address_of(host) : synthetic, port);
 }
 
+void listeners_add_name_server(struct listeners *listeners)
+{
+    listeners_add_place(listeners, address_of(BOX_RESOLVER), PORT_DNS);
+}
+
 int listeners_plan(struct listeners *listeners, const struct rules *allow, bool web)
 {
     size_t others = 0;
@@ -108,6 +113,8 @@ int listeners_plan(struct listeners *listeners, const struct rules *allow, bool 
         if (rule->port && !has_many_addresses(rule->host))
             listeners_add_rule(listeners, rule->host, (unsigned)rule->port,
                                synthetic_address(rules_number(allow, rule->host)));
+    if (web)
+        listeners_add_name_server(listeners);
     return 0;
 }
 

@@ -11,8 +11,6 @@
 
 enum { OTHER_PORTS_MAX = 256 };
 
-#define BOX_RESOLVER "127.0.0.53"
-
 struct listener {
     int type, protocol;
     union socket_address place;
@@ -32,6 +30,7 @@ int listeners_plan(struct listeners *listeners, const struct rules *allow, bool 
 void listeners_add_rule(struct listeners *listeners, const char *host, unsigned port,
                         struct in6_addr synthetic);
 void listeners_add_place(struct listeners *listeners, struct in6_addr address, unsigned port);
+void listeners_add_name_server(struct listeners *listeners); /* on TCP, for long answers */
 
 /* Whether one of them takes the connections to that port of the box's loopback. */
 bool listeners_hold_port(const struct listeners *listeners, unsigned port);

@@ -13,6 +13,8 @@ char *attempt_text(const json_t *event)
     const char *method = json_word(event, "method"), *path = json_word(event, "path");
     unsigned port = recorded_port(event);
     const char *lead = json_object_get(event, "published")        ? "a visit to "
+                       : text_is(json_word(event, "record"), "SRV") ? "an SRV lookup of "
+                       : text_is(json_word(event, "record"), "TXT") ? "a TXT lookup of "
                        : text_is(json_word(event, "type"), "dns") ? "a lookup of "
                                                                   : "";
     const char *tool = json_word(event, "tool");

@@ -34,10 +34,11 @@ class Proxy:
 
 
 class Internet(contextlib.ExitStack):
-    # Every address in the /24 or /64 of these three works.
+    # Every address in the /24 or /64 of these four works.
     PUBLIC = "11.22.33.1"
     PUBLIC6 = "2a0f:1122:33::1"
     PRIVATE = "10.22.33.1"
+    RESERVED = "29.172.33.1"  # in the range from which a box's names get their addresses
     # The host's own, which look public.
     OWN = "11.22.44.1"
     OWN6 = "2a0f:1122:44::1"

@@ -213,7 +213,7 @@ def test_with_nothing_denied(user):
         ("224.0.0.1", "No connection"), ("localhost", "loopback"), ("127.0.0.2", "loopback"),
         ("${NAME}.example.com", "a variable"), ("*.example.com", "not have enough detail")]],
     (denied(host="4.3.2.1.in-addr.arpa", port=None), "reverse lookup"),
-    (denied("record_type", port=None), "Only address lookups"),
+    (denied("record_type", port=None), "SRV and TXT need"),
     (denied(port=None), "port is not known"),
     (denied(port=70000), "not have enough detail"),
     (denied("path"), "not have enough detail"),

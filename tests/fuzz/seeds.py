@@ -123,7 +123,10 @@ SEEDS = {
             b'\3\4{"id": "a", "arguments": {"path": "/a", "offset": 1, "limit": 2}}\n'],
     "data": [b"\0/shop/sales?select=region,sum(total)&format=csv&limit=5&offset=1",
              b"\1/shop/sales?select=name,sum(id)&where=id.in.(1,2)&group=name&order=name.desc"],
-    "dns": [b"\0\1\1\0\0\1\0\0\0\0\0\0\1a\7example\3com\0\0\1\0\1"],
+    "dns": [b"\0\1\1\0\0\1\0\0\0\0\0\0\1a\7example\3com\0\0\1\0\1",
+            b"\0\1\x81\x80\0\1\0\2\0\0\0\0\1a\7example\3com\0\0\x21\0\1"
+            b"\xc0\x0c\0\x21\0\1\0\0\0\5\0\x0a\0\0\0\0\0\x50\1b\xc0\x0e"
+            b"\xc0\x0c\0\x10\0\1\0\0\0\5\0\4\3a=b"],
     "guest": [b"\0" + frame(8, value=2) + frame(3, value=9) + frame(1, 1, body=b"out") + frame(15),
               b"\1" + frame(12) + frame(1, 5, body=b"in") + frame(2, 5) + frame(4, 6)
               + frame(3, 0, 9),

@@ -21,7 +21,7 @@ sanitized_core = static_library(
 foreach name : [
   'build', 'checkpoint', 'client',
   'inspect', 'base', 'box', 'browser', 'confine', 'data', 'desktop', 'gateway', 'http', 'login', 'mux', 'mcp', 'net', 'policy',
-  'image', 'narrow', 'mask', 'record', 'serve', 'spawn', 'vm', 'workspace',
+  'image', 'narrow', 'mask', 'ranges', 'record', 'serve', 'spawn', 'vm', 'workspace',
 ]
   test(name, executable(
     'test_' + name, 'test_' + name + '.c', get_variable(name + '_unit_sources', []),

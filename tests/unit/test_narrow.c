@@ -3,8 +3,8 @@
 #include "unit.h"
 
 static const char *const patterns[] = {"a.test",    "b.a.test",     "*.a.test",    "*.b.a.test",
-                                       "a.test:22", "*.a.test:443", "b.a.test:80", "c.b.a.test"};
-static const char *const hosts[] = {"a.test", "b.a.test", "c.b.a.test", "d.a.test", "e.test"};
+                                       "a.test:22", "*.a.test:443", "b.a.test:80", "c.b.a.test", "0.0.0.0/0", "10.0.0.0/8", "10.1.2.3", "11.22.0.0/16:22", "11.22.33.1"};
+static const char *const hosts[] = {"a.test", "b.a.test", "c.b.a.test", "d.a.test", "e.test", "10.1.2.3", "11.22.33.1"};
 static const char *const methods[] = {"GET", "POST"}, *const paths[] = {"/x", "/y"};
 
 static json_t *random_rule(void)
@@ -65,7 +65,7 @@ TEST(a_narrowed_policy_never_allows_more)
 
     for (size_t round = 0; round < 2000; round++) {
         json_auto_t *document =
-            json_pack("{s{s{so so}}}", "sandbox", "network", "allow", several(5, random_rule),
+            json_pack("{s{s{ss so so}}}", "sandbox", "network", "egress", below(2) ? "deny" : "public", "allow", several(5, random_rule),
                       "deny", several(1, random_pattern));
         json_auto_t *narrowing =
             json_pack("{so* so}", "allow", below(4) ? several(2, random_pattern) : NULL, "deny",
@@ -84,6 +84,12 @@ TEST(a_narrowed_policy_never_allows_more)
 
             assert_true(left <= freedom(&before, attempt));
             assert_true(!left || (is.untrusted >= was.untrusted && is.harmless <= was.harmless));
+            if (left) { /* a listed host gets secrets, and a listed address is never checked */
+                assert_true(rules_route(&after.rules, attempt.host, attempt.port, 0).is_listed <=
+                            rules_route(&before.rules, attempt.host, attempt.port, 0).is_listed);
+                assert_int_equal(!rules_find(&after.rules.allow, attempt.host, attempt.port),
+                                 !rules_find(&before.rules.allow, attempt.host, attempt.port));
+            }
             kept += left > 0;
             lost += left < freedom(&before, attempt);
         }

@@ -71,6 +71,7 @@ unsigned socket_address_port(const union socket_address *place);
 /* For the box itself, its data broker and a guest's network. */
 #define BOX_RANGE "198.18.0.0/15"
 #define BOX_ADDRESS "198.18.0.1"
+#define BOX_RESOLVER "127.0.0.53"
 enum { SYNTHETIC_MAX = 100000 };
 
 struct in6_addr synthetic_address(size_t number);

@@ -10,12 +10,12 @@
 #define LOCALHOST "localhost"
 
 /*
- * Covers every name, but no address and not LOCALHOST. No policy can have it. It is for pulls, which
- * need tunnels, and less than `egress: public` opens.
+ * Covers every name, but no address and not LOCALHOST. No policy can have it. It is for pulls,
+ * which need tunnels, and less than `egress: public` opens.
  */
 #define ANY_NAME "*"
 
-enum { HOST_MAX = 253, PORT_MAX = 65535, PORT_HTTP = 80, PORT_HTTPS = 443 };
+enum { HOST_MAX = 253, PORT_MAX = 65535, PORT_DNS = 53, PORT_HTTP = 80, PORT_HTTPS = 443 };
 
 struct endpoint {
     /* A name in lower case with no final dot, or an address. 127.0.0.1 and ::1 are LOCALHOST. */

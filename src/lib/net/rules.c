@@ -270,6 +270,37 @@ struct rule_decision rules_decide(const struct rule_set *set, struct attempt att
     return nearest;
 }
 
+/* Not _http or _https: apt would follow their answers to hosts that no rule allows. */
+static const char *without_service(const char *name)
+{
+    static const char *const services[] = {
+        "_mongodb._tcp.",     "_ldap._tcp.",         "_ldaps._tcp.",       "_kerberos._tcp.",
+        "_imap._tcp.",        "_imaps._tcp.",        "_submission._tcp.",  "_submissions._tcp.",
+        "_xmpp-client._tcp.", "_xmpps-client._tcp.", "_etcd-client._tcp.", "_etcd-client-ssl._tcp.",
+        "_sip._tcp.",         "_sips._tcp.",
+    };
+
+    for (size_t i = 0; i < COUNT(services); i++)
+        if (text_after(name, services[i]))
+            return text_after(name, services[i]);
+    return name;
+}
+
+struct rule_decision rules_decide_records(const struct rule_set *set, const char *name, bool is_srv,
+                                          time_t now)
+{
+    const char *base = is_srv ? without_service(name) : name;
+
+    FOREACH (rule, &set->deny)
+        if (match_deny(rule, (struct attempt){name}) || match_deny(rule, (struct attempt){base}))
+            return (struct rule_decision){REASON_DENY_RULE, rule};
+    FOREACH (rule, &set->allow)
+        if ((text_is(rule->host, name) || text_is(rule->host, base)) && !has_expired(rule, now) &&
+            !host_is_address(rule->host))
+            return (struct rule_decision){REASON_NONE, rule};
+    return (struct rule_decision){REASON_RECORD_TYPE};
+}
+
 const struct rule *rules_otherwise(const struct rule_set *set, struct attempt attempt,
                                    struct rule_decision decision, time_t now)
 {

@@ -89,6 +89,13 @@ struct rule_decision rules_decide(const struct rule_set *set, struct attempt att
  */
 bool rules_open_to_public(const struct rule_set *set, const char *host, unsigned port);
 
+/*
+ * About a real lookup of SRV or TXT records. The box must have no choice of words in it, so a rule
+ * must spell the name out, apart from the labels of a well-known service in front.
+ */
+struct rule_decision rules_decide_records(const struct rule_set *set, const char *name, bool is_srv,
+                                          time_t now);
+
 /* The deny rule that forbids dialling an address, whatever name led to it; or NULL. */
 const struct rule *rules_deny_address(const struct rules *deny, struct in6_addr address,
                                       unsigned port);
@@ -101,7 +108,7 @@ const struct rule *rules_otherwise(const struct rule_set *set, struct attempt at
 struct route {
     const char *address;
     bool private;
-    bool is_listed; /* by a rule other than for a range */
+    bool is_listed;            /* by a rule other than for a range */
     bool narrowed;             /* a rule of either kind looks at requests */
     const struct rule *tunnel; /* one that has `tunnel`, or NULL */
 };

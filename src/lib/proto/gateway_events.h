@@ -27,6 +27,7 @@ enum { EVENT_PATH_MAX = 800 };
     TEXT(tokens, 20)   /* what became of any in its response: new, kept, refreshed or shared */ \
     TEXT(tunnel, 20)   /* it failed for being inspected: a tunnel is needed, or impossible */ \
     NUMBER(client_seen_ns) /* with that; the supervisor puts the client's program in its place */ \
+    TEXT(record, 4)    /* SRV or TXT */ \
     FLAG(flagged) \
     FLAG(published) \
     FLAG(approved) \

@@ -439,6 +439,7 @@ int gateway_open_host(struct gateway *gateway, const char *rule)
 
     size_t first = listeners->count;
     listeners_add_rule(listeners, endpoint.host, endpoint.port, gateway->address);
+    listeners_add_name_server(listeners);
     return open_new_listeners(gateway, first);
 }
 

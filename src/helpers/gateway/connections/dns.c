@@ -3,15 +3,24 @@
 #include "helpers/gateway/ask.h"
 #include "helpers/gateway/config.h"
 #include "helpers/gateway/connections/name_map.h"
+#include "helpers/gateway/connections/records.h"
+#include "helpers/gateway/host_rules.h"
 #include "helpers/gateway/report.h"
+#include "helpers/gateway/taint.h"
 #include "lib/base/text.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
 
-enum { QUERY_MAX = 1500, LABEL_MAX = 63, CLASS_INTERNET = 1 };
-enum { FLAGS_AT = 2, COUNTS_AT = 4, ANSWER_COUNT_AT = 7, HEADER_BYTES = 12 };
-enum { IS_ANSWER = 0x80, OPCODE = 0x78, WANTS_RECURSION = 0x01, HAS_RECURSION = 0x80 };
+enum { LABEL_MAX = 63, CLASS_INTERNET = 1 };
+enum { FLAGS_AT = 2, HEADER_BYTES = 12 };
+enum {
+    IS_ANSWER = 0x80,
+    OPCODE = 0x78,
+    TRUNCATED = 0x02,
+    WANTS_RECURSION = 0x01,
+    HAS_RECURSION = 0x80
+};
 enum rcode { NO_ERROR = 0, SERVER_FAILURE = 2, NO_SUCH_NAME = 3 };
 
 /* A pointer to the question's name, type A, class IN, a TTL of an hour, and a length of four. */
@@ -65,30 +74,53 @@ static bool is_same_lookup(const struct dns_question *question)
     return same;
 }
 
-static enum rcode look_up(const struct dns_question *question, struct in6_addr *address)
+static const char *type_name(size_t type)
 {
-    struct event event = {EVENT_DNS, question->name};
+    return type == DNS_SRV ? "SRV" : type == DNS_TXT ? "TXT" : NULL;
+}
+
+static struct rule_decision decide(const char *name, bool has_room, struct dns_query *query)
+{
+    size_t type = query->question.type;
+
+    if (type_name(type)) {
+        struct rule_decision decision =
+            rules_decide_records(&config.rules, name, type == DNS_SRV, time(NULL));
+
+        if (!decision.reason && (!has_room || !records_can_find(name, (unsigned)type)))
+            return (struct rule_decision){REASON_BUSY};
+        query->rule = decision.reason ? NULL : decision.rule;
+        return decision;
+    }
+    if (type != DNS_A && type != DNS_AAAA && type != DNS_HTTPS)
+        return (struct rule_decision){REASON_RECORD_TYPE};
+    if (!name_map_address(name, &query->address))
+        return (struct rule_decision){REASON_BUSY};
+
+    struct rule_decision decision =
+        rules_decide(host_rules(name), (struct attempt){name}, time(NULL));
+    /* Approval is asked at the connection. */
+    return ask_is_offered(name, 0, decision) ? (struct rule_decision){0} : decision;
+}
+
+static enum rcode look_up(bool has_room, struct dns_query *query)
+{
+    const struct dns_question *question = &query->question;
+    struct event event = {EVENT_DNS, question->name, .record = type_name(question->type)};
     bool for_address =
         question->type == DNS_A || question->type == DNS_AAAA || question->type == DNS_HTTPS;
     struct endpoint name;
 
     /* These ask about the box itself. */
     if (fnmatch("@(localhost|*.localhost)", question->name, FNM_EXTMATCH) == 0)
-        return address_parse("127.0.0.1", address) ? NO_ERROR : SERVER_FAILURE;
-    if (fnmatch("*.@(127|1[89].198).in-addr.arpa", question->name, FNM_EXTMATCH) == 0)
+        return address_parse("127.0.0.1", &query->address) ? NO_ERROR : SERVER_FAILURE;
+    if (fnmatch("*.@(127|1[89].198|17[23].29).in-addr.arpa", question->name, FNM_EXTMATCH) == 0)
         return NO_SUCH_NAME;
 
     bool is_name = host_parse(question->name, &name) == 0 && !host_is_address(question->name);
-    if (!is_name)
-        event.decision.reason = REASON_MALFORMED;
-    else if (!for_address)
-        event.decision.reason = REASON_RECORD_TYPE;
-    else if (!name_map_address(name.host, address))
-        event.decision.reason = REASON_BUSY;
-    else
-        event.decision = rules_decide(&config.rules, (struct attempt){name.host}, time(NULL));
-    if (ask_is_offered(question->name, 0, event.decision)) /* approval is asked at the connection */
-        event.decision = (struct rule_decision){0};
+    event.decision =
+        is_name ? decide(name.host, has_room, query) : (struct rule_decision){REASON_MALFORMED};
+    event.untrusted = query->rule && taint_note_read((struct attempt){query->rule->host});
     if (!for_address || !is_same_lookup(question))
         report(&event);
     return !is_name                               ? NO_SUCH_NAME
@@ -96,32 +128,69 @@ static enum rcode look_up(const struct dns_question *question, struct in6_addr *
                                                   : NO_ERROR;
 }
 
-bool dns_serve(int fd)
+bool dns_begin(struct span bytes, bool has_room, struct dns_query *query)
 {
-    char packet[QUERY_MAX];
-    union socket_address asker;
-    socklen_t size = sizeof asker;
-    ssize_t got = recvfrom(fd, packet, sizeof packet, 0, &asker.any, &size);
-    struct dns_question question;
-    struct in6_addr address = {0};
-
-    if (got < 0)
-        return false;
-    if (!dns_read((struct span){packet, (size_t)got}, &question)) {
+    *query = (struct dns_query){0};
+    if (!dns_read(bytes, &query->question)) {
         report(&(struct event){EVENT_DNS, "", .decision.reason = REASON_MALFORMED});
+        return false;
+    }
+    memcpy(query->start, bytes.data, query->question.end);
+    query->rcode = (int)look_up(has_room, query);
+    return true;
+}
+
+static void put_start(const struct dns_query *query, int flags, int rcode, size_t answers,
+                      struct buffer *out)
+{
+    unsigned char header[HEADER_BYTES] = {
+        [FLAGS_AT] =
+            (unsigned char)(IS_ANSWER | flags | (query->start[FLAGS_AT] & WANTS_RECURSION)),
+        (unsigned char)(HAS_RECURSION | rcode),
+        0,
+        1,
+        (unsigned char)(answers >> 8),
+        (unsigned char)answers};
+
+    memcpy(header, query->start, FLAGS_AT);
+    buffer_add(out, header, sizeof header);
+    buffer_add(out, query->start + HEADER_BYTES, query->question.end - HEADER_BYTES);
+}
+
+static bool put_records(const struct dns_query *query, size_t most, struct buffer *out)
+{
+    const struct dns_question *question = &query->question;
+    const struct records *records = records_find(question->name, (unsigned)question->type);
+
+    if (records && records->state == RECORDS_PENDING)
+        return false;
+    if (!records || records->state == RECORDS_FAILED) {
+        report(&(struct event){EVENT_DNS, question->name, .decision.rule = query->rule,
+                               .record = type_name(question->type),
+                               .error = records ? records->error : "too many lookups"});
+        put_start(query, 0, SERVER_FAILURE, 0, out);
         return true;
     }
 
-    enum rcode rcode = look_up(&question, &address);
-    char *end = packet + question.end; /* at most 271 bytes in */
-    packet[FLAGS_AT] = (char)(IS_ANSWER | (packet[FLAGS_AT] & WANTS_RECURSION));
-    packet[FLAGS_AT + 1] = (char)(HAS_RECURSION | rcode);
-    memset(packet + COUNTS_AT + 2, 0, HEADER_BYTES - COUNTS_AT - 2);
-    if (rcode == NO_ERROR && question.type == DNS_A) {
-        packet[ANSWER_COUNT_AT] = 1;
-        end = mempcpy(end, address_record, sizeof address_record - 1);
-        end = mempcpy(end, &address.s6_addr32[3], sizeof *address.s6_addr32);
+    struct span answers = buffer_span(&records->answers);
+    bool fits = question->end + answers.length <= most;
+    put_start(query, fits ? 0 : TRUNCATED,
+              records->state == RECORDS_NO_NAME ? NO_SUCH_NAME : NO_ERROR,
+              fits ? records->count : 0, out);
+    buffer_add(out, answers.data, fits ? answers.length : 0);
+    return true;
+}
+
+bool dns_reply(const struct dns_query *query, size_t most, struct buffer *out)
+{
+    bool has_address = query->rcode == NO_ERROR && query->question.type == DNS_A;
+
+    if (query->rule)
+        return put_records(query, most, out);
+    put_start(query, 0, query->rcode, has_address, out);
+    if (has_address) {
+        buffer_add(out, address_record, sizeof address_record - 1);
+        buffer_add(out, &query->address.s6_addr32[3], sizeof *query->address.s6_addr32);
     }
-    sendto(fd, packet, (size_t)(end - packet), 0, &asker.any, size);
     return true;
 }

@@ -1,7 +1,7 @@
 #include "helpers/gateway/connections/listeners.h"
 
 #include "helpers/gateway/connections/connection.h"
-#include "helpers/gateway/connections/dns.h"
+#include "helpers/gateway/connections/dns_server.h"
 #include "helpers/gateway/connections/refusals.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -19,18 +19,28 @@ struct gateway_listener {
 
 static struct gateway_listener *listeners;
 
+/* By what was dialled, since a rule may have a listener on port 53 of every address. */
+static bool is_for_name_server(int fd)
+{
+    union socket_address dialled = {0};
+
+    getsockname(fd, &dialled.any, &(socklen_t){sizeof dialled});
+    return socket_address_port(&dialled) == PORT_DNS &&
+           address_within(socket_address_host(&dialled), BOX_RESOLVER);
+}
+
 /* False if nothing waits. */
 static bool serve(struct gateway_listener *listener)
 {
     if (listener->type != SOCK_STREAM)
         return listener->type == SOCK_RAW ? refusals_read(listener->watch.fd, listener->protocol)
-                                          : dns_serve(listener->watch.fd);
+                                          : dns_server_receive(listener->watch.fd);
 
     int fd = accept4(listener->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     /* If accept fails for lack of descriptors, no new event comes for the waiting connection. */
     task_set_timeout(&listener->task, fd < 0 && errno != EAGAIN ? RETRY_MS : 0);
     if (fd >= 0)
-        connection_accept(fd);
+        (is_for_name_server(fd) ? dns_server_accept : connection_accept)(fd);
     return fd >= 0;
 }
 

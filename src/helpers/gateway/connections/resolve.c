@@ -25,10 +25,15 @@ static struct lookup {
 static struct task task;
 static struct watch done_watch;
 
-/* The only code of motte's that runs on another thread. */
-static void notify_done(union sigval unused __attribute__((unused)))
+void resolve_wake(void)
 {
     eventfd_write(done_watch.fd, 1);
+}
+
+/* This runs on another thread. */
+static void notify_done(union sigval unused __attribute__((unused)))
+{
+    resolve_wake();
 }
 
 /* IPv4 and IPv6 alternate, so a family that is broken here delays a connection only once. */
@@ -53,7 +58,8 @@ static void keep_addresses(struct lookup *lookup)
 
 static void collect_lookups(struct task *unused __attribute__((unused)))
 {
-    eventfd_read(done_watch.fd, &(eventfd_t){0});
+    if (eventfd_read(done_watch.fd, &(eventfd_t){0}) < 0)
+        return;
     for (struct lookup *lookup = lookups; lookup < lookups + COUNT(lookups); lookup++) {
         if (!lookup->running || (lookup->error = gai_error(&lookup->request)) == EAI_INPROGRESS)
             continue;
@@ -63,8 +69,8 @@ static void collect_lookups(struct task *unused __attribute__((unused)))
         }
         lookup->running = false;
         lookup->good_until = loop_now() + (int64_t)(lookup->error ? BAD_MS : GOOD_MS) * NS_PER_MS;
-        loop_wake_all();
     }
+    loop_wake_all();
 }
 
 int resolve_open(void)

@@ -18,5 +18,8 @@ int resolve_open(void);
  */
 int resolve(const char *host, struct addresses *found);
 
+/* Wakes every task. Any thread may call it. */
+void resolve_wake(void);
+
 /* The class of an address, where one of this machine's own counts as private. */
 struct address_class resolve_class(struct in6_addr address);
