@@ -16,7 +16,7 @@ enum { LOOKUPS_KEPT = 32, KEPT_S = 5 };
 
 enum { FLAGS_AT = 2, TRUNCATED = 0x0200, SRV_NUMBERS_BYTES = 6 };
 
-static struct lookup {
+static struct record_lookup {
     char name[HOST_MAX + 1];
     unsigned type;
     struct records records;
@@ -96,7 +96,7 @@ bool records_read(struct span reply, unsigned type, struct records *records)
 /* On a thread of its own. The C library tries each server, and TCP if an answer is truncated. */
 static void *ask_resolver(void *context)
 {
-    struct lookup *lookup = context;
+    struct record_lookup *lookup = context;
 
     lookup->length =
         res_query(lookup->name, ns_c_in, (int)lookup->type, lookup->reply, sizeof lookup->reply);
@@ -107,7 +107,7 @@ static void *ask_resolver(void *context)
     return NULL;
 }
 
-static void finish(struct lookup *lookup)
+static void finish(struct record_lookup *lookup)
 {
     struct records *records = &lookup->records;
     struct span reply = {(char *)lookup->reply, (size_t)lookup->length};
@@ -122,15 +122,15 @@ static void finish(struct lookup *lookup)
                                                                              : RECORDS_FOUND;
 }
 
-static const struct records *start(struct lookup *lookup, const char *name, unsigned type)
+static const struct records *start(struct record_lookup *lookup, const char *name, unsigned type)
 {
     pthread_t thread;
 
     buffer_free(&lookup->records.answers);
-    *lookup = (struct lookup){.type = type, .running = true};
+    *lookup = (struct record_lookup){.type = type, .running = true};
     snprintf(lookup->name, sizeof lookup->name, "%s", name);
     if (pthread_create(&thread, NULL, ask_resolver, lookup) != 0) {
-        *lookup = (struct lookup){0};
+        *lookup = (struct record_lookup){0};
         return NULL;
     }
     pthread_detach(thread);
@@ -138,11 +138,11 @@ static const struct records *start(struct lookup *lookup, const char *name, unsi
 }
 
 /* The slot that has this lookup, or else a free one, whose `type` is 0; or NULL. */
-static struct lookup *find_slot(const char *name, unsigned type)
+static struct record_lookup *find_slot(const char *name, unsigned type)
 {
-    struct lookup *unused = NULL;
+    struct record_lookup *unused = NULL;
 
-    for (struct lookup *lookup = lookups; lookup < lookups + COUNT(lookups); lookup++) {
+    for (struct record_lookup *lookup = lookups; lookup < lookups + COUNT(lookups); lookup++) {
         if (lookup->type && lookup->records.state == RECORDS_PENDING && !lookup->running)
             finish(lookup);
         if (lookup->records.state != RECORDS_PENDING && loop_now() >= lookup->kept_until)
@@ -161,7 +161,7 @@ bool records_can_find(const char *name, unsigned type)
 
 const struct records *records_find(const char *name, unsigned type)
 {
-    struct lookup *lookup = find_slot(name, type);
+    struct record_lookup *lookup = find_slot(name, type);
 
     return !lookup ? NULL : lookup->type ? &lookup->records : start(lookup, name, type);
 }
