@@ -47,12 +47,13 @@ def resolve(user, flags, *queries):
 
 def test_addresses_pass_the_guards_of_clients(user):
     ipaddr = os.environ["MOTTE_TEST_CLIENTS"] + "/ipaddr.js"
-    user.write("Guard.java", """class Guard { public static void main(String[] words) throws Exception {
+    user.write("Guard.java", """class Guard {
+    public static void main(String[] words) throws Exception {
         var it = java.net.InetAddress.getByName("api.example.com");
         System.out.println(!(it.isSiteLocalAddress() || it.isLinkLocalAddress()
             || it.isLoopbackAddress() || it.isAnyLocalAddress() || it.isMulticastAddress())); } }""")
     user.write("guard.py", """import ipaddress, socket
-for *_, (address, *_) in socket.getaddrinfo("api.example.com", 443, type=socket.SOCK_STREAM):
+for *_, (address, *_) in socket.getaddrinfo("api.example.com", 443, 0, socket.SOCK_STREAM):
     print(ipaddress.ip_address(address).is_global)""")
     user.write("guard.js", f"""require('dns').lookup('other.example.com', (_, address) =>
         console.log(require('{ipaddr}').parse(address).range()))""")
@@ -140,7 +141,8 @@ assert peer.recv(1) == b"x"
 
 @pytest.mark.parametrize("boundary", ["gvisor", "microvm"])
 def test_behind_another_kernel(user, internet, asked, boundary):
-    flags = make_ready(user) if boundary == "microvm" else need("runsc") and ["--boundary", "gvisor"]
+    need("runsc")
+    flags = make_ready(user) if boundary == "microvm" else ["--boundary", "gvisor"]
     internet.tcp(echo, 7000)
     assert user.python(f"""
 import ctypes, ipaddress, socket

@@ -56,7 +56,8 @@ def test_inside_addresses_still_need_a_rule(user, internet):
     assert "allow this host with `private: true`" in " ".join(
         user.motte("suggest", "last").stdout.replace("#", " ").split())
 
-    rules = [{"host": host, "port": 7000, "private": True} for host in [*names, *inside, "localhost"]]
+    rules = [{"host": host, "port": 7000, "private": True}
+             for host in [*names, *inside, "localhost"]]
     box = Remote(user, *public(user, internet, *rules))
     assert [host for host in hosts if is_cut(box, host, 7000)] == []
 
@@ -70,7 +71,8 @@ def test_the_upstream_proxy_is_out_of_reach_even_at_a_public_address(user, inter
     box = Remote(user, *public(user, internet), env=env)
     assert box.ask(SITE).status == 200 and SITE in proxy.log
     hosts = ["proxy.example.com", "alias.example.com", "11.22.33.9"]
-    assert all(is_cut(box, host, 3128) for host in hosts) and echoes(box.dial(internet.PUBLIC, 3128))
+    assert all(is_cut(box, host, 3128) for host in hosts)
+    assert echoes(box.dial(internet.PUBLIC, 3128))
     box.end()
     assert denials(user) == [(host, 3128, "proxy") for host in hosts]
 
@@ -79,7 +81,7 @@ def test_the_upstream_proxy_is_out_of_reach_even_at_a_public_address(user, inter
     dict(egress="public"), dict(allow=["*.example.com", "11.22.33.0/24", "2a0f::/16"])])
 def test_a_denied_address_stops_the_names_that_lead_there(user, internet, network):
     blocked = [internet.web(f"{name}.example.com", port=80, tls=False, address=address)
-               for name, address in [("a", "11.22.33.17"), ("b", "11.22.33.2"), ("c", internet.PUBLIC6)]]
+               for name, address in zip("abc", ["11.22.33.17", "11.22.33.2", internet.PUBLIC6])]
     internet.web(SITE, API, port=80, tls=False)
     internet.name("both.example.com", "11.22.33.17", internet.PUBLIC)
     deny = ["11.22.33.16/28", "11.22.33.2", "[2a0f:1122:33::/64]:80", "11.22.33.0/28:81", API]

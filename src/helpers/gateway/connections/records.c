@@ -17,15 +17,15 @@ enum { LOOKUPS_KEPT = 32, KEPT_S = 5 };
 enum { FLAGS_AT = 2, TRUNCATED = 0x0200, SRV_NUMBERS_BYTES = 6 };
 
 static struct record_lookup {
-    char name[HOST_MAX + 1];
-    unsigned type;
     struct records records;
+    unsigned type;
+    char name[HOST_MAX + 1];
 
     /* The thread's, while `running` */
-    atomic_bool running;
-    unsigned char reply[RECORDS_BYTES_MAX];
-    int length, error;
     int64_t kept_until;
+    int length, error;
+    unsigned char reply[RECORDS_BYTES_MAX];
+    atomic_bool running;
 } lookups[LOOKUPS_KEPT];
 
 /* Steps over a name, which may point elsewhere in the reply. Returns its length in `whole`. */
@@ -38,7 +38,7 @@ static size_t read_name(struct span reply, struct reader *reader, unsigned char 
     size_t length = 0;
 
     read_part(reader, used < 0 ? SIZE_MAX : (size_t)used);
-    if (reader->overrun)
+    if (used < 0)
         return 0;
     while (whole[length])
         length += 1 + (size_t)whole[length];

@@ -121,8 +121,9 @@ int resolve(const char *host, struct addresses *found)
  */
 struct address_class resolve_class(struct in6_addr address)
 {
-    struct address_class class = address_classify(address);
-    union socket_address place = socket_address(address, PORT_HTTPS), source = {0};
+    struct in6_addr plain = address_behind_nat64(address);
+    struct address_class class = address_classify(plain);
+    union socket_address place = socket_address(plain, PORT_HTTPS), source = {0};
     AUTO_FD int probe = class.reach == REACH_PUBLIC
                             ? socket(place.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0)
                             : -1;
@@ -132,7 +133,7 @@ struct address_class resolve_class(struct in6_addr address)
         return class;
 
     struct in6_addr own = socket_address_host(&source);
-    return IN6_ARE_ADDR_EQUAL(&own, &address)
+    return IN6_ARE_ADDR_EQUAL(&own, &plain)
                ? (struct address_class){REACH_PRIVATE, "this machine's own"}
                : class;
 }
