@@ -51,7 +51,8 @@ def test_addresses_pass_the_guards_of_clients(user):
     public static void main(String[] words) throws Exception {
         var it = java.net.InetAddress.getByName("api.example.com");
         System.out.println(!(it.isSiteLocalAddress() || it.isLinkLocalAddress()
-            || it.isLoopbackAddress() || it.isAnyLocalAddress() || it.isMulticastAddress())); } }""")
+            || it.isLoopbackAddress() || it.isAnyLocalAddress() || it.isMulticastAddress()));
+    } }""")
     user.write("guard.py", """import ipaddress, socket
 for *_, (address, *_) in socket.getaddrinfo("api.example.com", 443, 0, socket.SOCK_STREAM):
     print(ipaddress.ip_address(address).is_global)""")

@@ -7,8 +7,8 @@
 /* Whether the box chose the destination, out of all that a range or `egress: public` allows. */
 static bool is_unlisted(const struct dial *dial)
 {
-    return dial->rule && (dial->rule == &public_rule || host_is_range(dial->rule->host)) &&
-           !dial->route.is_listed;
+    return !dial->route.is_listed &&
+           (config.rules.is_public || (dial->rule && host_is_range(dial->rule->host)));
 }
 
 /* Through the upstream proxy the box could reach any host, and it may have a public address. */

@@ -8,6 +8,7 @@
 #include "helpers/gateway/connections/proxy_request.h"
 #include "helpers/gateway/connections/tls.h"
 #include "helpers/gateway/connections/tunnel.h"
+#include "helpers/gateway/host_rules.h"
 #include "helpers/gateway/meter.h"
 #include "helpers/gateway/secrets/cookies.h"
 #include "helpers/gateway/taint.h"
@@ -92,7 +93,7 @@ static void prepare_dial(struct connection *connection)
     connection->dial = (struct dial){
         .target = target,
         .rule = connection->decision.rule,
-        .route = rules_route(&config.rules, target->host, target->port, time(NULL)),
+        .route = rules_route(host_rules(target->host), target->host, target->port, time(NULL)),
         .kind = DIAL_RAW,
         .sock = &connection->server,
         .task = &connection->task,
@@ -178,8 +179,8 @@ static enum progress await_approval(struct connection *connection)
     }
 
     /* A lasting approval has become a rule, and the connection must end when that rule does. */
-    struct rule_decision now =
-        rules_decide(&config.rules, (struct attempt){target->host, target->port}, time(NULL));
+    struct rule_decision now = rules_decide(
+        host_rules(target->host), (struct attempt){target->host, target->port}, time(NULL));
     connection->decision.rule = now.reason ? NULL : now.rule;
     return start_dialling(connection);
 }
@@ -211,7 +212,7 @@ static enum progress check_server_name(struct connection *connection,
         return accept_tls_as(connection, *name ? name : host);
 
     const struct rule *tunnel =
-        rules_route(&config.rules, host, connection->target.port, time(NULL)).tunnel;
+        rules_route(host_rules(host), host, connection->target.port, time(NULL)).tunnel;
     if (!tunnel && config.box_trusts_ca)
         return accept_tls_as(connection, host);
     /* The tunnel must end with the rule that asks for it, even if another allows the host. */
@@ -249,8 +250,8 @@ static enum progress check_target(struct connection *connection)
     const struct endpoint *target = &connection->target;
     struct rule_decision *decision = &connection->decision;
 
-    *decision =
-        rules_decide(&config.rules, (struct attempt){target->host, target->port}, time(NULL));
+    *decision = rules_decide(host_rules(target->host), (struct attempt){target->host, target->port},
+                             time(NULL));
     if ((connection->unlisted = ask_is_offered(target->host, target->port, *decision)))
         *decision = (struct rule_decision){0};
     if (!decision->reason && !meter_upload_left())

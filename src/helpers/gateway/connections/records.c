@@ -22,10 +22,10 @@ static struct record_lookup {
     char name[HOST_MAX + 1];
 
     /* The thread's, while `running` */
-    int64_t kept_until;
+    atomic_bool running;
     int length, error;
     unsigned char reply[RECORDS_BYTES_MAX];
-    atomic_bool running;
+    int64_t kept_until;
 } lookups[LOOKUPS_KEPT];
 
 /* Steps over a name, which may point elsewhere in the reply. Returns its length in `whole`. */

@@ -2,6 +2,7 @@
 
 #include "helpers/gateway/config.h"
 #include "helpers/gateway/connections/tls.h"
+#include "helpers/gateway/host_rules.h"
 #include "helpers/gateway/streams/http1.h"
 #include "helpers/gateway/streams/http2.h"
 #include "lib/base/alloc.h"
@@ -176,7 +177,7 @@ static void start_dial(struct server_pool *pool, const struct server_claim *clai
     server->dial = (struct dial){
         .target = target,
         .rule = claim->rule,
-        .route = rules_route(&config.rules, target->host, target->port, time(NULL)),
+        .route = rules_route(host_rules(target->host), target->host, target->port, time(NULL)),
         .kind = pool->kind,
         .offers_http2 = !claim->needs_http1 && !pool->speaks_http1,
         .approved = claim->approved,

@@ -1,6 +1,6 @@
 #include "helpers/gateway/requests/request.h"
 
-#include "helpers/gateway/config.h"
+#include "helpers/gateway/host_rules.h"
 #include "helpers/gateway/meter.h"
 #include "helpers/gateway/requests/body_summary.h"
 #include "helpers/gateway/secrets/cookies.h"
@@ -121,8 +121,9 @@ static struct request_check check_contents(const struct connection *connection,
     AUTO_FREE char *path = http_path(request);
     struct attempt attempt = {target->host, target->port, http_method(request), path,
                               has_reading_method(request) && request_is_writing(request)};
-    struct rule_decision decision = rules_decide(&config.rules, attempt, time(NULL));
-    const struct rule *otherwise = rules_otherwise(&config.rules, attempt, decision, time(NULL));
+    const struct rule_set *rules = host_rules(target->host);
+    struct rule_decision decision = rules_decide(rules, attempt, time(NULL));
+    const struct rule *otherwise = rules_otherwise(rules, attempt, decision, time(NULL));
     const char *override = find_override(connection, request);
     bool unlisted = ask_is_offered(target->host, target->port, decision);
 
@@ -141,6 +142,10 @@ static struct request_check check_contents(const struct connection *connection,
 
     bool has_secret = finding.used || finding.has_session ||
                       (request_wants_websocket(request) && websocket_token_is_expected(target));
+    if (has_secret && decision.rule == &public_rule)
+        return (struct request_check){
+            {REASON_UNLISTED}, finding, "`egress: public` does not cover a secret"};
+
     const char *cause = taint_check_request(
         attempt, has_secret && request_is_writing(request) && !finding.refreshes, &decision.reason);
     return (struct request_check){decision, finding, .cause = unlisted ? "unlisted" : cause ?: otherwise ? "confirm" : NULL};
