@@ -148,8 +148,12 @@ def test_behind_another_kernel(user, internet, asked, boundary):
     assert user.python(f"""
 import ctypes, ipaddress, socket
 reply = ctypes.create_string_buffer(8192)
-ctypes.CDLL(None).res_query(b"_ldap._tcp.{CLUSTER}", 1, 33, reply, len(reply))
+ctypes.CDLL(None).res_query(b"{SERVICE}", 1, 33, reply, len(reply))
+query = b"id\\1\\0\\0\\1" + bytes(6) + b"\\5_ldap\\4_tcp\\7cluster\\7example\\3com\\0\\0\\x21\\0\\1"
+line = socket.create_connection(("127.0.0.53", 53))
+line.sendall(len(query).to_bytes(2, "big") + query)
+print(reply.raw[7], line.makefile("rb").read(14)[9])
 peer = socket.create_connection(("db.example.com", 7000))
 peer.send(b"x")
-print(reply.raw[7], ipaddress.ip_address(peer.getpeername()[0]).is_global, peer.recv(1))
-""", *flags, "--allow", CLUSTER, "--egress", "public").stdout == "40 True b'x'\n"
+print(ipaddress.ip_address(peer.getpeername()[0]).is_global, peer.recv(1))
+""", *flags, "--allow", CLUSTER, "--egress", "public").stdout == "1 40\nTrue b'x'\n"

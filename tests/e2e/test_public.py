@@ -88,10 +88,13 @@ def test_a_denied_address_stops_the_names_that_lead_there(user, internet, networ
     box = Remote(user, *user.policy(network={**network, "deny": deny}))
     for host in ["a.example.com", "b.example.com", "c.example.com", "11.22.33.17", API]:
         assert box.ask(host, port=80).denied == "deny_rule", host
-    assert b"the rule 11.22.33.16/28 denies" in box.ask("a.example.com", port=80).body
+    assert b"it leads to 11.22.33.17" in box.ask("a.example.com", port=80).body
     for host in [SITE, "both.example.com", internet.PUBLIC]:
         assert box.ask(host, port=80).status == 200, host
     assert not any(server.connections for server in blocked)
+    box.end()
+    assert {event["rule"] for event in attempts(user)
+            if event["host"] == "a.example.com" and "reason" in event} == {"11.22.33.16/28"}
 
 
 def test_it_widens_neither_a_narrow_rule_nor_the_reach_of_a_secret(user, internet):
@@ -137,7 +140,7 @@ def test_narrowing_leaves_a_part_on_the_same_terms(user, internet):
     narrowing = json.dumps({"allow": ["*.example.com", internet.OWN]})
     user.box(*public(user, internet, {"host": API, "methods": ["GET"]}), "--narrow", narrowing)
     places = [f"https://{SITE}", f"https://{API}", f"https://{OTHER}", f"http://{internet.OWN}"]
-    fetch = "curl -s -dx -w '%{http_code} '" + "".join(f" -o/dev/null {url}" for url in places)
+    fetch = "curl -s -XDELETE -w '%{http_code} '" + "".join(f" -o/dev/null {url}" for url in places)
     assert user.exec(fetch).stdout == "200 403 403 403 "
 
 

@@ -58,9 +58,9 @@ static int check_one(struct dial *dial, struct in6_addr address, const struct ad
 {
     const struct rule *deny = rules_deny_address(&config.rules.deny, address, dial->target->port);
 
+    dial->failure->rule = deny;
     if (deny) {
-        (void)fail("it leads to %s, which the rule %s denies", address_text(address).text,
-                   rule_text(deny).text);
+        (void)fail("it leads to %s", address_text(address).text);
         return refuse(dial, REASON_DENY_RULE);
     }
     if (is_among(&proxies[0], address) || is_among(&proxies[1], address)) {
@@ -81,6 +81,6 @@ int address_check(struct dial *dial)
         if (check_one(dial, addresses->items[i], proxies) == 0)
             addresses->items[kept++] = addresses->items[i];
     if (kept)
-        dial->failure->reason = REASON_NONE;
+        *dial->failure = (struct dial_failure){0};
     return (addresses->count = kept) ? 1 : -1;
 }

@@ -217,6 +217,7 @@ int dial_advance(struct dial *dial)
 
     struct event event = event_of(dial);
     dial->failure->text = xstrdup(error_text());
+    event.decision.rule = dial->failure->rule ?: dial->rule;
     if ((event.decision.reason = dial->failure->reason))
         event.detail = dial->failure->text;
     else

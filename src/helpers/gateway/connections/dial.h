@@ -18,6 +18,7 @@ enum dial_kind { DIAL_RAW, DIAL_HTTP, DIAL_HTTPS };
 struct dial_failure {
     enum reason reason;
     char *text;
+    const struct rule *rule; /* the deny rule for its address, or NULL */
 };
 
 struct dial {

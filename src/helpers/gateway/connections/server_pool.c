@@ -92,7 +92,7 @@ static bool has_ready_server(const struct server_pool *pool)
 static void fail_claims(struct server_pool *pool, struct dial_failure failure)
 {
     for (struct server_claim *claim; (claim = TAILQ_FIRST(&pool->claims));) {
-        claim->failure = (struct dial_failure){failure.reason, xstrdup(failure.text)};
+        claim->failure = (struct dial_failure){failure.reason, xstrdup(failure.text), failure.rule};
         loop_wake(claim->task);
         server_pool_withdraw(pool, claim);
         if (has_ready_server(pool))

@@ -35,7 +35,8 @@ enum progress forward_open_server(struct exchange *exchange)
     if (failure->reason)
         return exchange_refuse(
             exchange,
-            (struct request_check){{failure->reason, exchange->rule}, .detail = failure->text},
+            (struct request_check){{failure->reason, failure->rule ?: exchange->rule},
+                                   .detail = failure->text},
             NULL);
     if (failure->text)
         return exchange_fail(exchange, failure->text);

@@ -164,9 +164,10 @@ struct request_check request_check(const struct connection *connection, const st
 
     const struct dial_failure *failure = &connection->failure;
     struct request_check check =
-        failure->reason ? (struct request_check){{failure->reason, connection->decision.rule},
-                                                 .detail = failure->text}
-                        : check_syntax(connection, request);
+        failure->reason
+            ? (struct request_check){{failure->reason, failure->rule ?: connection->decision.rule},
+                                     .detail = failure->text}
+            : check_syntax(connection, request);
 
     if (!check.decision.reason)
         check = check_contents(connection, request, finding);
