@@ -64,7 +64,7 @@ static int set_method(const struct setting *setting)
 {
     AUTO_FREE char *method = xstrdup(setting->text);
 
-    if (!*method || method[strspn(method, LETTERS "-")])
+    if (!*method || method[strspn(method, LETTERS "-_.0123456789")])
         return fail("'%.64s' is not a method; write them like [GET, POST]", method);
     for (char *letter = method; *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);

@@ -122,13 +122,12 @@ def test_a_request(user, nginx, route, client):
     assert [seen["authorization"] for seen in wait_for(nginx.requests)] == [f"Bearer {TOKEN}"]
 
 
-def test_http2_passes_a_tunnel(nginx, route):
+def test_curl_speaks_http2(nginx, route):
     need("curl")
     done = route.run(f"curl -sS --fail-with-body --http2 https://{HOST}/whoami",
                      "export CURL_CA_BUNDLE=$CA")
     assert done.stdout.startswith("motte:" if route.denied else "you are")
-    assert [seen["protocol"] for seen in nginx.requests()] == {
-        "tunnelled": ["HTTP/2.0"], "inspected": ["HTTP/1.1"], "denied": []}[route.kind]
+    assert [seen["protocol"] for seen in nginx.requests()] == ["HTTP/2.0"] * (not route.denied)
 
 
 # git sends a pack of over a mebibyte in chunks.

@@ -4,6 +4,7 @@ import json
 import re
 import ssl
 import struct
+import zlib
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -20,6 +21,13 @@ def client_hello():
 
 def frame(kind, lane=0, value=0, body=b""):
     return struct.pack("=BBHi", kind, lane, len(body), value) + body
+
+
+def http2(*frames):
+    """Each frame is (type, flags, stream, payload), and comes after a choice of what to do."""
+    return b"".join(struct.pack("!BBIBI", number * 20, 9 + len(body), len(body) << 8 | kind, flags,
+                                stream) + body
+                    for number, (kind, flags, stream, body) in enumerate([(4, 0, 0, b""), *frames]))
 
 
 def post(kind, body):
@@ -147,9 +155,21 @@ SEEDS = {
              b"\3\0CONNECT a.example.com:22 HTTP/1.1\r\n\r\n",
              b"\0\0CONNECT a:1 HTTP/1.1\r\nContent-Length: 2\r\n\r\nab",
              b"\3\0GET http://[::2]:81/a?b HTTP/1.1\r\n\r\n",
-             b"\4\7" + gzip.compress(b"a line\n", mtime=0)
+             b"\1\0HTTP/1.1 200 OK\nA: b\n c\nContent-Length: 1, 1\nContent-Length: 1\n\na",
+             b"\4\5\0\1" + zlib.compress(b"a made-up-secret", wbits=-15),
+             b"\4\5\1\1\xd0\0\x10made-up-secret\3",
+             b"\4\5\2\1\x28\xb5\x2f\xfd\0\x38\x71\0\0made-up-secret",
+             b"\4\5\3\0\0\0\0\0\x0emade-up-secret\1\0\0\0\x16"
+             + zlib.compress(b"made-up-secret"),
+             b"\4\7\0\0" + gzip.compress(b"a line\n", mtime=0)
              + gzip.compress(b"made-up-secret", 0, mtime=0),
              b"\5\0\x01\x81maskA\x80\x81maskB"],
+    "http2": [b"\1" + http2((1, 4, 1, b"\x83\x87\x84\1\1a\x0f\x0d\0012\x0f\x11\1a\x0f\x11\1b"),
+                            (0, 0, 1, b"ab"), (1, 5, 1, b"\0\1a\1b"),
+                            (1, 5, 3, b"\x82\x87\x84\1\1a"), (8, 0, 0, b"\0\1\0\0"),
+                            (3, 0, 3, bytes(4))),
+              b"\0" + http2((1, 4, 1, b"\x08\003100"), (1, 4, 1, b"\x88"), (0, 1, 1, b"ab"),
+                            (1, 5, 3, b"\x89"), (7, 0, 0, b"\0\0\0\5" + bytes(4)))],
     "screen": [b"\x18\x50\0a notice \xc3\xa9\x1b[2J\n\x10\x1b[?1049h\x1b[2;9r\x1b7\1\x09\x14"
                b"\x0f\x1b8\x1b]0;t\a\x1b[!p\x1bc.\2\x08\x1b[?1049l"],
     "ssh_agent": [b"\0\0\0\1\x0b\0\0\0\2\x14x\0\0\0\3\x0dab",

@@ -60,7 +60,7 @@ static enum progress serve_http1(struct connection *connection)
     return STALLED;
 }
 
-static bool accept_stream(struct task *owner, struct stream *stream)
+static bool accept_stream(struct task *owner, struct http_stream *stream)
 {
     if (exchanges_are_at_limit())
         return false;
@@ -76,7 +76,7 @@ static enum progress serve_http2(struct connection *connection)
     const char *fault;
     enum progress progress = http2_step(connection->http2, &fault);
 
-    /* The client's next request must come on a new connection, which is judged anew. */
+    /* Such a failure may pass, so the client's next request must come on a new connection. */
     if (connection->failure.reason || connection->failure.text)
         http2_go_away(connection->http2);
     if (progress != FINISHED)
@@ -88,6 +88,22 @@ static enum progress serve_http2(struct connection *connection)
     }
     http2_free(take(&connection->http2));
     return close_client(connection);
+}
+
+/*
+ * HTTP/2 keeps its connection after a denial, and a grant may follow. Each request's own check
+ * gives the denial for as long as it holds.
+ */
+static void start_http2(struct connection *connection)
+{
+    enum reason reason = connection->failure.reason;
+
+    if (reason == REASON_UNLISTED || reason == REASON_PORT || reason == REASON_EXPIRED ||
+        reason == REASON_DENY_RULE) {
+        free(connection->failure.text);
+        connection->failure = (struct dial_failure){0};
+    }
+    connection->http2 = http2_new(&connection->client, &connection->task, accept_stream);
 }
 
 /* The first bytes decide, and not ALPN: some clients offer HTTP/2 and then do not speak it. */
@@ -113,7 +129,7 @@ static enum progress detect_version(struct connection *connection)
                                                              : DIAL_HTTP,
                                           &connection->task);
     if (is_http2)
-        connection->http2 = http2_new(client, &connection->task, accept_stream);
+        start_http2(connection);
     else
         connection->http1 = (struct http1){.sock = client, .owner = &connection->task};
     return connection_enter(connection, is_http2 ? serve_http2 : serve_http1, 0);

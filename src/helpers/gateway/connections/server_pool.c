@@ -191,7 +191,7 @@ static void start_dial(struct server_pool *pool, const struct server_claim *clai
     loop_add(&server->task, run);
 }
 
-static struct stream *open_on(struct pooled_server *server, const struct server_claim *claim)
+static struct http_stream *open_on(struct pooled_server *server, const struct server_claim *claim)
 {
     if (server->http2)
         return claim->needs_http1 ? NULL : http2_open(server->http2, claim->task);
@@ -203,9 +203,9 @@ static struct stream *open_on(struct pooled_server *server, const struct server_
     return NULL;
 }
 
-struct stream *server_pool_open(struct server_pool *pool, struct server_claim *claim)
+struct http_stream *server_pool_open(struct server_pool *pool, struct server_claim *claim)
 {
-    struct stream *stream = NULL;
+    struct http_stream *stream = NULL;
 
     if (claim->failure.text)
         return NULL;

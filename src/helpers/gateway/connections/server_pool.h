@@ -25,7 +25,7 @@ struct server_pool *server_pool_new(const struct endpoint *target, enum dial_kin
                                     struct task *owner);
 
 /* Returns NULL until there is a stream, or with the claim's `failure` set. */
-struct stream *server_pool_open(struct server_pool *pool, struct server_claim *claim);
+struct http_stream *server_pool_open(struct server_pool *pool, struct server_claim *claim);
 void server_pool_withdraw(struct server_pool *pool, struct server_claim *claim);
 
 /* Whether the server has asked for a client certificate, which the gateway never has. */

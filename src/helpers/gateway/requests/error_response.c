@@ -68,7 +68,7 @@ static char *explain(const struct endpoint *target, const struct http *request,
 }
 
 /* A gRPC client shows no body, but the message of a status. */
-static void put_grpc_status(struct stream *client, struct http *head, const char *text)
+static void put_grpc_status(struct http_stream *client, struct http *head, const char *text)
 {
     AUTO_FREE char *message = url_encode(text, " :/,;()`");
 
@@ -83,7 +83,7 @@ static void put_grpc_status(struct stream *client, struct http *head, const char
     stream_put_head(client, head);
 }
 
-static void put_text(struct stream *client, struct http *head, char *text)
+static void put_text(struct http_stream *client, struct http *head, char *text)
 {
     http_add_field(head, "Content-Type", "text/plain; charset=utf-8");
     http_add_field(head, "X-Content-Type-Options", "nosniff");
@@ -98,7 +98,7 @@ static void put_text(struct stream *client, struct http *head, char *text)
 }
 
 /* Many clients show only the status line, so that has the reason too. */
-void error_response_put(struct stream *client, const struct endpoint *target,
+void error_response_put(struct http_stream *client, const struct endpoint *target,
                         const struct request_check *check, const char *error)
 {
     enum reason reason = check->decision.reason;

@@ -4,5 +4,5 @@
 #include "helpers/gateway/requests/request.h"
 
 /* 403 for a denial, 400 for what is malformed, and with no reason 502 for `error`. */
-void error_response_put(struct stream *client, const struct endpoint *target,
+void error_response_put(struct http_stream *client, const struct endpoint *target,
                         const struct request_check *check, const char *error);

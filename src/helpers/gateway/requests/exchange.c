@@ -51,7 +51,7 @@ void exchange_report(struct exchange *exchange, const struct request_check *chec
                           .approved = check->approved,
                           .untrusted = check->untrusted};
 
-    exchange->connection->reported = true;
+    exchange->is_reported = exchange->connection->reported = true;
     if (check->decision.reason || error)
         report(&event);
     else
@@ -68,7 +68,7 @@ void exchange_report_outcome(struct exchange *exchange, struct event event)
     event.method = http_method(exchange->to.request);
     event.path = path;
     event.decision.rule = exchange->rule;
-    exchange->connection->reported = true;
+    exchange->is_reported = exchange->connection->reported = true;
     report(&event);
 }
 
@@ -112,10 +112,25 @@ enum progress exchange_refuse_response(struct exchange *exchange)
 
 /* Beginning, running and ending */
 
+/* For a request whose client or box has gone before it was sent or refused. */
+static void report_abandoned(struct exchange *exchange)
+{
+    struct request_check check = {{.rule = exchange->rule}};
+
+    if (!exchange->is_allowed)
+        check.decision.reason = exchange->pending_ask.task ? REASON_UNANSWERED : REASON_MALFORMED;
+    exchange_report(exchange, &check,
+                    exchange->is_allowed && task_timed_out(&exchange->task)
+                        ? "the connection timed out"
+                        : NULL);
+}
+
 void exchange_end(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
 
+    if (!exchange->is_reported && exchange->to.request->has_head)
+        report_abandoned(exchange);
     report_reply(&exchange->reported, exchange->server ? exchange->server->in.status : 0,
                  exchange->writer.received, exchange->writer.done);
     if (exchange->server && exchange->server->in.status)
@@ -173,7 +188,7 @@ struct exchange *exchange_new(struct connection *connection)
     return exchange;
 }
 
-void exchange_begin(struct exchange *exchange, struct stream *client)
+void exchange_begin(struct exchange *exchange, struct http_stream *client)
 {
     const struct connection *connection = exchange->connection;
 

@@ -29,7 +29,7 @@ struct exchange {
     struct task task;
     exchange_phase *phase;
     struct connection *connection;
-    struct stream *client, *server; /* the second is NULL until the request is sent */
+    struct http_stream *client, *server; /* the second is NULL until the request is sent */
     struct outbound to;
     const struct rule *rule; /* that allows it, or NULL */
     struct pending_ask pending_ask;
@@ -42,13 +42,13 @@ struct exchange {
     struct response_writer writer;
     struct token_request token_request;
     struct websocket_filter websocket;
-    bool has_first_message, reported_scrubbing;
+    bool is_allowed, is_reported, reported_scrubbing, has_first_message;
     LIST_ENTRY(exchange) in_connection;
 };
 
 /* The stream that is given to the second must wake the exchange's task. */
 struct exchange *exchange_new(struct connection *connection);
-void exchange_begin(struct exchange *exchange, struct stream *client);
+void exchange_begin(struct exchange *exchange, struct http_stream *client);
 void exchange_end(struct exchange *exchange); /* and frees it */
 bool exchanges_are_at_limit(void);
 

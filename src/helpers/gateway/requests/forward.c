@@ -27,6 +27,8 @@ enum progress forward_open_server(struct exchange *exchange)
     struct server_claim *claim = &exchange->claim;
     const struct dial_failure *failure = &claim->failure;
 
+    if (exchange->client->is_lost)
+        return FINISHED;
     claim->rule = exchange->rule;
     claim->approved = exchange->pending_ask.answered;
     claim->needs_http1 = request_wants_websocket(exchange->to.request);
@@ -38,9 +40,7 @@ enum progress forward_open_server(struct exchange *exchange)
             (struct request_check){{failure->reason, failure->rule ?: exchange->rule},
                                    .detail = failure->text},
             NULL);
-    if (failure->text)
-        return exchange_fail(exchange, failure->text);
-    return exchange->client->is_lost ? FINISHED : STALLED;
+    return failure->text ? exchange_fail(exchange, failure->text) : STALLED;
 }
 
 enum progress forward_send_head(struct exchange *exchange)
@@ -66,7 +66,7 @@ static enum progress resend(struct exchange *exchange)
  */
 enum progress forward_handle_no_response(struct exchange *exchange)
 {
-    const struct stream *server = exchange->server;
+    const struct http_stream *server = exchange->server;
     bool was_idle = server->is_reused && !server->in.head_bytes;
 
     if ((server->was_refused || (was_idle && !request_is_writing(exchange->to.request))) &&
@@ -160,7 +160,7 @@ static enum progress request_approval(struct exchange *exchange, const struct re
 
 static enum progress gather_body(struct exchange *exchange)
 {
-    struct stream *client = exchange->client;
+    struct http_stream *client = exchange->client;
     struct kept_body *body = &exchange->body;
     struct span piece;
     int moved = stream_read(client, &piece);
@@ -220,6 +220,7 @@ static enum progress forward(struct exchange *exchange)
         return request_approval(exchange, &check);
     connection->decision = check.decision;
     exchange->rule = check.decision.rule;
+    exchange->is_allowed = true;
     token_request_begin(&exchange->token_request, to, body, &check.finding);
     if (exchange->token_request.may_hold_tokens && !to.request->complete)
         return exchange_deny(exchange, REASON_UNSUPPORTED, "a body of over 64 KiB to a token URL");
@@ -238,7 +239,7 @@ static enum progress forward(struct exchange *exchange)
 
 enum progress forward_read_head(struct exchange *exchange)
 {
-    struct stream *client = exchange->client;
+    struct http_stream *client = exchange->client;
     int moved = client->in.has_head ? 0 : stream_read(client, &(struct span){0});
 
     if (moved < 0)

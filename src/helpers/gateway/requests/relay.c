@@ -54,7 +54,7 @@ static bool end_request(struct exchange *exchange)
 
 enum progress relay_request(struct exchange *exchange)
 {
-    struct stream *client = exchange->client, *server = exchange->server;
+    struct http_stream *client = exchange->client, *server = exchange->server;
     struct kept_body *body = &exchange->body;
     int moved = 0;
 
@@ -83,7 +83,7 @@ enum progress relay_request(struct exchange *exchange)
 
 int relay_read_response(struct exchange *exchange, struct span *piece)
 {
-    struct stream *server = exchange->server;
+    struct http_stream *server = exchange->server;
     int moved = stream_read(server, piece);
 
     meter_download(piece->length);
@@ -111,7 +111,7 @@ static int begin_response(struct exchange *exchange)
 /* Returns whether it made progress, or -1 with an error. */
 static int read_response(struct exchange *exchange)
 {
-    const struct stream *server = exchange->server;
+    const struct http_stream *server = exchange->server;
     struct response_writer *writer = &exchange->writer;
     struct span piece = {0};
     int moved = 0;
@@ -154,7 +154,7 @@ static enum progress pass_response(struct exchange *exchange)
 
 enum progress relay_response(struct exchange *exchange)
 {
-    const struct stream *client = exchange->client;
+    const struct http_stream *client = exchange->client;
     enum progress up = relay_request(exchange);
     enum progress down = up == FINISHED ? up : pass_response(exchange);
 

@@ -102,14 +102,26 @@ static void copy_fields(const struct response_writer *writer, const struct http 
             add_field(writer, *field, to);
 }
 
+/* gRPC fails a call if such a field is not base64. */
+static bool is_binary(const char *name)
+{
+    return field_is(strrchr(name, '-') ?: "", "-bin");
+}
+
 static void finish_fields(struct response_writer *writer, struct http *section)
 {
-    if (writer->scrubbed) {
-        writer->scrubber.has_altered |= scrub(buffer_span(&section->text));
-        writer->scrubber.has_altered |=
-            scrub((struct span){http_start(section), strlen(http_start(section))});
-    }
     http_finish_head(section);
+    if (!writer->scrubbed)
+        return;
+    writer->scrubber.has_altered |=
+        scrub((struct span){http_start(section), strlen(http_start(section))});
+    if (!scrub(buffer_span(&section->text)))
+        return;
+    writer->scrubber.has_altered = true;
+    FIELDS_FOREACH (field, section)
+        for (char *mask = strchr(field->value, '*'); mask && is_binary(field->name);
+             mask = strchr(mask, '*'))
+            *mask = 'A';
 }
 
 static void begin(struct response_writer *writer, const struct http *response, bool has_new_body)

@@ -7,7 +7,7 @@
 
 /* The caller sets the first four fields, counts `received`, and leaves the rest zero. */
 struct response_writer {
-    struct stream *to;
+    struct http_stream *to;
     struct outbound from;
     bool scrubbed;
     bool closes; /* the connection ends with it */

@@ -65,7 +65,7 @@ static enum progress take_tokens(struct exchange *exchange)
  */
 enum progress token_relay_gather(struct exchange *exchange)
 {
-    const struct stream *server = exchange->server;
+    const struct http_stream *server = exchange->server;
     const struct http *response = &server->in;
     struct buffer *body = &exchange->token_request.body;
     enum progress up = relay_request(exchange);

@@ -4,17 +4,17 @@
 #include "lib/http/reader.h"
 #include "lib/http/writer.h"
 
-static struct http1 *http1_of(const struct stream *stream)
+static struct http1 *http1_of(const struct http_stream *stream)
 {
     return (struct http1 *)stream;
 }
 
-struct sock *http1_sock(struct stream *stream)
+struct sock *http1_sock(struct http_stream *stream)
 {
     return http1_of(stream)->sock;
 }
 
-static int read_head(struct stream *stream, struct buffer *bytes)
+static int read_head(struct http_stream *stream, struct buffer *bytes)
 {
     struct http *in = &stream->in;
     int whole = http_read_head(in, bytes);
@@ -26,7 +26,7 @@ static int read_head(struct stream *stream, struct buffer *bytes)
     return whole;
 }
 
-static int read_some(struct stream *stream, struct span *piece)
+static int read_some(struct http_stream *stream, struct span *piece)
 {
     struct sock *sock = http1_sock(stream);
     struct http *in = &stream->in;
@@ -87,7 +87,7 @@ static void put_fields(struct buffer *out, const struct http *section)
         http_put_field(out, field->name, field->value);
 }
 
-static void put_head(struct stream *stream, const struct http *head)
+static void put_head(struct http_stream *stream, const struct http *head)
 {
     struct http1 *http1 = http1_of(stream);
     struct buffer *out = &http1->sock->out;
@@ -106,7 +106,7 @@ static void put_head(struct stream *stream, const struct http *head)
     http1->has_ended = head->complete;
 }
 
-static void put_body(struct stream *stream, struct span piece)
+static void put_body(struct http_stream *stream, struct span piece)
 {
     struct http1 *http1 = http1_of(stream);
 
@@ -117,7 +117,7 @@ static void put_body(struct stream *stream, struct span piece)
         http_end_chunk(&http1->sock->out);
 }
 
-static void put_end(struct stream *stream, const struct http *trailers)
+static void put_end(struct http_stream *stream, const struct http *trailers)
 {
     struct http1 *http1 = http1_of(stream);
 
@@ -130,7 +130,7 @@ static void put_end(struct stream *stream, const struct http *trailers)
     http1->has_ended = true;
 }
 
-static bool flush(struct stream *stream)
+static bool flush(struct http_stream *stream)
 {
     struct sock *sock = http1_sock(stream);
     bool moved = sock_flush(sock);
@@ -140,17 +140,17 @@ static bool flush(struct stream *stream)
     return moved;
 }
 
-static size_t unsent(const struct stream *stream)
+static size_t unsent(const struct http_stream *stream)
 {
     return sock_unsent(http1_of(stream)->sock);
 }
 
-static void free_idle(struct stream *stream)
+static void free_idle(struct http_stream *stream)
 {
     sock_free_idle(http1_sock(stream));
 }
 
-static void close_stream(struct stream *stream)
+static void close_stream(struct http_stream *stream)
 {
     struct http1 *http1 = http1_of(stream);
     struct sock *sock = http1->sock;
@@ -169,12 +169,12 @@ static void close_stream(struct stream *stream)
     loop_wake(http1->owner);
 }
 
-struct stream *http1_open(struct http1 *http1, struct task *task)
+struct http_stream *http1_open(struct http1 *http1, struct task *task)
 {
-    static const struct stream_type type = {read_some, put_head, put_body,  put_end,
-                                            flush,     unsent,   free_idle, close_stream};
+    static const struct http_stream_type type = {read_some, put_head, put_body,  put_end,
+                                                 flush,     unsent,   free_idle, close_stream};
 
-    http1->stream = (struct stream){&type, task};
+    http1->stream = (struct http_stream){&type, task};
     http1->is_open = true;
     http1->has_begun = http1->has_ended = false;
     http1->sock->watch.task = task;

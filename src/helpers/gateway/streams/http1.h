@@ -6,7 +6,7 @@
 
 /* The caller sets `sock`, `owner` and `dial`, and leaves the rest zero. */
 struct http1 {
-    struct stream stream;
+    struct http_stream stream;
     struct sock *sock;
     struct task *owner;      /* has the socket between streams, and is woken when one closes */
     const struct dial *dial; /* that reached the server; NULL towards the box */
@@ -16,7 +16,7 @@ struct http1 {
     enum framing framing; /* of what is written */
 };
 
-struct stream *http1_open(struct http1 *http1, struct task *task);
+struct http_stream *http1_open(struct http1 *http1, struct task *task);
 
 /* The socket beneath a stream that has switched to another protocol. */
-struct sock *http1_sock(struct stream *stream);
+struct sock *http1_sock(struct http_stream *stream);

@@ -23,7 +23,7 @@ enum {
 
 /* It is freed once both its task and nghttp2 have closed it. */
 struct http2_stream {
-    struct stream stream;
+    struct http_stream stream;
     struct http2 *http2; /* NULL once nghttp2 has closed it */
     int32_t id;          /* 0 until a request's head is given */
     char *fault;
@@ -49,7 +49,7 @@ struct http2 {
 
 static size_t windows_granted;
 
-static struct http2_stream *stream_of(const struct stream *stream)
+static struct http2_stream *stream_of(const struct http_stream *stream)
 {
     return (struct http2_stream *)stream;
 }
@@ -180,7 +180,7 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     return 0;
 }
 
-static void put_head(struct stream *base, const struct http *head)
+static void put_head(struct http_stream *base, const struct http *head)
 {
     struct http2_stream *stream = stream_of(base);
     struct http2 *http2 = stream->http2;
@@ -206,7 +206,7 @@ static void put_head(struct stream *base, const struct http *head)
 }
 
 /* What the peer's window has room for is sent straight from a large piece, with no copy here. */
-static void put_body(struct stream *base, struct span piece)
+static void put_body(struct http_stream *base, struct span piece)
 {
     struct http2_stream *stream = stream_of(base);
     struct http2 *http2 = stream->http2;
@@ -223,7 +223,7 @@ static void put_body(struct stream *base, struct span piece)
     stream->lent = (struct span){0};
 }
 
-static void put_end(struct stream *base, const struct http *trailers)
+static void put_end(struct http_stream *base, const struct http *trailers)
 {
     struct http2_stream *stream = stream_of(base);
 
@@ -238,12 +238,12 @@ static void put_end(struct stream *base, const struct http *trailers)
     put_body(base, (struct span){0});
 }
 
-static bool flush(struct stream *base __attribute__((unused)))
+static bool flush(struct http_stream *base __attribute__((unused)))
 {
     return false; /* the connection's task does it */
 }
 
-static size_t unsent(const struct stream *base)
+static size_t unsent(const struct http_stream *base)
 {
     const struct http2_stream *stream = stream_of(base);
 
@@ -269,7 +269,7 @@ static void open_window(struct http2_stream *stream, size_t read)
                                           (int32_t)stream->window);
 }
 
-static int read_some(struct stream *base, struct span *piece)
+static int read_some(struct http_stream *base, struct span *piece)
 {
     struct http2_stream *stream = stream_of(base);
     bool was_complete = base->in.complete;
@@ -404,13 +404,13 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
     return 0;
 }
 
-static void free_idle(struct stream *base)
+static void free_idle(struct http_stream *base)
 {
     buffer_free_if_empty(&stream_of(base)->in);
     buffer_free_if_empty(&stream_of(base)->out);
 }
 
-static void close_stream(struct stream *base)
+static void close_stream(struct http_stream *base)
 {
     struct http2_stream *stream = stream_of(base);
     const struct http2 *http2 = stream->http2;
@@ -429,8 +429,8 @@ static void close_stream(struct stream *base)
 
 static struct http2_stream *new_stream(struct http2 *http2)
 {
-    static const struct stream_type type = {read_some, put_head, put_body,  put_end,
-                                            flush,     unsent,   free_idle, close_stream};
+    static const struct http_stream_type type = {read_some, put_head, put_body,  put_end,
+                                                 flush,     unsent,   free_idle, close_stream};
     struct http2_stream *stream = xalloc(sizeof *stream);
 
     stream->stream.type = &type;
@@ -457,7 +457,7 @@ static int on_fields_begin(nghttp2_session *session, const nghttp2_frame *frame,
     return 0;
 }
 
-struct stream *http2_open(struct http2 *http2, struct task *task)
+struct http_stream *http2_open(struct http2 *http2, struct task *task)
 {
     uint32_t most = nghttp2_session_get_remote_settings(http2->session,
                                                         NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
@@ -465,7 +465,7 @@ struct stream *http2_open(struct http2 *http2, struct task *task)
     if (http2->is_going_away || http2->wants_http1 || http2->stream_count >= MAX(most, 1))
         return NULL;
 
-    struct stream *stream = &new_stream(http2)->stream;
+    struct http_stream *stream = &new_stream(http2)->stream;
     stream->task = task;
     return stream;
 }

@@ -13,7 +13,7 @@
 struct http2;
 
 /* Given each stream that the box begins. It sets the stream's task, or returns false to refuse. */
-typedef bool http2_acceptor(struct task *owner, struct stream *stream);
+typedef bool http2_acceptor(struct task *owner, struct http_stream *stream);
 
 /* `owner` is woken when there is work for http2_step. With no `accept`, this is the client. */
 struct http2 *http2_new(struct sock *sock, struct task *owner, http2_acceptor *accept);
@@ -25,7 +25,7 @@ enum progress http2_step(struct http2 *http2, const char **fault);
 void http2_free(struct http2 *http2);
 
 /* As the client: a new stream, or NULL if this connection takes none now. */
-struct stream *http2_open(struct http2 *http2, struct task *task);
+struct http_stream *http2_open(struct http2 *http2, struct task *task);
 bool http2_wants_http1(const struct http2 *http2); /* the server has said so */
 
 /* As the server: once a stream has begun, those that have are the last. */
