@@ -58,22 +58,15 @@ e2e: all
 
 soak: all
 	@scripts/install-packages check e2e soak
-<<<<<<< HEAD
 	@scripts/install-package-managers $(BUILD)/runtimes
-=======
->>>>>>> 78cba2c (Test HTTP/2, gRPC and lenient reading against other implementations)
 	@scripts/install-git $(BUILD)/runtimes
 	@scripts/install-agents $(BUILD)/agents
 	@scripts/install-debian-root $(BUILD)/runtimes
 	@scripts/install-microvm $(BUILD)/runtimes
 	@scripts/install-clients $(BUILD)/clients
 	SOAK=1 tests/run-e2e $(BUILD) test_faults.py test_apply_property.py test_sync_property.py \
-<<<<<<< HEAD
 	    test_all_day.py test_root.py test_root_packages.py \
-	    test_inspection.py test_trust.py \
-=======
-	    test_all_day.py test_http2_clients.py test_root.py test_root_packages.py \
->>>>>>> 78cba2c (Test HTTP/2, gRPC and lenient reading against other implementations)
+	    test_http2_clients.py test_inspection.py test_trust.py \
 	    test_scratch.py test_caches.py test_nested.py test_pull.py $(TESTS)
 
 cross:

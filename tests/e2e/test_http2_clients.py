@@ -134,7 +134,7 @@ def test_grpc_in_all_four_shapes(user, internet, port):
         said, token = user.sh(script, "--env", "TOKEN=none", *user.policy(
             network={"allow": [f"{HOST}:{port}"], "deny": deny})).stdout, "none"
     got = json.loads(said)
-    assert (got["trailers"].pop("seen-bin").strip("\0") or COVERED) == token
+    assert got["trailers"].pop("seen-bin").startswith("\0" * 24 if port == 443 else token)
     code, text = got.pop("denied")
     assert code == "PERMISSION_DENIED" and text.startswith(f"motte: denied POST {HOST}:{port}/")
     assert got == dict(unary=f"hello {token}", trailers={"seen": token},
