@@ -4,7 +4,8 @@ Times motte beside its peers, turn by turn in one run, and prints the ratios of 
 The parts are start, tool, tree, compile, memory, process, secrets, peers, growth, review, disk,
 alongside, gvisor, microvm, wasm, serve, load, browser, image, packages, build and gateway. LOAD=0.1
 shrinks load to a tenth. Root measures as an ordinary user, then all but the gateway as itself. Only
-root measures packages.
+root measures packages. GATEWAY names the sections of gateway to measure, if not all: throughput,
+request_rate, scaling, npm, start and memory.
 """
 import os
 import shutil
@@ -45,7 +46,8 @@ def gateway(bench: Bench) -> None:
     subprocess.run(["unshare", "--map-current-user", "--keep-caps", "--net", "--mount", "--",
                     source / "tests/e2e/offline", "setpriv", "--inh-caps", "-all",
                     "--ambient-caps", "-all", sys.executable, "-B", source / "bench/gateway.py"],
-                   env={**bench.env, "PYTHONPATH": source / "tests/e2e"}, cwd=bench.top, check=True)
+                   env={**bench.env, "PYTHONPATH": source / "tests/e2e",
+                        "GATEWAY": os.environ.get("GATEWAY", "")}, cwd=bench.top, check=True)
 
 
 def measure(top: Path, user: int, parts: list[str]) -> None:

@@ -15,7 +15,11 @@ from servers import NameServer
 ORIGIN = "origin.example.com"
 PROXY = "proxy.example.com"
 LOGGING_PROXY = "logging.example.com"
-ADDRESSES = {ORIGIN: "11.22.33.1", PROXY: "11.22.33.2", LOGGING_PROXY: "11.22.33.3"}
+H2_ORIGIN = "h2.example.com"
+MIRROR = "mirror.example.com"
+H2_MIRROR = "h2-mirror.example.com"
+ADDRESSES = {name: f"11.22.33.{number}" for number, name in
+             enumerate([ORIGIN, PROXY, LOGGING_PROXY, H2_ORIGIN, MIRROR, H2_MIRROR], 1)}
 TOKEN = "made_up_Zq3vT8kLw1Xc7RbN5mYd0HsJ9fGe2AoU"
 
 NGINX = """
@@ -34,11 +38,20 @@ http {
 AS_ORIGIN = f"""
     server {{
         listen {ADDRESSES[ORIGIN]}:443 ssl;
+        listen {ADDRESSES[H2_ORIGIN]}:443 ssl http2;
         if ($http_authorization != "Bearer {TOKEN}") {{ return 401; }}
         root .;
         output_buffers 2 256k;
         location /item/ {{ return 200 "{'x' * 200}"; }}
         location /huge {{ directio 1m; }} # keeps its zeros out of the page cache
+    }}
+    server {{
+        listen {ADDRESSES[MIRROR]}:443 ssl;
+        listen {ADDRESSES[H2_MIRROR]}:443 ssl http2;
+        root mirror;
+        gzip_static on;
+        default_type application/json;
+        types {{ application/octet-stream tgz; }}
     }}
 """
 
@@ -49,9 +62,12 @@ AS_PROXY = f"""
     proxy_set_header Authorization "Bearer {TOKEN}";
     proxy_ssl_protocols TLSv1.3; proxy_ssl_server_name on; proxy_ssl_name {ORIGIN};
     proxy_ssl_verify on; proxy_ssl_trusted_certificate ../ca.pem;
-    server {{ listen {ADDRESSES[PROXY]}:443 ssl; location / {{ proxy_pass https://origin; }} }}
     server {{
-        listen {ADDRESSES[LOGGING_PROXY]}:443 ssl;
+        listen {ADDRESSES[PROXY]}:443 ssl;
+        location / {{ proxy_pass https://origin; }}
+    }}
+    server {{
+        listen {ADDRESSES[LOGGING_PROXY]}:443 ssl http2;
         location / {{ proxy_pass https://origin; access_log access.log; }}
     }}
 """
@@ -78,7 +94,10 @@ def nginx(folder: Path, settings: str, address: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def serving(folder: Path) -> Iterator[None]:
-    """Serves /item/*, /large (256 MiB of text) and /huge (5 GiB), under folder/ca.pem."""
+    """Serves /item/*, /large (256 MiB of text) and /huge (5 GiB), under folder/ca.pem.
+
+    The mirrors serve what is put in folder/origin/mirror.
+    """
     keys = Authority(folder).certificate(*ADDRESSES)
     with (contextlib.closing(NameServer("11.22.33.53")) as dns,
           nginx(folder / "origin", NGINX % (*keys, AS_ORIGIN), ADDRESSES[ORIGIN]),

@@ -1,5 +1,6 @@
 /* motte log */
 #include "cli/commands.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
@@ -72,6 +73,8 @@ static int follow(const struct state *state, struct run *run, struct log_printer
         if (run_open(state, earlier.id, run) < 0 || run_recover(state, run) < 0 ||
             show_new_lines(printer, reader) < 0)
             return -1;
+        render_catch_up(&printer->renderer, (double)clock_file_ns() / NS_PER_S);
+        fflush(stdout);
     }
     return 0;
 }
@@ -129,25 +132,27 @@ static int log_main(const struct arguments *arguments)
         .as_json = flag_value(arguments, "json"),
         .only_denied = flag_value(arguments, "denied"),
         .only_notices = flag_value(arguments, "notices"),
-        .renderer = {.out = stdout},
+        .renderer = {stdout, flag_value(arguments, "all")},
     };
 
     /* A run that cannot be recovered still has a record worth reading. */
     bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
     if (run.fd >= 0 && flag_value(arguments, "kept"))
         return print_kept(&run, flag_value(arguments, "kept"));
-    if (run.fd < 0 || reader_open(run.fd, &reader) < 0 || show_new_lines(&printer, &reader) < 0)
+    if (run.fd < 0 || reader_open(run.fd, &reader) < 0)
         return -1;
-    if (recovered && flag_value(arguments, "follow") && follow(&state, &run, &printer, &reader) < 0)
-        return -1;
+
+    int result = show_new_lines(&printer, &reader);
+    if (result == 0 && recovered && flag_value(arguments, "follow"))
+        result = follow(&state, &run, &printer, &reader);
     render_finish(&printer.renderer);
     fflush(stdout);
-    return finish(&run, &printer, &reader, recovered);
+    return result ?: finish(&run, &printer, &reader, recovered);
 }
 
 const struct command log_command = {
     .name = "log",
-    .usage = "RUN [--json] [--denied] [--notices] [-f] [--kept HASH]",
+    .usage = "RUN [--all] [--json] [--denied] [--notices] [-f] [--kept HASH]",
     .summary = "Show the record of a run: what it was granted, what it ran and what it changed.",
     .details =
         "RUN is a run id, a prefix of one, or `last`. If the record is damaged, motte shows\n"
@@ -158,6 +163,7 @@ const struct command log_command = {
         "  motte log 3f2a --json | jq 'select(.type == \"exec\") | .argv'\n",
     .flags =
         (const struct flag[]){
+            {"all", 0, NULL, "list each download, where many from one host would be summed up"},
             {"json", 0, NULL, "print the events as they are stored, one JSON object per line"},
             {"denied", 0, NULL, "show only denials and limits that were hit"},
             {"notices", 0, NULL, "show only the notices that motte gave while the box was running"},

@@ -7,6 +7,7 @@ core_sources += files(
   'recorded.c',
   'redact.c',
   'render.c',
+  'replies.c',
   'request.c',
   'secret_set.c',
   'typing.c',

@@ -4,9 +4,11 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "record/attempt.h"
+#include "record/recorded.h"
 #include "record/request.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <time.h>
 
 /* Building blocks */
@@ -289,13 +291,46 @@ static void phrase_workspace(struct strv *phrases, const json_t *event)
     add_member(phrases, "checkpoint ", event, "before", " has the state before that");
 }
 
-static void phrase_attempt(struct strv *phrases, const json_t *event)
+static void add_reply(struct strv *phrases, const json_t *reply, const json_t *request)
+{
+    enum { LONG_S = 2 };
+    AUTO_STRV struct strv parts = {0};
+    double took = request ? render_time_of(reply) - render_time_of(request) : 0;
+    bool has_status = json_object_get(reply, "status");
+
+    add_member(&parts, "", reply, "count", " times");
+    add_member(&parts, "status ", reply, "status", "");
+    if (has_status)
+        add_size(&parts, reply, "bytes");
+    if (is_true(reply, "incomplete"))
+        strv_add(&parts, has_status ? "cut off" : "no reply");
+    if (took >= LONG_S && !json_object_get(reply, "count"))
+        add(&parts, "ended after %.0f s", took);
+    strv_take(phrases, strv_join(&parts, ", "));
+}
+
+static char *attempt_without_tool(const json_t *event)
 {
     json_auto_t *bare = json_copy((json_t *)event);
 
     json_object_del(bare, "tool"); /* the line starts with that */
+    return attempt_text(bare);
+}
 
-    AUTO_FREE char *what = attempt_text(bare);
+static void phrase_reply(struct strv *phrases, const json_t *event)
+{
+    const json_t *request = json_object_get(event, "request");
+    AUTO_FREE char *what = request ? attempt_without_tool(request) : xstrdup("an earlier request");
+
+    add(phrases, "to %s", what);
+    add_reply(phrases, event, request);
+}
+
+static void phrase_attempt(struct strv *phrases, const json_t *event)
+{
+    AUTO_FREE char *what = attempt_without_tool(event);
+    const json_t *reply;
+    size_t i;
     bool denied = text_is(json_word(event, "decision"), "deny");
 
     add(phrases, "%s%s",
@@ -305,6 +340,8 @@ static void phrase_attempt(struct strv *phrases, const json_t *event)
         what);
     strv_take(phrases, attempt_outcome(event));
     add_member(phrases, "", event, "count", " more times");
+    json_array_foreach (json_object_get(event, "replies"), i, reply)
+        add_reply(phrases, reply, event);
 }
 
 static void add_span(struct strv *phrases, const json_t *event)
@@ -535,6 +572,7 @@ void phrase_event(struct strv *phrases, const json_t *event)
         {"connect", phrase_attempt}, {"http", phrase_attempt},  {"request", phrase_request},
         {"grant", phrase_grant},     {"tool", phrase_tool},     {"query", phrase_query},
         {"action", phrase_action},   {"notice", phrase_notice}, {"workspace", phrase_workspace},
+        {"reply", phrase_reply},
     };
     phrase_writer *phrase = phrase_unknown;
 
@@ -617,29 +655,124 @@ static void print_sum(FILE *out, uint64_t *count, const char *where)
     *count = 0;
 }
 
-void render_finish(struct renderer *renderer)
+static void print_file_sums(struct renderer *renderer)
 {
     print_sum(renderer->out, &renderer->ignored, "to files that git ignores");
     print_sum(renderer->out, &renderer->git, "to git's own data");
 }
 
-void render_event(struct renderer *renderer, const json_t *event)
+/*
+ * A package manager makes thousands of downloads. Within a stretch of network events, those of one
+ * kind after the first few are summed up. Nothing else is: no write, no failure and no approval.
+ */
+enum { DOWNLOADS_LISTED = 10, STRETCH_S = 10, KINDS_MAX = 1000 };
+
+static json_int_t add_to(json_t *sum, const char *key, uint64_t amount)
+{
+    json_int_t total =
+        (json_int_t)((uint64_t)json_integer_value(json_object_get(sum, key)) + amount);
+
+    json_object_set_new(sum, key, json_integer(total));
+    return total;
+}
+
+static bool is_download(const json_t *event, const json_t *reply)
+{
+    json_int_t status = json_integer_value(json_object_get(reply, "status"));
+
+    return text_is(json_word(event, "method"), "GET") && status >= 200 && status < 400 &&
+           !is_true(reply, "incomplete") && !json_object_get(event, "count") &&
+           !json_object_get(event, "approved") && !json_object_get(event, "flagged");
+}
+
+/* False if the event needs a line of its own. */
+static bool sum_up_download(struct renderer *renderer, const json_t *event)
+{
+    const json_t *reply = json_array_get(json_object_get(event, "replies"), 0);
+
+    if (renderer->lists_all || !is_download(event, reply) ||
+        json_object_size(renderer->downloads) > KINDS_MAX)
+        return false;
+    if (!renderer->downloads) {
+        renderer->downloads = allocated(json_object());
+        renderer->stretch_start = render_time_of(event);
+    }
+
+    const char *tool = json_word(event, "tool");
+    AUTO_FREE char *outcome = attempt_outcome(event);
+    AUTO_FREE char *kind =
+        xformat("%s%s%s; %s", endpoint_text(json_word(event, "host"), recorded_port(event)).text,
+                *tool ? " for the tool " : "", tool, outcome);
+    if (!json_object_get(renderer->downloads, kind))
+        json_object_set_new_nocheck(renderer->downloads, kind, json_object());
+
+    json_t *sum = json_object_get(renderer->downloads, kind);
+    if (add_to(sum, "count", 1) <= DOWNLOADS_LISTED)
+        return false;
+    add_to(sum, "bytes", (uint64_t)json_integer_value(json_object_get(reply, "bytes")));
+    return true;
+}
+
+static void end_stretch(struct renderer *renderer)
+{
+    json_auto_t *downloads = take(&renderer->downloads);
+    const char *kind;
+    json_t *sum;
+
+    json_object_foreach (downloads, kind, sum) {
+        AUTO_STRV struct strv phrases = {0};
+        json_int_t more = json_integer_value(json_object_get(sum, "count")) - DOWNLOADS_LISTED;
+
+        if (more <= 0)
+            continue;
+        add(&phrases, "%lld more GET request%s to %s", more, plural((uint64_t)more), kind);
+        add_size(&phrases, sum, "bytes");
+        strv_add(&phrases, "--all lists each");
+        print_entry(renderer->out, "", "http", &phrases);
+    }
+}
+
+static void print_event(struct renderer *renderer, const json_t *event)
 {
     const char *type = json_word(event, "type");
     uint64_t *sum = sum_for(renderer, event);
 
-    render_set_origin(renderer, event);
+    if (!text_is(json_word(event, "source"), "gateway") ||
+        render_time_of(event) > renderer->stretch_start + STRETCH_S)
+        end_stretch(renderer);
     if (!text_is(type, "file"))
-        render_finish(renderer);
+        print_file_sums(renderer);
     if (sum)
         ++*sum;
     else if (text_is(type, "run.start"))
         print_header(renderer->out, event);
-    else {
+    else if (!sum_up_download(renderer, event)) {
         AUTO_STRV struct strv phrases = {0};
         AUTO_FREE char *when = xformat("%+.3fs", render_time_of(event) - renderer->start);
 
         phrase_event(&phrases, event);
         print_entry(renderer->out, when, text_is(type, "run.end") ? "end" : type, &phrases);
     }
+}
+
+void render_catch_up(struct renderer *renderer, double now)
+{
+    for (json_t *event; (event = replies_next(&renderer->replies, now - 0.5)); json_decref(event))
+        print_event(renderer, event);
+    if (now > renderer->stretch_start + STRETCH_S)
+        end_stretch(renderer);
+}
+
+void render_event(struct renderer *renderer, const json_t *event)
+{
+    render_set_origin(renderer, event);
+    replies_add(&renderer->replies, event);
+    render_catch_up(renderer, -INFINITY);
+}
+
+void render_finish(struct renderer *renderer)
+{
+    render_catch_up(renderer, INFINITY);
+    print_file_sums(renderer);
+    replies_free(&renderer->replies);
 }

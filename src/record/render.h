@@ -4,21 +4,28 @@
  */
 #pragma once
 
-#include "lib/base/json.h"
+#include "record/replies.h"
 
 #include <stdint.h>
 
-/* Set `out`, and leave the rest zero. */
+/* Set the first two, and leave the rest zero. */
 struct renderer {
     FILE *out;
+    bool lists_all;        /* it sums up no downloads */
     double start;          /* when the first event happened */
     uint64_t ignored, git; /* changed files that wait to be summed up */
+    struct replies replies;
+    json_t *downloads; /* in the current stretch of network events, by their description */
+    double stretch_start;
 };
 
 /* Lets the times count from `event`, unless they already count from an earlier one. */
 void render_set_origin(struct renderer *renderer, const json_t *event);
 void render_event(struct renderer *renderer, const json_t *event);
-void render_finish(struct renderer *renderer);
+
+/* Lines are held back to be joined or summed up. For a record that grows, this prints old ones. */
+void render_catch_up(struct renderer *renderer, double now);
+void render_finish(struct renderer *renderer); /* and frees what it holds */
 
 /* Seconds since 1970, or 0 if the event does not say. */
 double render_time_of(const json_t *event);
@@ -34,5 +41,5 @@ extern const struct header_row {
     phrase_writer *phrase;
 } header_rows[];
 
-/* For any event except run.start, also one of an unknown type. */
+/* For any event except run.start, also one of an unknown type, or one from replies_next. */
 phrase_writer phrase_event;

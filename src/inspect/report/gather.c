@@ -14,6 +14,7 @@
 #include "record/verify.h"
 #include "workspace/pending.h"
 
+#include <math.h>
 #include <nettle/base64.h>
 #include <sys/param.h>
 
@@ -184,8 +185,15 @@ static void add_event(struct report_data *all, const json_t *event)
     json_array_append_new(all->events, row);
 }
 
+static void add_joined(struct report_data *all, struct replies *replies, double since)
+{
+    for (json_t *event; (event = replies_next(replies, since)); json_decref(event))
+        add_event(all, event);
+}
+
 static int read_events(struct report_data *all)
 {
+    SCOPED(replies_free) struct replies replies = {0};
     AUTO_READER struct record_reader reader = {0};
     int more;
 
@@ -199,8 +207,10 @@ static int read_events(struct report_data *all)
         if (!all->start && text_is(json_word(reader.event, "type"), "run.start"))
             all->start = json_incref(reader.event);
         else if (reader.event)
-            add_event(all, reader.event);
+            replies_add(&replies, reader.event);
+        add_joined(all, &replies, -INFINITY);
     }
+    add_joined(all, &replies, INFINITY);
     return more;
 }
 

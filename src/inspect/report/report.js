@@ -3,7 +3,7 @@
 
 const ROW_PIXELS = 24, ROWS_DRAWN = 40, SHOTS_AT_ONCE = 40, DIFF_LINES_AT_ONCE = 2000;
 const GROUPS = {
-  Programs: ["exec", "tool"], Network: ["dns", "connect", "http", "query"],
+  Programs: ["exec", "tool"], Network: ["dns", "connect", "http", "reply", "query"],
   Approvals: ["request", "grant"], Actions: ["action"], Files: ["inputs", "workspace", "file"],
 };
 
