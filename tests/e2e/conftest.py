@@ -22,11 +22,11 @@ SOAK = bool(os.environ.get("SOAK"))
 
 # These test code that never asks who the user is, or that other files test as root. So root runs
 # them only with WHOLE=1.
-ALIKE_FOR_ROOT = """http2 http2_clients leniency
-                    agent_logins agents all_day applications apply_property approvals clients
-                    desktop_confirm dev_container dns docs explain gateway init init_sandboxes
-                    inspection landlock logins mcp_session network_policy notices policy report
-                    requests rules serve_client sync_property tokens""".split()
+ALIKE_FOR_ROOT = """agent_logins agents all_day applications apply_property approvals clients
+                    desktop_confirm dev_container dns docs explain gateway http2 http2_clients init
+                    init_sandboxes inspection landlock leniency logins mcp_session network_policy
+                    notices policy replies report requests rules serve_client sync_property
+                    tokens""".split()
 
 
 def wait_for(condition, seconds=20):

@@ -1,9 +1,38 @@
-/* A record, to all that reads one. */
+/* A record, to all that reads one. The same bytes are also tried as the gateway's events. */
 #include "fuzz.h"
 #include "inspect/suggest/suggestion.h"
 #include "record/denials.h"
 #include "record/reader.h"
 #include "record/render.h"
+#include "record/writer.h"
+
+/* Whatever is written without jansson must be a line that jansson reads back the same. */
+static void try_as_events(struct span input)
+{
+    static struct record *record;
+    static struct record_reader reader;
+    struct reader bytes = {(unsigned char *)input.data, input.length};
+    struct network_event event;
+
+    if (!record) {
+        char path[] = "/tmp/motte-fuzz-XXXXXX";
+        AUTO_FD int dir = open(allocated(mkdtemp(path)), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+        assert(record_create(dir, &record) == 0 && reader_open(dir, &reader) == 0);
+        assert(unlinkat(dir, RECORD_FILE, 0) == 0 && rmdir(path) == 0);
+        record_add_secret(record, "TOKEN", "secret");
+    }
+    for (int left = 4; left && event_read(&bytes, &event) && record_add_plain(record, &event);
+         left--) {
+        assert(record_flush(record) == 0 && reader_next(&reader) == 1 && !reader.fault);
+        assert(json_object_size(reader.event) == 5 + event.count);
+        assert(is_printable(reader.line, reader.length, ""));
+        for (const struct member_value *each = event.values; each < event.values + event.count;
+             each++)
+            assert(!each->text || (text_is(json_word(reader.event, each->name), each->text) &&
+                                   !strcasestr(each->text, "secret")));
+    }
+}
 
 FUZZ(input)
 {
@@ -14,6 +43,7 @@ FUZZ(input)
     size_t length;
     struct renderer renderer = {allocated(open_memstream(&shown, &length))};
 
+    try_as_events(input);
     reader.file = allocated(fdopen(memory_file(input.data, input.length), "r"));
     while (reader_next(&reader) > 0)
         if (reader.event) {

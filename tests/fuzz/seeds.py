@@ -200,12 +200,14 @@ SEEDS = {
     "policy": [path.read_bytes() for path in SOURCE.glob("presets/*.yaml")] +
               [example.encode() for page in SOURCE.glob("docs/**/*.md")
                for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)],
-    "record": [lines(
+    "record": [b"\0\x15\2\0h\0\1" + bytes(7) + b"P\3/path\0\4", lines(
         {"type": "run.start", "command": ["sh"], "layers": {"limits": {"cpu": {"value": 1}}},
          "policy": {"sandbox": {"tools": {"git": {}}, "network": {
              "allow": ["b.example.com", {"host": "a.example.com", "methods": ["GET"]}]}}}},
         {"type": "exec", "pid": 2, "path": "/bin/sh", "argv": ["sh"]},
         {"type": "http", "method": "POST", "path": "/a/b", "reason": "method", **DENIED},
+        {"type": "http", "source": "gateway", "method": "GET", "host": "h", "exchange": 1},
+        {"type": "reply", "source": "gateway", "exchange": 1, "status": 200, "bytes": 9},
         {"type": "connect", "reason": "unlisted", "count": 3, "flagged": True, **DENIED},
         {"type": "tool", "tool": "git", "argv": ["git"], "decision": "deny", "reason": "arguments"},
         {"type": "request", "cause": "asked", "allow": "c.example.com", "decision": "deny"},

@@ -321,17 +321,35 @@ TEST(renders_each_kind_of_event)
                    "+1.500s  new     host=h; n=[1]\n");
 }
 
+TEST(joins_replies_to_their_requests)
+{
+    const char *events =
+        "{'type': 'http', 'host': 'a', 'exchange': 1, 'time': '2030-01-01T00:00:00Z'},"
+        "{'type': 'http', 'host': 'b', 'exchange': 1, 'tool': 't', 'call': 1},"
+        "{'type': 'http', 'host': 'old'},"
+        "{'type': 'reply', 'exchange': 1, 'call': 1, 'status': 404, 'bytes': 0},"
+        "{'type': 'reply', 'exchange': 1, 'status': 200, 'bytes': 2048, 'time': "
+        "'2030-01-01T00:01:00Z'},"
+        "{'type': 'reply', 'exchange': 2, 'bytes': 0, 'incomplete': true}";
+
+    assert_renders(events, " a; allowed; status 200, 2.0 KiB, ended after 60 s\n");
+    assert_renders(events, " t #1; b; allowed; status 404, 0 B\n");
+    assert_renders(events, " old; allowed\n");
+    assert_renders(events, " to an earlier request; no reply\n");
+}
+
 TEST(renders_any_value_in_any_field_without_a_control_character)
 {
-    static const char *const types[] = {"run.start", "inputs",  "exec",   "file",
-                                        "limit",     "run.end", "\x1b[2J"};
+    static const char *const types[] = {"run.start", "inputs", "exec",  "file",   "limit",
+                                        "run.end",   "http",   "reply", "\x1b[2J"};
     json_auto_t *values = json_loads(
         "[null, true, -1, 1e300, \"\\u001b\", [\"\\u001b\", 1], {\"\\u001b\": 1}]", 0, 0);
     AUTO_STRV struct strv fields = {0};
 
     strv_split(&fields,
                "time id from command workspace policy layers sockets mode files bytes hash pid "
-               "path argv change target size sensitive limit value by status error resources \x1b",
+               "path argv change target size sensitive limit value by status error resources \x1b "
+               "exchange replies request count",
                " ");
     for (size_t i = 0; i < COUNT(types) * json_array_size(values); i++) {
         json_auto_t *events = json_pack("[{ss}]", "type", types[i % COUNT(types)]);
@@ -359,6 +377,7 @@ int main(void)
         cmocka_unit_test(finds_secrets_in_any_spelling_and_only_whole),
         cmocka_unit_test(joins_typed_text_before_it_is_redacted),
         cmocka_unit_test(renders_each_kind_of_event),
+        cmocka_unit_test(joins_replies_to_their_requests),
         cmocka_unit_test(renders_any_value_in_any_field_without_a_control_character),
     };
 
