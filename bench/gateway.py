@@ -34,7 +34,7 @@ h2load -i ~/paths -n 60000 -c 4 -m 16 -H "Authorization: Bearer $TOKEN"
 
 NPM = """export npm_config_cache=$(mktemp -d -p ~ cache.XXXXXX) TIMEFORMAT=%R
 { time npm install --registry "https://$1/" --replace-registry-host always --no-audit --no-fund \\
-    --no-update-notifier --fetch-retries 0 2>&1; } 2>&1
+    --globalconfig ~/none --no-update-notifier --fetch-retries 0 2>&1; } 2>&1 || true
 """
 
 # Each connection makes a request before the transfer and after it, so all stay open throughout.
