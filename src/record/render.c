@@ -667,12 +667,11 @@ static void print_file_sums(struct renderer *renderer)
  */
 enum { DOWNLOADS_LISTED = 10, STRETCH_S = 10, KINDS_MAX = 1000 };
 
-static json_int_t add_to(json_t *sum, const char *key, uint64_t amount)
+static uint64_t add_to(json_t *sum, const char *key, uint64_t amount)
 {
-    json_int_t total =
-        (json_int_t)((uint64_t)json_integer_value(json_object_get(sum, key)) + amount);
+    uint64_t total = (uint64_t)json_integer_value(json_object_get(sum, key)) + amount;
 
-    json_object_set_new(sum, key, json_integer(total));
+    json_object_set_new(sum, key, json_integer((json_int_t)total));
     return total;
 }
 

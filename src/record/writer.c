@@ -334,7 +334,7 @@ static char *put_number(char *out, uint64_t number)
 static char *put_member(char *out, const struct member_value *value)
 {
     out = stpcpy(stpcpy(stpcpy(out, ",\""), value->name), "\":");
-    if (value->kind == KIND_TEXT)
+    if (value->text)
         return stpcpy(stpcpy(stpcpy(out, "\""), value->text), "\"");
     return value->kind == KIND_NUMBER ? put_number(out, value->number) : stpcpy(out, "true");
 }

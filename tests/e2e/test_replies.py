@@ -77,7 +77,7 @@ def test_each_reply_has_its_status_and_size(user, internet):
         "/cut": [dict(status=200, bytes=4, incomplete=True)],
         "/open": [dict(status=200, bytes=3, incomplete=True)]}
     log = user.motte("log", "last").stdout
-    page = user.motte("report", "last").stdout
+    page = user.motte("report", "last", "-o", "-").stdout
     for line in [f"/missing; allowed by {SITE}; status 404, 2.9 KiB",
                  f"/cut; allowed by {SITE}; status 200, 4 B, cut off",
                  f"/silent; allowed by {SITE}; no reply"]:
@@ -162,7 +162,7 @@ def test_nothing_is_sent_that_a_stopped_motte_has_no_room_for(user, internet):
             ask_all(line, (f"/{i}/{'x' * 700}" for i in range(1000)))
         os.kill(box.gateway(), signal.SIGKILL)
         box.motte.send_signal(signal.SIGCONT)
-    assert "the box has no network" in box.end()
+    assert "the gateway has stopped" in box.end()
     assert {sent.path for sent in site.requests} <= set(exchanges(user)) and len(site.requests) > 1
     user.motte("verify", "last")
 

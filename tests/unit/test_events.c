@@ -1,5 +1,7 @@
 /* The gateway's events, from its queue to the record. */
+#include "helpers/gateway/report.h"
 #include "lib/base/alloc.h"
+#include "lib/os/loop.h"
 #include "record/reader.h"
 #include "supervisor/network/event_queue.h"
 #include "unit.h"
@@ -121,12 +123,53 @@ TEST(stops_at_what_is_no_event)
     record_close(&events.record);
 }
 
+/* Takes the gateway's last event as the supervisor would, and gives one of its numbers. */
+static uint64_t take_number(struct queue_reader *queue, const char *name)
+{
+    unsigned char bytes[256];
+    struct reader reader = {bytes};
+    struct network_event event;
+
+    while (queue->shared->recorded != queue->shared->written)
+        bytes[reader.left++] =
+            (unsigned char)queue->shared->bytes[queue->shared->recorded++ % EVENT_QUEUE_BYTES];
+    assert_true(event_read(&reader, &event) && !reader.left);
+    for (size_t i = 0; i < event.count; i++)
+        if (strcmp(event.values[i].name, name) == 0)
+            return event.values[i].number;
+    return 0;
+}
+
+TEST(counts_what_is_past_an_allowance_that_grows)
+{
+    SCOPED(queue_close) struct queue_reader queue = {0};
+    struct event request = {EVENT_HTTP, "example.com"};
+
+    assert_true(loop_open() >= 0 && report_open(queue_open(&queue)) == 0);
+    for (request.port = 1; report_sending(&request).exchange; request.port++)
+        queue.shared->recorded = queue.shared->written;
+    assert_int_equal(request.port - 1, 250000);
+    assert_int_equal(queue.shared->recorded, queue.shared->written);
+    report_flush();
+    assert_int_equal(take_number(&queue, "omitted"), 1);
+    report(&(struct event){EVENT_HTTP, "example.com", 1, .decision.reason = REASON_PORT});
+    assert_int_equal(take_number(&queue, "port"), 1);
+
+    sleep(1);
+    loop_turn();
+    for (uint64_t i = 1; i <= 25; i++, request.port++) {
+        report_sending(&request);
+        assert_int_equal(take_number(&queue, "exchange"), 250000 + i);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_only_known_types_and_members),
         cmocka_unit_test(escapes_and_redacts_what_needs_it_in_a_batch),
         cmocka_unit_test(stops_at_what_is_no_event),
+        cmocka_unit_test(counts_what_is_past_an_allowance_that_grows),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -136,6 +136,7 @@ static void set_limits(void)
     /* Large buffers come and go with every read, and must not cost a system call each time. */
     mallopt(M_MMAP_THRESHOLD, HEAP_SLACK);
     mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
+    mallopt(M_MXFAST, 0); /* else each large allocation first merges all the small free ones */
 }
 
 static int set_up(void)
