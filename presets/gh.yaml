@@ -14,9 +14,8 @@ sandbox:
           - [auth, status]
           - ["[a-z]*", -h|--help, $]
           - ["[a-z]*", "[a-z]*", -h|--help, $]
-        confirm:
-          - [^issue|pr|run, ^create|edit|comment|close|reopen|ready|review|merge|rerun|cancel]
-          - [^api, "-[fFX]*|-[!-]*[fFX]*|--*field*|--input*|--method*"] # not a plain GET
+          # The gateway tells a change from a read, and asks about each change.
+          - [issue|pr|run, create|edit|comment|close|reopen|ready|review|merge|rerun|cancel]
       sandbox:
         filesystem:
           execute: [gh] # no extension, editor, pager or browser
@@ -33,16 +32,16 @@ sandbox:
             # The logs of runs. The token does not go there.
             - {host: results-receiver.actions.githubusercontent.com, methods: [GET],
                untrusted: true, owner: preset gh}
-            # gh reads by POST too, so here only the rules for arguments tell a change apart.
-            - {host: api.github.com, methods: [POST], paths: [/graphql], untrusted: true,
-               writes: false, owner: preset gh}
+            - {host: api.github.com, paths: [/graphql], graphql: [query, mutation], confirm: [POST],
+               untrusted: true, owner: preset gh}
             - host: api.github.com
               methods: [POST, PATCH, PUT]
               paths: ["/repos/*/*/issues/**", "/repos/*/*/pulls/**", "/repos/*/*/actions/runs/**"]
+              confirm: [POST, PATCH, PUT]
               untrusted: true
               owner: preset gh
             - {host: api.github.com, methods: [DELETE], paths: ["/repos/*/*/git/refs/heads/**"],
-               untrusted: true, owner: preset gh} # pr merge --delete-branch
+               confirm: [DELETE], untrusted: true, owner: preset gh} # pr merge --delete-branch
         credentials:
           secrets:
             github: {from: "env:GH_TOKEN", hosts: [api.github.com], optional: true}

@@ -1,4 +1,4 @@
-# git with GitHub, by a token or your ssh agent. Pushes wait for you.
+# git with GitHub or another forge, by a token or your ssh agent. Pushes wait for you.
 version: 1
 sandbox:
   tools:
@@ -41,8 +41,6 @@ sandbox:
                paths: ["/*/*/info/lfs/objects/batch", "/*/*/info/lfs/locks/verify"]}
             - {host: github-cloud.githubusercontent.com, methods: [GET], paths: ["/alambic/**"],
                owner: preset git}
-            - {host: github-cloud.s3.amazonaws.com, methods: [PUT], paths: ["/alambic/**"],
-               confirm: [PUT], owner: preset git}
             - {host: lfs.github.com, methods: [POST], paths: ["/*/*/objects/*/verify"],
                writes: false, owner: preset git}
         credentials:
@@ -64,3 +62,85 @@ sandbox:
           etc: {ssh/ssh_config: "BatchMode yes\nUpdateHostKeys no\n"}
         network:
           allow: [{host: github.com, port: 22, owner: preset git}]
+when:
+  # MOTTE_GIT_PUSH has the branches that need no approval. They are on GitHub, or else under
+  # MOTTE_GIT_URL. An LFS upload comes before the push and names no branch, so it cannot wait then.
+  - if: [MOTTE_GIT_PUSH]
+    unless: [MOTTE_GIT_URL]
+    sandbox:
+      tools:
+        git:
+          sandbox:
+            network:
+              allow:
+                - {host: github.com, push: ["${MOTTE_GIT_PUSH}"], owner: preset git}
+                - {host: github-cloud.s3.amazonaws.com, methods: [PUT], paths: ["/alambic/**"],
+                   owner: preset git}
+  - unless: [MOTTE_GIT_PUSH, MOTTE_GIT_URL]
+    sandbox: &confirm-uploads-to-github
+      tools:
+        git:
+          sandbox:
+            network:
+              allow:
+                - {host: github-cloud.s3.amazonaws.com, methods: [PUT], paths: ["/alambic/**"],
+                   confirm: [PUT], owner: preset git}
+  - if: [MOTTE_GIT_URL]
+    sandbox: *confirm-uploads-to-github
+  # Another forge, or one group or repository on it.
+  - if: [MOTTE_GIT_URL]
+    sandbox:
+      tools:
+        git:
+          sandbox:
+            network:
+              allow:
+                - host: "${MOTTE_GIT_URL.host}"
+                  methods: [GET]
+                  private: true
+                  paths: ["${MOTTE_GIT_URL.path}/**/info/refs",
+                          "${MOTTE_GIT_URL.path}/**/info/lfs/objects/**"]
+                  owner: preset git
+                - host: "${MOTTE_GIT_URL.host}"
+                  methods: [POST]
+                  paths: ["${MOTTE_GIT_URL.path}/**/git-upload-pack",
+                          "${MOTTE_GIT_URL.path}/**/info/lfs/objects/batch",
+                          "${MOTTE_GIT_URL.path}/**/info/lfs/locks/verify",
+                          "${MOTTE_GIT_URL.path}/**/info/lfs/verify"]
+                  writes: false
+                  owner: preset git
+                - {host: "${MOTTE_GIT_URL.host}", methods: [POST], confirm: [POST],
+                   paths: ["${MOTTE_GIT_URL.path}/**/git-receive-pack"], owner: preset git}
+            credentials:
+              secrets:
+                forge: {from: "env:MOTTE_GIT_TOKEN", hosts: ["${MOTTE_GIT_URL.host}"],
+                        optional: true}
+        ssh:
+          sandbox:
+            network:
+              allow: [{host: "${MOTTE_GIT_URL.name}", port: 22, private: true, owner: preset git}]
+  - if: [MOTTE_GIT_URL]
+    unless: [MOTTE_GIT_PUSH]
+    sandbox:
+      tools:
+        git:
+          sandbox:
+            network:
+              allow:
+                - host: "${MOTTE_GIT_URL.host}"
+                  methods: [PUT]
+                  paths: &uploads ["${MOTTE_GIT_URL.path}/**/info/lfs/objects/**"]
+                  confirm: [PUT]
+                  owner: preset git
+  - if: [MOTTE_GIT_URL]
+    and: [MOTTE_GIT_PUSH]
+    sandbox:
+      tools:
+        git:
+          sandbox:
+            network:
+              allow:
+                - {host: "${MOTTE_GIT_URL.host}", methods: [PUT], paths: *uploads,
+                   owner: preset git}
+                - {host: "${MOTTE_GIT_URL.host}", paths: ["${MOTTE_GIT_URL.path}/**"],
+                   push: ["${MOTTE_GIT_PUSH}"], owner: preset git}

@@ -50,6 +50,8 @@ const struct key policy_keys[] = {
      "is true is applied after this file's `sandbox`."},
     {"when.if", &condition_type, WHEN(any),
      "The section applies only if at least one of these environment variables is set."},
+    {"when.and", &condition_type, WHEN(also),
+     "The section applies only if at least one of these environment variables is set as well."},
     {"when.unless", &condition_type, WHEN(none),
      "The section applies only if none of these environment variables is set."},
     {"when.refuse", &text_type, WHEN(refusal),
@@ -57,8 +59,8 @@ const struct key policy_keys[] = {
      "effect if the policy passes or sets the variable named in `if`."},
     {"when.sandbox", &when_sandbox_type, 0,
      "The `sandbox` keys to apply when the condition is true. In their values, ${NAME} is "
-     "replaced by an environment variable, and ${NAME.host} and ${NAME.path} by those parts of "
-     "the URL in it."},
+     "replaced by an environment variable, and ${NAME.host}, ${NAME.name} and ${NAME.path} by "
+     "those parts of the URL in it."},
     {"sandbox", &section_type, 0,
      "The settings of the box, and everything that it is granted. By default, nothing is granted."},
     {"sandbox.boundary", &choice_type, FIELD(boundary),
@@ -206,6 +208,12 @@ const struct key policy_keys[] = {
     {"sandbox.network.allow.paths", &url_paths_type, RULE(paths),
      "Allow only requests for these URL paths. * matches within one path segment, and ** matches "
      "any number of segments."},
+    {"sandbox.network.allow.graphql", &graphql_type, RULE(graphql),
+     "Allow only GraphQL requests with these kinds of operation: query, mutation or subscription. "
+     "Without `paths`, the rule is for paths that end in /graphql."},
+    {"sandbox.network.allow.push", &branches_type, RULE(push),
+     "Allow only git pushes over HTTPS to these branches, and no deletion. Such a push is exempt "
+     "from the `confirm` of other rules. * and ** match as in `paths`."},
     {"sandbox.network.allow.confirm", &methods_type, RULE(confirm),
      "Requests with these HTTP methods need approval."},
     {"sandbox.network.allow.otherwise", &otherwise_type, RULE(confirms_rest),
@@ -243,6 +251,12 @@ const struct key policy_keys[] = {
      "Deny only requests with these HTTP methods."},
     {"sandbox.network.deny.paths", &url_paths_type, RULE(paths),
      "Deny only requests for these URL paths. Matching ignores case."},
+    {"sandbox.network.deny.graphql", &graphql_type, RULE(graphql),
+     "Deny only GraphQL requests with these kinds of operation, and requests that cannot be read "
+     "as GraphQL. Without `paths`, the rule is for paths that end in /graphql."},
+    {"sandbox.network.deny.push", &branches_type, RULE(push),
+     "Deny only git pushes over HTTPS that change or delete these branches, and pushes that "
+     "cannot be read. Matching ignores case."},
     {"sandbox.network.deny.owner", &text_type, RULE(owner),
      "The person or team to ask about this rule."},
     {"sandbox.network.after_untrusted", &choice_type, FIELD(after_untrusted),

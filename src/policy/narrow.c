@@ -58,6 +58,8 @@ static void add_copy(struct rules *rules, const struct rule *rule, const char *h
     copy->address = copy_text(rule->address);
     copy->methods = copy_list(&rule->methods);
     copy->paths = copy_list(&rule->paths);
+    copy->graphql = copy_list(&rule->graphql);
+    copy->push = copy_list(&rule->push);
     copy->confirm = copy_list(&rule->confirm);
     copy->owner = copy_text(rule->owner);
     copy->expires = copy_text(rule->expires);

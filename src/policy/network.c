@@ -82,6 +82,38 @@ static int set_url_path(const struct setting *setting)
     return add_item(setting, setting->text);
 }
 
+static int set_graphql(const struct setting *setting)
+{
+    for (enum operation_kind kind = OPERATION_QUERY; kind <= OPERATION_SUBSCRIPTION; kind++)
+        if (strcasecmp(setting->text, operation_word(kind)) == 0)
+            return add_item(setting, operation_word(kind));
+    return fail("graphql cannot have '%.64s'; use query, mutation or subscription", setting->text);
+}
+
+/* A branch has no space in its name, so one entry, such as a variable's value, may hold several. */
+static int set_branches(const struct setting *setting)
+{
+    AUTO_STRV struct strv patterns = {0};
+
+    strv_split(&patterns, setting->text, " ");
+    if (!patterns.count)
+        return fail("push has an empty entry; write branches like [\"agent/**\"]");
+    STRV_FOREACH (pattern, &patterns) {
+        const char *branch = text_after(pattern, "refs/heads/") ?: pattern;
+        AUTO_FREE char *example = xstrdup(branch);
+
+        for (char *star = example; (star = strchr(star, '*'));)
+            *star = 'a';
+        if (text_after(branch, "refs/") || !ref_is_valid(example))
+            return fail("'%.64s' cannot match any branch; write branches like [\"agent/**\"], and "
+                        "no tags or other refs",
+                        pattern);
+        if (add_item(setting, branch) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int set_inverted(const struct setting *setting)
 {
     *(bool *)field_of(setting) = strcasecmp(setting->text, "false") == 0;
@@ -162,10 +194,16 @@ static bool is_bare(const struct rule *rule)
 static int close_rule(const struct setting *setting)
 {
     struct rules *rules = field_of(setting);
-    const struct rule *last = &rules->items[rules->count - 1];
+    struct rule *last = &rules->items[rules->count - 1];
 
     if (!last->host)
         return fail("this rule has no host; add `host: example.com`");
+    if (last->graphql.count && last->push.count)
+        return fail("no request is both GraphQL and a push; write a rule for each");
+    if (last->push.count && last->methods.count)
+        return fail("`push` already says which requests match; leave out `methods`");
+    if (last->graphql.count && !last->paths.count)
+        strv_add(&last->paths, GRAPHQL_PATHS);
     if (last->confirms_rest && !rule_is_narrowed(last))
         return fail(
             "this rule allows every request, so `otherwise` would never apply; add `methods`");
@@ -339,6 +377,19 @@ static int check_range(const struct rule *rule)
     return 0;
 }
 
+/* Each of these would do nothing, and its author would count on it. */
+static int check_graphql(const struct rule *rule)
+{
+    bool only_queries = rule_allows_only_queries(rule);
+
+    if (only_queries && rule->confirm.count && !strv_has(&rule->confirm, "GET"))
+        return fail("a query counts as a GET, so nothing would wait; to have mutations wait, write "
+                    "`graphql: [query, mutation]`");
+    if (rule->graphql.count && !only_queries && rule->harmless)
+        return fail("a mutation or a subscription always counts as a write; leave out `writes`");
+    return 0;
+}
+
 int policy_check_rule(const struct policy *policy, const struct rule *rule)
 {
     bool is_local = text_is(rule->host, LOCALHOST);
@@ -361,7 +412,7 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule)
             return fail(
                 "%s is listed in `confirm`, but this rule does not allow it; add it to `methods`",
                 method);
-    return check_reachable(rule->host);
+    return check_graphql(rule) < 0 ? -1 : check_reachable(rule->host);
 }
 
 int finalize_network(struct policy *policy)
@@ -403,6 +454,12 @@ const struct type methods_type = {SHAPE_NONEMPTY_LIST, set_method, describe_none
     .release = release_list};
 const struct type url_paths_type = {SHAPE_NONEMPTY_LIST, set_url_path, describe_nonempty_list,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^/[^?#]*$"}}),
+    .release = release_list};
+const struct type graphql_type = {SHAPE_NONEMPTY_LIST, set_graphql, describe_nonempty_list,
+    SCHEMA({"type": "array", "minItems": 1, "items": {"enum": ["query", "mutation", "subscription"]}}),
+    .release = release_list};
+const struct type branches_type = {SHAPE_NONEMPTY_LIST, set_branches, describe_nonempty_list,
+    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "minLength": 1}}),
     .release = release_list};
 /* A key that is true by default. Its field is inverted, so `false` sets it. */
 const struct type inverted_boolean_type = {SHAPE_BOOLEAN, set_inverted, describe_inverted,

@@ -63,8 +63,8 @@ extern const struct type section_type, hint_type, version_type, extends_type, ch
     whole_type, number_type, seconds_type, boolean_type, text_type, paths_type, caches_type,
     file_type, patterns_type, show_patterns_type, home_type, names_type, variables_type;
 extern const struct type rules_type, hosts_type, host_type, port_type, address_type, methods_type,
-    url_paths_type, inverted_boolean_type, date_type, roots_type, published_type, otherwise_type,
-    sites_type, tunnel_type;
+    graphql_type, branches_type, url_paths_type, inverted_boolean_type, date_type, roots_type,
+    published_type, otherwise_type, sites_type, tunnel_type;
 extern const struct type image_type, key_combos_type, regions_type;
 extern const struct type installed_type, execute_type, etc_type;
 extern const struct type dotfiles_type, home_paths_type, key_paths_type, json_object_type;

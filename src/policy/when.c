@@ -9,6 +9,7 @@
 void condition_free(struct condition *condition)
 {
     strv_free(&condition->any);
+    strv_free(&condition->also);
     strv_free(&condition->none);
     free(condition->refusal);
 }
@@ -42,7 +43,9 @@ bool condition_holds(const struct condition *condition, const struct strv *refus
     STRV_FOREACH (name, &condition->any)
         if (!condition->refusal && assigns(refusals, name))
             return false;
-    return (!condition->any.count || any_is_set(&condition->any)) && !any_is_set(&condition->none);
+    return (!condition->any.count || any_is_set(&condition->any)) &&
+           (!condition->also.count || any_is_set(&condition->also)) &&
+           !any_is_set(&condition->none);
 }
 
 void condition_refuse(const struct condition *condition, const char *place, const char *why,
@@ -76,14 +79,16 @@ static char *expand_one(const char *name, const char *part)
         (void)fail("it needs $%s too; set that", name);
     else if (!*part)
         return xstrdup(value);
-    else if (!text_is(part, ".host") && !text_is(part, ".path"))
-        (void)fail("a URL has no part %.64s; write .host or .path", part);
+    else if (!text_is(part, ".host") && !text_is(part, ".name") && !text_is(part, ".path"))
+        (void)fail("a URL has no part %.64s; write .host, .name or .path", part);
     else if (url_parse(value, &url) < 0 || url.is_plain || strpbrk(url.rest, "?#*\"\\"))
         (void)fail("an API key is sent only to an https URL with no password or query; set $%s to "
                    "such a URL",
                    name);
     else if (text_is(part, ".host"))
         return xstrdup(endpoint_text(url.endpoint.host, url.endpoint.port).text);
+    else if (text_is(part, ".name"))
+        return xstrdup(endpoint_text(url.endpoint.host, 0).text);
     else
         return xstrndup(url.rest,
                         strlen(url.rest) - (*url.rest && value[strlen(value) - 1] == '/'));

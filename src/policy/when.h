@@ -5,7 +5,7 @@
 
 /* One entry, except its `sandbox`. */
 struct condition {
-    struct strv any, none; /* `if` and `unless` */
+    struct strv any, also, none; /* `if`, `and` and `unless` */
     char *refusal;
 };
 
@@ -21,5 +21,5 @@ void condition_refuse(const struct condition *condition, const char *place, cons
 /* Fails for the first whose variable the policy has not taken over, by passing or setting it. */
 int refusals_check(const struct strv *refusals, const struct policy *policy);
 
-/* Fills in ${NAME}, and ${NAME.host} and ${NAME.path} of a URL. A new string, or NULL. */
+/* Fills in ${NAME}, and the .host, .name and .path of a URL. A new string, or NULL. */
 char *when_expand(const char *text);

@@ -12,20 +12,25 @@ char *attempt_text(const json_t *event)
 {
     const char *method = json_word(event, "method"), *path = json_word(event, "path");
     unsigned port = recorded_port(event);
-    const char *lead = json_object_get(event, "published")        ? "a visit to "
+    const char *lead = json_object_get(event, "published")          ? "a visit to "
                        : text_is(json_word(event, "record"), "SRV") ? "an SRV lookup of "
                        : text_is(json_word(event, "record"), "TXT") ? "a TXT lookup of "
-                       : text_is(json_word(event, "type"), "dns") ? "a lookup of "
-                                                                  : "";
-    const char *tool = json_word(event, "tool");
+                       : text_is(json_word(event, "type"), "dns")   ? "a lookup of "
+                                                                    : "";
+    const char *tool = json_word(event, "tool"), *operation = json_word(event, "operation");
     AUTO_FREE char *command = recorded_command(event, "argv");
 
     if (!json_object_get(event, "host"))
         return xformat("%.*s%s, called by %s", PATH_SHOWN, command,
                        strlen(command) > PATH_SHOWN ? "..." : "", json_word(event, "caller"));
-    return xformat("%s%s%s%s%.*s%s%s%s", lead, method, *method ? " " : "",
+    return xformat("%s%s%s%s%.*s%s%s%.*s%s%s%s", lead, method, *method ? " " : "",
                    endpoint_text(json_word(event, "host"), port).text, PATH_SHOWN, path,
-                   strlen(path) > PATH_SHOWN ? "..." : "", *tool ? " for the tool " : "", tool);
+                   strlen(path) > PATH_SHOWN ? "..." : "", *operation ? " [" : "", PATH_SHOWN,
+                   operation,
+                   strlen(operation) > PATH_SHOWN ? "...]"
+                   : *operation                   ? "]"
+                                                  : "",
+                   *tool ? " for the tool " : "", tool);
 }
 
 static void add(struct strv *parts, const char *before, const json_t *event, const char *key,

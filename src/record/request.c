@@ -9,7 +9,7 @@ char *request_action(const json_t *request)
 {
     static const char *const grants[][2] = {
         {"allow", "reach"}, {"read", "read"}, {"write", "change"}, {"publish", "publish port"}};
-    const char *method = json_word(request, "method");
+    const char *method = json_word(request, "method"), *operation = json_word(request, "operation");
     unsigned port = recorded_port(request);
 
     for (size_t i = 0; i < COUNT(grants); i++) {
@@ -29,9 +29,10 @@ char *request_action(const json_t *request)
 
         return xformat("run %s", command);
     }
-    return xformat("%s %s%s%s", *method ? method : "connect to",
+    return xformat("%s %s%s%s%s%s%s", *method ? method : "connect to",
                    endpoint_text(json_word(request, "host"), port).text, json_word(request, "path"),
-                   json_word(request, "query"));
+                   json_word(request, "query"), *operation ? " [" : "", operation,
+                   *operation ? "]" : "");
 }
 
 const char *request_cause(const json_t *request)
@@ -96,6 +97,8 @@ void request_details(const json_t *request, struct strv *lines)
         strv_take(lines, xformat("from the box of the tool: %s", command));
     if (*json_word(request, "secret"))
         strv_take(lines, xformat("with the secret '%s'", json_word(request, "secret")));
+    if (text_after(json_word(request, "operation"), "push "))
+        strv_add(lines, "a lasting approval covers other refs of this repository too");
     if (json_object_get(request, "body"))
         add_body(json_object_get(request, "body"), lines);
     if (reason)

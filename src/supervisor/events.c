@@ -140,6 +140,7 @@ int events_network(struct events *events, enum event_source source, const char *
 {
     record_redact_member(events->record, fields, "host");
     record_redact_member(events->record, fields, "path");
+    record_redact_member(events->record, fields, "operation");
     name_client(events, fields);
     events_note_attempt(events, type, fields);
     return record_add(events->record, source, type, fields);

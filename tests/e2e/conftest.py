@@ -24,9 +24,9 @@ SOAK = bool(os.environ.get("SOAK"))
 # them only with WHOLE=1.
 ALIKE_FOR_ROOT = """agent_logins agents all_day applications apply_property approvals clients
                     desktop_confirm dev_container dns docs explain gateway http2 http2_clients init
-                    init_sandboxes inspection landlock leniency logins mcp_session network_policy
-                    notices policy replies report requests rules serve_client sync_property
-                    tokens""".split()
+                    init_sandboxes inspection landlock leniency logins mcp_session meaning
+                    network_policy notices policy push replies report requests rules serve_client
+                    sync_property tokens""".split()
 
 
 def wait_for(condition, seconds=20):
@@ -174,11 +174,13 @@ def internet(authority):
 def pytest_configure(config):
     config.addinivalue_line("markers", "root: has a meaning only when motte runs as root")
     config.addinivalue_line("markers", "ordinary: has a meaning only for an ordinary user")
+    config.addinivalue_line("markers", "soak: runs only with SOAK=1")
 
 
 def pytest_collection_modifyitems(items):
     other = "ordinary" if IS_ROOT else "root"
     items[:] = [item for item in items if not item.get_closest_marker(other)]
+    items[:] = [item for item in items if SOAK or not item.get_closest_marker("soak")]
     if IS_ROOT and not os.environ.get("WHOLE"):
         items[:] = [item for item in items if item.get_closest_marker("root")
                     or item.path.stem.removeprefix("test_") not in ALIKE_FOR_ROOT]

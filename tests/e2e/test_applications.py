@@ -302,6 +302,7 @@ HTTP_ADDR = 127.0.0.1
 HTTP_PORT = %(port)d
 ROOT_URL = https://%(name)s/
 DISABLE_SSH = true
+LFS_START_SERVER = true
 [database]
 DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = MEMORY

@@ -168,9 +168,7 @@ def test_gh_reads_freely_and_changes_nothing_unasked(user, internet):
         gh api repos/acme/project/issues -f title=new; ls""",
                        "-p", "gh", *trusting(user, internet, "gh"), env={"GH_TOKEN": TOKEN})
     [asked] = waiting(user)
-    assert asked["argv"][:2] == ["gh", "api"] and "host" not in asked
-    user.motte("approve", asked["id"])
-    [asked] = waiting(user)
+    assert asked["argv"][:2] == ["gh", "api"]
     assert (asked["cause"], asked["body"]["fields"]) == ("after_untrusted", [["title", '"new"']])
     user.motte("approve", asked["id"])
     lines = motte.communicate()[0].splitlines()
@@ -178,6 +176,21 @@ def test_gh_reads_freely_and_changes_nothing_unasked(user, internet):
                                                        "ok"]
     assert {seen.headers["Authorization"] for seen in mock.requests} == {f"token {TOKEN}"}
     assert ("gh", "git") in [(caller, argv[0]) for caller, argv, _ in calls(user)]
+
+
+def test_gh_asks_about_a_mutation_however_it_is_spelled(user, internet):
+    need("gh")
+    mock = internet.web(f"api.{HUB}", routes={"/graphql": lambda request: request.reply("{}")})
+    user.write("body.json", json.dumps({"query": "mutation { addStar }"}))
+    done = user.sh("""both='query=query A { viewer } mutation B { addStar }'
+        try() { gh api graphql "$@" >/dev/null; echo $?; }
+        try -f 'query={ viewer }'; try -f "$both" -f operationName=A
+        try -f "$both" -f operationName=B; try --input body.json""",
+                   "-p", "gh", *trusting(user, internet, "gh", approvals={"command": ["false"]}),
+                   env={"GH_TOKEN": TOKEN})
+    assert done.stdout.split() == ["0", "0", "1", "1"] and len(mock.requests) == 2
+    assert [event["operation"] for event in user.events("request") if "decision" in event] == [
+        "mutation B (addStar)", "mutation (addStar)"]
 
 
 def test_gh_pages_reads_logs_and_deletes_a_merged_branch(user, internet):
@@ -214,9 +227,9 @@ def test_gh_pages_reads_logs_and_deletes_a_merged_branch(user, internet):
         gh run view 5 --log -R acme/project; gh pr merge 7 -R acme/project --merge --delete-branch
         gh api -X DELETE {repo}/git/refs/tags/v1 >/dev/null""",
                        "-p", "gh", *trusting(user, internet, "gh"), env={"GH_TOKEN": TOKEN})
-    for word in ("merge", "merge", "DELETE"):  # the call, its write after untrusted content, a call
+    for change in ("mutation PullRequestMerge (mergePullRequest)", "DELETE"):
         [asked] = waiting(user)
-        assert word in asked["argv"]
+        assert "merge" in asked["argv"] and asked.get("operation", asked["method"]) == change
         user.motte("approve", asked["id"])
     assert motte.communicate()[0] == "1\n2\nbuild\tTest\tit passed\n" and motte.returncode == 1
     assert [seen.path for seen in mock.requests if seen.method == "DELETE"] == [

@@ -8,6 +8,9 @@ import zlib
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
+PUSH_TYPE = b"application/x-git-receive-pack-request"
+COMMAND = b"1" * 40 + b" " + b"2" * 40 + b" refs/h/main\n"
+PUSH = b"008a" + COMMAND[:-1] + b"\0report-status side-band-64k push-options00000005a0000PACK"
 
 
 def client_hello():
@@ -186,6 +189,20 @@ SEEDS = {
               b"\2GET /?t=e30.e30.HOLD HTTP/1.1\r\nAuthorization: Bearer HOLD\r\n\r\n",
               b'\00240/a,{"b": [{"token": "Bearer HOLD"}]}',
               b'\3HTTP/1.1 200 OK\r\n\r\n{"access_token": "e30.e30.abcdef", "a": {"refresh": ""}}'],
+    "meaning": [
+        b'\1POST\n/graphql\napplication/json\n\n[{"query": "query A($a: T = [1]) @d { b: c(d: '
+        b'\\"\\\\u0041\\") ...F } mutation B { e } fragment F on T { f }", "operationName": "A"}]',
+        b'\2POST\n/graphql\napplication/graphql\n\n# a\n{ a(b: """c""") ... on T { d } }',
+        b"\3GET\n/graphql?query=%7Ba%7D&extensions={}\n\n\n",
+        b"\4POST\n/a/git-receive-pack\n" + PUSH_TYPE + b"\n\n" + PUSH,
+        b"\5POST\n/a/git-receive-pack\n" + PUSH_TYPE + b"\ngzip\n" + gzip.compress(PUSH),
+        b"\6POST\n/a/git-receive-pack\n" + PUSH_TYPE + b"\n\n000fpush-cert\0\n0005\n0062" + COMMAND
+        + b"0012push-cert-end\n0000",
+        b"\1POST\n/?_method=put\n\n\na=b&+%5fmethod[]=%u0044ELETE;c",
+        b'\2POST\n/\napplication/json\n\n{"a": ["\\\\\\"", {}], "\\u005fmethod": "put"}',
+        b"\3POST\n/\napplication/json\ngzip\n" + gzip.compress(b'{"_method": "put"}'),
+        b"\4POST\n/\nmultipart/form-data; boundary=b\n\n--b\r\n"
+        b'Content-Disposition: form-data; name="_method"\r\n\r\nput\r\n--b--\r\n'],
     "dockerfile": [b"# escape=`\nARG A=a.b\nFROM --platform=x $A AS b\n"
                    b"ENV B='c' `\n# d\n C=\"$A\"\n"
                    b"USER ${A%%.*}${A#a}${A//./-}${B:-${A:+x}}${A?y}\nCMD [\"a\"]\n",

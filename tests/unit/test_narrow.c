@@ -2,9 +2,12 @@
 #include "policy/narrow.h"
 #include "unit.h"
 
-static const char *const patterns[] = {"a.test",    "b.a.test",     "*.a.test",    "*.b.a.test",
-                                       "a.test:22", "*.a.test:443", "b.a.test:80", "c.b.a.test", "0.0.0.0/0", "10.0.0.0/8", "10.1.2.3", "11.22.0.0/16:22", "11.22.33.1"};
-static const char *const hosts[] = {"a.test", "b.a.test", "c.b.a.test", "d.a.test", "e.test", "10.1.2.3", "11.22.33.1"};
+static const char *const patterns[] = {
+    "a.test",       "b.a.test",        "*.a.test",   "*.b.a.test", "a.test:22",
+    "*.a.test:443", "b.a.test:80",     "c.b.a.test", "0.0.0.0/0",  "10.0.0.0/8",
+    "10.1.2.3",     "11.22.0.0/16:22", "11.22.33.1"};
+static const char *const hosts[] = {"a.test", "b.a.test", "c.b.a.test", "d.a.test",
+                                    "e.test", "10.1.2.3", "11.22.33.1"};
 static const char *const methods[] = {"GET", "POST"}, *const paths[] = {"/x", "/y"};
 
 static json_t *random_rule(void)
@@ -56,7 +59,7 @@ static int freedom(const struct policy *policy, struct attempt attempt)
 
     if (ruling.reason)
         return rules_otherwise(&policy->rules, attempt, ruling, time(NULL)) != NULL;
-    return rules_flags(&policy->rules.allow, attempt).confirm ? 1 : 2;
+    return rules_flags(&policy->rules.allow, attempt, 0).confirm ? 1 : 2;
 }
 
 TEST(a_narrowed_policy_never_allows_more)
@@ -64,9 +67,9 @@ TEST(a_narrowed_policy_never_allows_more)
     size_t kept = 0, lost = 0;
 
     for (size_t round = 0; round < 2000; round++) {
-        json_auto_t *document =
-            json_pack("{s{s{ss so so}}}", "sandbox", "network", "egress", below(2) ? "deny" : "public", "allow", several(5, random_rule),
-                      "deny", several(1, random_pattern));
+        json_auto_t *document = json_pack(
+            "{s{s{ss so so}}}", "sandbox", "network", "egress", below(2) ? "deny" : "public",
+            "allow", several(5, random_rule), "deny", several(1, random_pattern));
         json_auto_t *narrowing =
             json_pack("{so* so}", "allow", below(4) ? several(2, random_pattern) : NULL, "deny",
                       several(1, random_pattern));
@@ -78,8 +81,8 @@ TEST(a_narrowed_policy_never_allows_more)
         for (size_t i = 0; i < 100; i++) {
             struct attempt attempt = {ONE_OF(hosts), ONE_OF(((unsigned[]){22, 80, 443})),
                                       ONE_OF(methods), ONE_OF(paths)};
-            struct rule_flags was = rules_flags(&before.rules.allow, attempt);
-            struct rule_flags is = rules_flags(&after.rules.allow, attempt);
+            struct rule_flags was = rules_flags(&before.rules.allow, attempt, 0);
+            struct rule_flags is = rules_flags(&after.rules.allow, attempt, 0);
             int left = freedom(&after, attempt);
 
             assert_true(left <= freedom(&before, attempt));

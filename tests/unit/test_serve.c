@@ -49,8 +49,8 @@ static size_t count_passes(const struct policy *before, const struct policy *aft
     for (size_t i = 0; i < COUNT(hosts) * 4 * 2; i++) {
         struct attempt attempt = {hosts[i / 8], (unsigned[]){80, 443, 22, 5432}[i / 2 % 4],
                                   i % 2 ? "POST" : "GET", i % 2 ? "/b" : "/a"};
-        struct rule_flags was = rules_flags(&before->rules.allow, attempt);
-        struct rule_flags is = rules_flags(&after->rules.allow, attempt);
+        struct rule_flags was = rules_flags(&before->rules.allow, attempt, 0);
+        struct rule_flags is = rules_flags(&after->rules.allow, attempt, 0);
 
         if (!passes(after, attempt))
             continue;

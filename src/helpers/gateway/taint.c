@@ -8,7 +8,7 @@ bool taint_note_read(struct attempt attempt)
 {
     const struct rule_set *rules = host_rules(attempt.host);
     /* Anyone can publish on a host that only `egress: public` allows. */
-    bool untrusted = rules_flags(&rules->original, attempt).untrusted ||
+    bool untrusted = rules_flags(&rules->original, attempt, 0).untrusted ||
                      (rules->is_public && !rules_find(&rules->allow, attempt.host, attempt.port));
 
     if (untrusted)
@@ -23,7 +23,7 @@ bool taint_note_read(struct attempt attempt)
 const char *taint_check_request(struct attempt attempt, bool writes_with_secret,
                                 enum reason *reason)
 {
-    struct rule_flags flags = rules_flags(&host_rules(attempt.host)->original, attempt);
+    struct rule_flags flags = rules_flags(&host_rules(attempt.host)->original, attempt, time(NULL));
     bool is_tainted_write = config.run->has_read_untrusted && writes_with_secret && !flags.harmless;
 
     if (is_tainted_write && text_is(config.after_untrusted, "deny"))

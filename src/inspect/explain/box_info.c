@@ -143,7 +143,8 @@ static bool covers(const struct rule *wide, const struct rule *rule, bool to_den
     bool covers_ports =
         wide->port ? wide->port == rule->port : to_deny || port_is_web(port_of(rule));
 
-    return covers_ports && !wide->paths.count && host_covers(wide->host, rule->host);
+    return covers_ports && !wide->paths.count && !rule_has_operations(wide) &&
+           host_covers(wide->host, rule->host);
 }
 
 static bool is_denied(const struct box_info *info, const struct rule *rule, const char *method)
@@ -158,7 +159,8 @@ static bool is_denied(const struct box_info *info, const struct rule *rule, cons
 static bool is_confirmed(const struct box_info *info, const struct rule *rule, const char *method)
 {
     FOREACH (other, &info->box->rules.allow)
-        if ((other == rule || covers(other, rule, false)) && strv_has(&other->confirm, method))
+        if ((other == rule || (!rule->push.count && covers(other, rule, false))) &&
+            strv_has(&other->confirm, method))
             return true;
     return false;
 }
@@ -217,7 +219,9 @@ void box_info_unconfirmed_writes(const struct box_info *info, const struct rule 
 {
     AUTO_STRV struct strv usual = {0}, reading = {0};
 
-    strv_split(&usual, "POST PUT PATCH DELETE", " ");
+    if (rule_allows_only_queries(rule))
+        return;
+    strv_split(&usual, rule_has_operations(rule) ? "POST" : "POST PUT PATCH DELETE", " ");
     strv_split(&reading, "GET HEAD OPTIONS", " ");
     STRV_FOREACH (method, (rule->methods.count ? &rule->methods : &usual))
         if (!strv_has(&reading, method) && !is_denied(info, rule, method) &&

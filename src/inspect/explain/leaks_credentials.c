@@ -176,7 +176,7 @@ static void find_graphql(const struct box_info *info, const struct rule *rule, s
     AUTO_STRV struct strv methods = {0}, posting = {0};
 
     box_info_unconfirmed_writes(info, rule, &methods);
-    if (!reaches_graphql(rule) || !strv_has(&methods, "POST"))
+    if (rule_has_operations(rule) || !reaches_graphql(rule) || !strv_has(&methods, "POST"))
         return;
     leak_note_rule(leak, rule);
     if (box_info_sends_secret(info, rule))
@@ -250,7 +250,7 @@ const struct leak_kind credential_leaks[] = {
      NULL, find_deletes, box_info_limits_arguments},
     {"graphql", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "A single GraphQL endpoint accepts every query and mutation, so path rules cannot restrict "
-     "it.",
+     "it. `graphql: [query]` can.",
      NULL, find_graphql, box_info_limits_arguments},
     {"unwary", LEAK_DATA, CONFUSED_DEPUTY,
      "Untrusted content may lead the agent to make a write request with a secret.",

@@ -14,6 +14,9 @@ enum { METHOD_MAX = 32, LIST_MAX = 1024 };
 // clang-format off
 static const char *const hints[REASON_COUNT] = {
     [REASON_NONE]         = UNREADABLE,
+    [REASON_OPERATION]    = "If it should be allowed, add its kind to the rule's `graphql`. With `confirm: [POST]`, mutations wait for approval.",
+    [REASON_PUSH]         = "If it should be allowed, add the branch to the rule's `push`. A tag, a deletion or a push option needs `otherwise: confirm`.",
+    [REASON_UNREADABLE]   = "Have the client send it in a form that the gateway can read. The denial says what stood in the way.",
     [REASON_AMBIGUOUS]    = "Have the client send a plain path, and no header that overrides it.",
     [REASON_EXPIRED]      = "If it is still needed, extend that rule's `expires` date.",
     [REASON_DENY_RULE]    = "Deny rules take precedence over allow rules. If this should be allowed, narrow the deny rule.",
@@ -63,8 +66,8 @@ static bool can_be_written(const struct rule *rule)
     STRV_FOREACH (path, &rule->paths)
         if (!url_path_is_plain(path))
             return false;
-    return rule->methods.count <= LIST_MAX && rule->paths.count <= LIST_MAX &&
-           (!rule->expires || is_day(rule->expires));
+    return !rule_has_operations(rule) && rule->methods.count <= LIST_MAX &&
+           rule->paths.count <= LIST_MAX && (!rule->expires || is_day(rule->expires));
 }
 
 static bool applies(const struct rule *rule, const char *host, unsigned port, time_t when)
@@ -178,6 +181,9 @@ const char *hint_for_destination(const json_t *event, const struct rule_set *boo
         return UNREADABLE;
     if (reason == REASON_PRIVATE_ADDRESS)
         return hint_for_private(event, book);
+    if (*json_word(event, "operation") && (reason == REASON_METHOD || reason == REASON_PATH))
+        return "A rule for its method and path alone would not fit. Write one for the method in "
+               "its `_method`, or one with `graphql` or `push`.";
     if (reason == REASON_METHOD || reason == REASON_PATH)
         return *json_word(event, "method") ? NULL : UNREADABLE;
     return hint_for_new_target(event, book);

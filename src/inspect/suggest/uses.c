@@ -23,7 +23,9 @@ static bool means_the_same(const struct rule *left, const struct rule *right)
 {
     return left->port == right->port && text_is(left->host, right->host) &&
            left->private == right->private && text_is(left->address ?: "", right->address ?: "") &&
-           is_same_set(&left->methods, &right->methods) && is_same_set(&left->paths, &right->paths);
+           is_same_set(&left->methods, &right->methods) &&
+           is_same_set(&left->paths, &right->paths) &&
+           is_same_set(&left->graphql, &right->graphql) && is_same_set(&left->push, &right->push);
 }
 
 static bool was_in_force(const struct rule *rule, const struct rules *had, time_t when)
@@ -48,6 +50,9 @@ static bool is_use(const struct rule *rule, const json_t *event)
     AUTO_FREE char *path = json_to_bytes(json_object_get(event, "path"));
     struct rule timeless = *rule;
     timeless.expires = NULL;
+    timeless.graphql = timeless.push = (struct strv){0};
+    if (rule->push.count && !text_after(json_word(event, "operation"), "push to "))
+        return false;
     if (!path || !recorded_path_is_whole(event))
         timeless.paths = (struct strv){0};
     return !rules_decide(&(struct rule_set){.allow = {&timeless, 1}},

@@ -2,6 +2,7 @@ lib_sources += files(
   'address.c',
   'certificate.c',
   'host.c',
+  'meaning.c',
   'proxy.c',
   'reason.c',
   'rules.c',

@@ -24,6 +24,8 @@ void rules_drop_last(struct rules *rules)
     free(rule->address);
     strv_free(&rule->methods);
     strv_free(&rule->paths);
+    strv_free(&rule->graphql);
+    strv_free(&rule->push);
     strv_free(&rule->confirm);
     free(rule->owner);
     free(rule->expires);
@@ -62,6 +64,8 @@ static int read_rule(const json_t *entry, struct rules *rules)
     json_to_strv(json_object_get(entry, "confirm"), &rule->confirm);
     json_to_strv(json_object_get(entry, "methods"), &rule->methods);
     json_to_strv(json_object_get(entry, "paths"), &rule->paths);
+    json_to_strv(json_object_get(entry, "graphql"), &rule->graphql);
+    json_to_strv(json_object_get(entry, "push"), &rule->push);
     return 0;
 }
 
@@ -123,9 +127,22 @@ const struct rule *rules_find(const struct rules *rules, const char *host, unsig
     return NULL;
 }
 
+bool rule_has_operations(const struct rule *rule)
+{
+    return rule->graphql.count || rule->push.count;
+}
+
+bool rule_allows_only_queries(const struct rule *rule)
+{
+    STRV_FOREACH (kind, &rule->graphql)
+        if (!text_is(kind, operation_word(OPERATION_QUERY)))
+            return false;
+    return rule->graphql.count;
+}
+
 bool rule_is_narrowed(const struct rule *rule)
 {
-    return rule->methods.count || rule->paths.count;
+    return rule->methods.count || rule->paths.count || rule_has_operations(rule);
 }
 
 bool rule_is_inspected(const struct rule *rule)
@@ -163,21 +180,97 @@ static bool any_path(const struct rule *rule, const char *path,
     return false;
 }
 
-/* Why an allow or deny rule does not match the method and path of a request, if it does not. */
-static enum reason match_request(const struct rule *rule, struct attempt attempt, bool to_deny)
+static bool may_match_path(const struct rule *rule, const char *path)
 {
-    if (rule->methods.count && !strv_has(&rule->methods, attempt.method))
-        return REASON_METHOD;
-    if (!rule->paths.count)
-        return REASON_NONE;
-    if (!url_path_is_plain(attempt.path))
-        return REASON_AMBIGUOUS;
-    return any_path(rule, attempt.path, to_deny ? url_path_may_match : url_path_surely_matches)
-               ? REASON_NONE
-               : REASON_PATH;
+    return !path || !rule->paths.count || !url_path_is_plain(path) ||
+           any_path(rule, path, url_path_may_match);
 }
 
-static enum reason match_allow(const struct rule *rule, struct attempt attempt, time_t now)
+static bool may_be_push(const char *path)
+{
+    return !url_path_is_plain(path) || url_path_may_match(PUSH_PATHS, path);
+}
+
+/* One of the things that a server may take a request for: one method, and one operation. */
+struct request_case {
+    const char *method; /* NULL for a `_method` that cannot be read */
+    const char *path;
+    const struct operation *operation; /* NULL if none was read */
+};
+
+static size_t count_cases(struct attempt attempt)
+{
+    const struct meaning *meaning = attempt.meaning;
+
+    return meaning ? (1 + meaning->methods.count + !!meaning->method_error) * (meaning->count ?: 1)
+                   : 1;
+}
+
+static struct request_case case_of(struct attempt attempt, size_t number)
+{
+    const struct meaning *meaning = attempt.meaning;
+    size_t operations = meaning ? meaning->count : 0, method = number / (operations ?: 1);
+
+    return (struct request_case){
+        !meaning || !method                ? attempt.method
+        : method <= meaning->methods.count ? meaning->methods.items[method - 1]
+                                           : NULL,
+        attempt.path, operations ? &meaning->items[number % operations] : NULL};
+}
+
+/* A deletion or an option is never allowed. An option can merge a branch, or publish a project. */
+static enum reason match_push(const struct rule *rule, struct request_case request, bool to_deny)
+{
+    const struct operation *operation = request.operation;
+    bool prepares = operation && operation->kind == OPERATION_PREPARE;
+
+    if (!url_path_is_plain(request.path))
+        return REASON_AMBIGUOUS;
+    if (to_deny ? !may_be_push(request.path)
+                : !url_path_surely_matches(PUSH_PATHS, request.path) &&
+                      !(prepares && url_path_surely_matches(REFS_PATHS, request.path)))
+        return REASON_PATH;
+    if (!operation || !operation_is_git(operation))
+        return REASON_UNREADABLE;
+    if (operation->kind == OPERATION_PUSH || (to_deny && operation->kind == OPERATION_DELETE))
+        return branch_matches(&rule->push, operation->name, !to_deny) ? REASON_NONE : REASON_PUSH;
+    return prepares && !to_deny ? REASON_NONE : REASON_PUSH;
+}
+
+static enum reason match_operation(const struct rule *rule, struct request_case request,
+                                   bool to_deny)
+{
+    if (rule->push.count)
+        return match_push(rule, request, to_deny);
+    if (!rule->graphql.count)
+        return REASON_NONE;
+    if (!request.operation || operation_is_git(request.operation))
+        return REASON_UNREADABLE;
+    return strv_has(&rule->graphql, operation_word(request.operation->kind)) ? REASON_NONE
+                                                                             : REASON_OPERATION;
+}
+
+/* Why an allow or deny rule does not match a request to its host, if it does not. */
+static enum reason match_request(const struct rule *rule, struct request_case request, bool to_deny)
+{
+    if (rule->methods.count && request.method && !strv_has(&rule->methods, request.method))
+        return REASON_METHOD;
+    if (rule->paths.count && !url_path_is_plain(request.path))
+        return REASON_AMBIGUOUS;
+    if (rule->paths.count &&
+        !any_path(rule, request.path, to_deny ? url_path_may_match : url_path_surely_matches))
+        return REASON_PATH;
+    return match_operation(rule, request, to_deny)
+               ?: (rule->methods.count && !request.method ? REASON_UNREADABLE : REASON_NONE);
+}
+
+static bool is_in_doubt(enum reason reason)
+{
+    return reason == REASON_AMBIGUOUS || reason == REASON_UNREADABLE;
+}
+
+static enum reason match_allow(const struct rule *rule, struct attempt attempt,
+                               struct request_case request, time_t now)
 {
     if (!rule_covers(rule, attempt.host, 0))
         return REASON_UNLISTED;
@@ -185,7 +278,7 @@ static enum reason match_allow(const struct rule *rule, struct attempt attempt, 
         return REASON_PORT;
     if (rule->confirms_rest && attempt.only_seems_to_read)
         return REASON_METHOD;
-    return (attempt.method ? match_request(rule, attempt, false) : REASON_NONE)
+    return (attempt.method ? match_request(rule, request, false) : REASON_NONE)
                ?: (has_expired(rule, now) ? REASON_EXPIRED : REASON_NONE);
 }
 
@@ -194,15 +287,16 @@ static bool deny_covers(const struct rule *rule, const char *host, unsigned port
     return (!rule->port || rule->port == port) && host_covers(rule->host, host);
 }
 
-static enum reason match_deny(const struct rule *rule, struct attempt attempt)
+static enum reason match_deny(const struct rule *rule, struct attempt attempt,
+                              struct request_case request)
 {
     if (!deny_covers(rule, attempt.host, attempt.port))
         return REASON_NONE;
     if (!attempt.method)
         return rule_is_narrowed(rule) ? REASON_NONE : REASON_DENY_RULE;
 
-    enum reason miss = match_request(rule, attempt, true);
-    return miss == REASON_NONE ? REASON_DENY_RULE : miss == REASON_AMBIGUOUS ? miss : REASON_NONE;
+    enum reason miss = match_request(rule, request, true);
+    return miss == REASON_NONE ? REASON_DENY_RULE : is_in_doubt(miss) ? miss : REASON_NONE;
 }
 
 const struct rule *rules_deny_address(const struct rules *deny, struct in6_addr address,
@@ -246,7 +340,8 @@ bool rules_open_to_public(const struct rule_set *set, const char *host, unsigned
     return set->is_public && is_left && may_be_public(host);
 }
 
-struct rule_decision rules_decide(const struct rule_set *set, struct attempt attempt, time_t now)
+static struct rule_decision decide_case(const struct rule_set *set, struct attempt attempt,
+                                        struct request_case request, time_t now)
 {
     struct rule_decision nearest = {REASON_UNLISTED};
     enum reason reason;
@@ -255,10 +350,10 @@ struct rule_decision rules_decide(const struct rule_set *set, struct attempt att
     if (address_parse(attempt.host, &address) && address_is_synthetic(address))
         return (struct rule_decision){REASON_RESERVED_ADDRESS};
     FOREACH (rule, &set->deny)
-        if ((reason = match_deny(rule, attempt)))
+        if ((reason = match_deny(rule, attempt, request)))
             return (struct rule_decision){reason, rule};
     FOREACH (rule, &set->allow) {
-        if (!(reason = match_allow(rule, attempt, now)))
+        if (!(reason = match_allow(rule, attempt, request, now)))
             return (struct rule_decision){REASON_NONE, rule};
         if (reason > nearest.reason)
             nearest = (struct rule_decision){reason, reason == REASON_EXPIRED ? rule : NULL};
@@ -268,6 +363,22 @@ struct rule_decision rules_decide(const struct rule_set *set, struct attempt att
         !rules_find(&set->original, attempt.host, attempt.port))
         return (struct rule_decision){REASON_NONE, &public_rule};
     return nearest;
+}
+
+/* A refusal that no approval can lift comes before any other. */
+struct rule_decision rules_decide(const struct rule_set *set, struct attempt attempt, time_t now)
+{
+    struct rule_decision worst = {0};
+
+    for (size_t i = 0; i < count_cases(attempt); i++) {
+        struct rule_decision decision = decide_case(set, attempt, case_of(attempt, i), now);
+
+        if (decision.reason == REASON_DENY_RULE || is_in_doubt(decision.reason))
+            return decision;
+        if (!i || (decision.reason && !worst.reason))
+            worst = decision;
+    }
+    return worst;
 }
 
 /* Not _http or _https: apt would follow their answers to hosts that no rule allows. */
@@ -292,7 +403,8 @@ struct rule_decision rules_decide_records(const struct rule_set *set, const char
     const char *base = is_srv ? without_service(name) : name;
 
     FOREACH (rule, &set->deny)
-        if (match_deny(rule, (struct attempt){name}) || match_deny(rule, (struct attempt){base}))
+        if (match_deny(rule, (struct attempt){name}, (struct request_case){0}) ||
+            match_deny(rule, (struct attempt){base}, (struct request_case){0}))
             return (struct rule_decision){REASON_DENY_RULE, rule};
     FOREACH (rule, &set->allow)
         if ((text_is(rule->host, name) || text_is(rule->host, base)) && !has_expired(rule, now) &&
@@ -305,6 +417,7 @@ const struct rule *rules_otherwise(const struct rule_set *set, struct attempt at
                                    struct rule_decision decision, time_t now)
 {
     if (decision.reason != REASON_METHOD && decision.reason != REASON_PATH &&
+        decision.reason != REASON_OPERATION && decision.reason != REASON_PUSH &&
         decision.reason != REASON_EXPIRED)
         return NULL;
     FOREACH (rule, &set->allow)
@@ -331,25 +444,85 @@ struct route rules_route(const struct rule_set *set, const char *host, unsigned 
     return route;
 }
 
-/* If a path is ambiguous, a rule that tightens applies, and one that loosens does not. */
-struct rule_flags rules_flags(const struct rules *allow, struct attempt attempt)
+unsigned rules_needs(const struct rules *rules, struct attempt attempt)
 {
-    struct rule_flags flags = {0};
+    unsigned needs = 0;
 
+    FOREACH (rule, rules) {
+        unsigned own = (rule->graphql.count ? NEEDS_GRAPHQL : 0) |
+                       (rule->methods.count || rule->confirm.count ? NEEDS_METHODS : 0);
+
+        /* A person who is asked about a push is told its refs. */
+        if ((!own && !rule->push.count) || !deny_covers(rule, attempt.host, attempt.port))
+            continue;
+        if (rule->push.count ? may_be_push(attempt.path) || strstr(attempt.path, "/info/refs")
+                             : rule->confirm.count && strstr(attempt.path, "/git-receive-pack"))
+            own |= NEEDS_PUSH;
+        if ((own & ~needs) && may_match_path(rule, attempt.path))
+            needs |= own;
+    }
+    return needs;
+}
+
+static bool allows_operation(const struct rules *allow, struct attempt attempt,
+                             struct request_case request, time_t now)
+{
+    FOREACH (rule, allow)
+        if (rule_has_operations(rule) && !match_allow(rule, attempt, request, now))
+            return true;
+    return false;
+}
+
+static bool confirms(const struct rule *rule, struct request_case request, bool is_mutation)
+{
+    enum reason miss = match_operation(rule, request, true);
+
+    return (!miss || is_in_doubt(miss)) &&
+           (!request.method || strv_has(&rule->confirm, request.method) ||
+            (is_mutation && strv_has(&rule->confirm, "POST")));
+}
+
+/* In any doubt, a rule that tightens applies, and one that loosens does not. */
+static struct rule_flags flags_of_case(const struct rules *allow, struct attempt attempt,
+                                       struct request_case request, time_t now)
+{
+    const struct operation *operation = request.operation;
+    bool is_allowed = operation && allows_operation(allow, attempt, request, now);
+    bool reads = is_allowed && operation_reads(operation);
+    bool is_free_push = is_allowed && operation->kind == OPERATION_PUSH;
+    bool may_mutate = operation ? !operation_is_git(operation) && !operation_reads(operation)
+                                : attempt.meaning && attempt.meaning->error;
+    struct request_case as_confirmed = request;
+    struct rule_flags flags = {.harmless = reads};
+
+    as_confirmed.method = reads ? "GET" : request.method;
     FOREACH (rule, allow) {
         if (!(rule->confirm.count || rule->untrusted || rule->harmless) ||
             !rule_covers(rule, attempt.host, attempt.port))
             continue;
 
-        bool may_match = !attempt.path || !rule->paths.count || !url_path_is_plain(attempt.path) ||
-                         any_path(rule, attempt.path, url_path_may_match);
+        bool may_match = may_match_path(rule, attempt.path);
         flags.untrusted |= may_match && rule->untrusted;
         if (!attempt.method)
             continue;
-        flags.confirm |= may_match && strv_has(&rule->confirm, attempt.method);
-        flags.harmless |= rule->harmless && !match_request(rule, attempt, false);
+        flags.confirm |= may_match && rule->confirm.count && (!is_free_push || rule->push.count) &&
+                         confirms(rule, as_confirmed, may_mutate);
+        flags.harmless |= rule->harmless && !may_mutate && !match_request(rule, request, false);
     }
     return flags;
+}
+
+struct rule_flags rules_flags(const struct rules *allow, struct attempt attempt, time_t now)
+{
+    struct rule_flags all = {.harmless = true};
+
+    for (size_t i = 0; i < count_cases(attempt); i++) {
+        struct rule_flags one = flags_of_case(allow, attempt, case_of(attempt, i), now);
+
+        all = (struct rule_flags){all.confirm || one.confirm, one.untrusted,
+                                  all.harmless && one.harmless};
+    }
+    return all;
 }
 
 size_t rules_number(const struct rules *rules, const char *host)

@@ -4,6 +4,7 @@
 #include "lib/base/json.h"
 #include "lib/net/address.h"
 #include "lib/net/host.h"
+#include "lib/net/meaning.h"
 #include "lib/net/reason.h"
 
 #include <stdint.h>
@@ -15,6 +16,7 @@ struct rule {
     char *address; /* to dial without resolving the name, or NULL */
     bool private;
     struct strv methods, paths; /* empty for any */
+    struct strv graphql, push;  /* kinds of operation, or patterns for branches; at most one */
     struct strv confirm;        /* methods that need approval */
     bool confirms_rest;         /* `otherwise: confirm` */
     bool untrusted;             /* what comes back is untrusted content */
@@ -61,7 +63,9 @@ void rule_set_free(struct rule_set *set);
 bool rule_covers(const struct rule *rule, const char *host, unsigned port);
 const struct rule *rules_find(const struct rules *rules, const char *host, unsigned port);
 
-bool rule_is_narrowed(const struct rule *rule);  /* by methods or paths */
+bool rule_has_operations(const struct rule *rule); /* `graphql` or `push` */
+bool rule_allows_only_queries(const struct rule *rule);
+bool rule_is_narrowed(const struct rule *rule);  /* by those, methods or paths */
 bool rule_is_inspected(const struct rule *rule); /* narrowed, or it has `confirm` */
 time_t rule_end(const struct rule *rule);        /* when it expires, or 0 */
 struct endpoint_text rule_text(const struct rule *rule);
@@ -72,12 +76,18 @@ struct attempt {
     unsigned port;
     const char *method, *path;
     bool only_seems_to_read; /* a GET or the like, with a body or for a WebSocket */
+    /* Each of its methods and operations must pass. With NULL, no `graphql` or `push` allows it. */
+    const struct meaning *meaning;
 };
 
 struct rule_decision {
     enum reason reason;
     const struct rule *rule; /* that allowed, denied or has expired; else NULL */
 };
+
+/* What the rules need to know of a request's meaning. */
+enum { NEEDS_GRAPHQL = 1, NEEDS_PUSH = 2, NEEDS_METHODS = 4 };
+unsigned rules_needs(const struct rules *rules, struct attempt attempt);
 
 /*
  * An attempt passes if any allow rule matches and no deny rule does. `egress: public` counts only
@@ -114,11 +124,15 @@ struct route {
 };
 struct route rules_route(const struct rule_set *set, const char *host, unsigned port, time_t now);
 
-/* The flags of all allow rules that match an attempt, whether or not they let it pass. */
+/*
+ * The flags of all allow rules that match an attempt, whether or not they let it pass. A query that
+ * `graphql` allows counts as a GET. A push that `push` allows is exempt from other rules'
+ * `confirm`.
+ */
 struct rule_flags {
     bool confirm, untrusted, harmless;
 };
-struct rule_flags rules_flags(const struct rules *allow, struct attempt attempt);
+struct rule_flags rules_flags(const struct rules *allow, struct attempt attempt, time_t now);
 
 /* The number of the synthetic address of a name that an allow rule lists; else rules->count. */
 size_t rules_number(const struct rules *rules, const char *host);

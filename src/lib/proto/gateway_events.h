@@ -22,6 +22,7 @@ enum { EVENT_PATH_MAX = 800 };
 #define EVENT_FIELDS(TEXT, NUMBER, FLAG) \
     TEXT(address, 300) /* that was dialled */ \
     TEXT(secret, 300)  /* its name */ \
+    TEXT(operation, 1100) /* what the request means: see meaning_text */ \
     TEXT(detail, 300)  /* of a denial */ \
     TEXT(error, 2000)  /* it was allowed, and failed */ \
     TEXT(tokens, 20)   /* what became of any in its response: new, kept, refreshed or shared */ \

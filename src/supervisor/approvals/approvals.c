@@ -44,6 +44,7 @@ static json_t *describe_for_record(const struct approvals *approvals, const stru
         json_object_del(fields, unrecorded[i]);
     record_redact_member(approvals->record, fields, "host");
     record_redact_member(approvals->record, fields, "path");
+    record_redact_member(approvals->record, fields, "operation");
     record_redact_member(approvals->record, fields, "reason");
     json_to_strv(json_object_get(fields, "argv"), &argv);
     if (argv.count)

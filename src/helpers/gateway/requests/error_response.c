@@ -16,10 +16,14 @@ static void add_allowed(struct strv *advice, const struct endpoint *target)
             advice->count == RULES_TOLD)
             continue;
 
-        AUTO_FREE char *methods = strv_join(&rule->methods, ", "),
+        const char *lead = rule->push.count ? "a push to " : rule->graphql.count ? "GraphQL " : "";
+        AUTO_FREE char *methods = strv_join(rule->push.count      ? &rule->push
+                                            : rule->graphql.count ? &rule->graphql
+                                                                  : &rule->methods,
+                                            ", "),
                        *paths = strv_join(&rule->paths, ", ");
-        strv_take(advice, xformat("Allowed: %s on %.400s\n", *methods ? methods : "any method",
-                                  *paths ? paths : "any path"));
+        strv_take(advice, xformat("Allowed: %s%.400s on %.400s\n", lead,
+                                  *methods ? methods : "any method", *paths ? paths : "any path"));
     }
 }
 
@@ -27,8 +31,13 @@ static char *advise(const struct endpoint *target, struct rule_decision decision
 {
     AUTO_STRV struct strv advice = {0};
 
-    if (decision.reason == REASON_METHOD || decision.reason == REASON_PATH)
+    if (decision.reason == REASON_METHOD || decision.reason == REASON_PATH ||
+        decision.reason == REASON_OPERATION || decision.reason == REASON_PUSH)
         add_allowed(&advice, target);
+    if (decision.reason == REASON_PUSH)
+        strv_add(&advice,
+                 "Every ref must be allowed, and a rule for branches never allows a tag, a "
+                 "deletion or a push option.\n");
     if (decision.reason == REASON_PATH && strcasestr(path, "%2f"))
         strv_add(&advice, "A path that contains %2F must match both when that is read as a slash "
                           "and when it is not.\n");
@@ -42,14 +51,16 @@ static char *advise(const struct endpoint *target, struct rule_decision decision
 }
 
 static char *explain(const struct endpoint *target, const struct http *request,
-                     const struct request_check *check, const char *error)
+                     const struct request_check *check, const char *operation, const char *error)
 {
     enum reason reason = check->decision.reason;
     const char *detail = check->detail;
     AUTO_FREE char *path = request->has_head ? http_path(request) : xstrdup("");
+    AUTO_FREE char *shown = operation ? text_escape(operation) : NULL;
     AUTO_FREE char *what =
-        xformat("%s %s%s", request->has_head ? http_method(request) : "a request to",
-                endpoint_text(target->host, target->port).text, path);
+        xformat("%s %s%s%s%s%s", request->has_head ? http_method(request) : "a request to",
+                endpoint_text(target->host, target->port).text, path, shown ? " [" : "",
+                shown ?: "", shown ? "]" : "");
 
     if (!reason)
         return xformat("motte: %s is allowed, but failed: %s\n", what, error);
@@ -97,12 +108,31 @@ static void put_text(struct http_stream *client, struct http *head, char *text)
     stream_put_end(client, NULL);
 }
 
+/* git shows the body of a failed push only if it comes as the server's report. */
+static void put_push_report(struct http_stream *client, struct http *head,
+                            const struct reading *reading, enum reason reason, const char *text)
+{
+    AUTO_FREE char *phrase = xformat("motte: %s", reason_phrase(reason));
+    AUTO_BUFFER struct buffer body = {0};
+
+    push_put_rejection(&reading->meaning, reading->git, phrase, text, &body);
+    http_add_field(head, "Content-Type", PUSH_RESULT_TYPE);
+    http_finish_head(head);
+    head->status = HTTP_STATUS_OK;
+    head->framing = BODY_SIZED;
+    head->length = buffer_length(&body);
+    stream_put_head(client, head);
+    stream_put_body(client, buffer_span(&body));
+    stream_put_end(client, NULL);
+}
+
 /* Many clients show only the status line, so that has the reason too. */
 void error_response_put(struct http_stream *client, const struct endpoint *target,
-                        const struct request_check *check, const char *error)
+                        const struct request_check *check, const struct reading *reading,
+                        const char *error)
 {
     enum reason reason = check->decision.reason;
-    AUTO_FREE char *text = explain(target, &client->in, check, error);
+    AUTO_FREE char *text = explain(target, &client->in, check, reading->text, error);
     SCOPED(http_free) struct http head = {.closes = true};
 
     head.start = reason ? xformat("Denied by motte: %s", reason_phrase(reason))
@@ -115,6 +145,8 @@ void error_response_put(struct http_stream *client, const struct endpoint *targe
         http_add_field(&head, "Motte-Denied", reason_word(reason));
     if (grpc_is_call(&client->in))
         put_grpc_status(client, &head, text);
+    else if (reason && reading->git.wants_report && reading->meaning.count)
+        put_push_report(client, &head, reading, reason, text);
     else
         put_text(client, &head, text);
 }

@@ -3,6 +3,10 @@
 
 #include "helpers/gateway/requests/request.h"
 
-/* 403 for a denial, 400 for what is malformed, and with no reason 502 for `error`. */
+/*
+ * 403 for a denial, 400 for what is malformed, and with no reason 502 for `error`. gRPC and git are
+ * answered in their own protocols.
+ */
 void error_response_put(struct http_stream *client, const struct endpoint *target,
-                        const struct request_check *check, const char *error);
+                        const struct request_check *check, const struct reading *reading,
+                        const char *error);

@@ -45,6 +45,7 @@ void exchange_report(struct exchange *exchange, const struct request_check *chec
                           path,
                           check->decision,
                           .secret = check->finding.secret,
+                          .operation = exchange->reading.text,
                           .detail = check->detail,
                           .error = error,
                           .flagged = check->finding.flagged,
@@ -90,7 +91,8 @@ enum progress exchange_refuse(struct exchange *exchange, struct request_check ch
     if (error && !(exchange->server && exchange->server->in.status))
         rejection_check_reply(exchange->connection, 0);
     if (!exchange->writer.has_sent_head)
-        error_response_put(exchange->client, exchange->to.target, &check, error);
+        error_response_put(exchange->client, exchange->to.target, &check, &exchange->reading,
+                           error);
     return FINISHED;
 }
 
@@ -143,6 +145,7 @@ void exchange_end(struct exchange *exchange)
     token_request_free(&exchange->token_request);
     buffer_free(&exchange->websocket.scrubber.held);
     buffer_free(&exchange->body.bytes);
+    reading_free(&exchange->reading);
     http_free(&exchange->head);
     free(exchange->claim.failure.text);
     LIST_REMOVE(exchange, in_connection);

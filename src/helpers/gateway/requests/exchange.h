@@ -35,7 +35,9 @@ struct exchange {
     struct pending_ask pending_ask;
     struct server_claim claim;
     struct kept_body body;
-    struct http head; /* as the server is sent it */
+    struct reading reading;
+    struct request_check refusal; /* of a push, while its pack is discarded */
+    struct http head;             /* as the server is sent it */
     secret_bits used;
     unsigned resends;
     struct reported_request reported;

@@ -1,6 +1,7 @@
 /* The phases of an exchange until its request is sent, from the last to the first. */
 #include "helpers/gateway/meter.h"
 #include "helpers/gateway/requests/body_summary.h"
+#include "helpers/gateway/requests/error_response.h"
 #include "helpers/gateway/requests/exchange.h"
 #include "helpers/gateway/secrets/password.h"
 #include "helpers/gateway/taint.h"
@@ -15,6 +16,7 @@ enum {
     SECRET_MS = (REFRESH_S_MAX + 1) * 1000,
     TOKENS_MS = 60000,  /* for a token response, during which no other run can refresh */
     LOCK_RETRY_MS = 20, /* between two tries for the refresh lock */
+    PACK_MS = 300000,   /* for the rest of a push that is refused */
     RESENDS_MAX = 3,
 };
 
@@ -69,7 +71,8 @@ enum progress forward_handle_no_response(struct exchange *exchange)
     const struct http_stream *server = exchange->server;
     bool was_idle = server->is_reused && !server->in.head_bytes;
 
-    if ((server->was_refused || (was_idle && !request_is_writing(exchange->to.request))) &&
+    if ((server->was_refused || (was_idle && !request_is_writing(exchange->to.request) &&
+                                 !meaning_writes(&exchange->reading.meaning))) &&
         !exchange->body.has_lost_start && exchange->resends++ < RESENDS_MAX) {
         stream_close(&exchange->server);
         return exchange_enter(exchange, resend, 0);
@@ -104,6 +107,27 @@ static enum progress send_request(struct exchange *exchange, struct request_chec
 }
 
 /* Waiting */
+
+/* git reads no answer until it has sent its whole pack. */
+static enum progress discard_pack(struct exchange *exchange)
+{
+    struct http_stream *client = exchange->client;
+    int moved = stream_read(client, &(struct span){0});
+
+    if (moved >= 0 && !client->in.complete && !client->at_eof && !task_timed_out(&exchange->task))
+        return moved || stream_flush(client) ? MOVED : STALLED;
+    error_response_put(client, exchange->to.target, &exchange->refusal, &exchange->reading, NULL);
+    return FINISHED;
+}
+
+static enum progress refuse(struct exchange *exchange, struct request_check check)
+{
+    if (!exchange->reading.git.wants_report)
+        return exchange_refuse(exchange, check, NULL);
+    exchange_report(exchange, &check, NULL);
+    exchange->refusal = check;
+    return exchange_enter(exchange, discard_pack, PACK_MS);
+}
 
 static enum progress await_secret(struct exchange *exchange)
 {
@@ -145,7 +169,7 @@ static enum progress await_approval(struct exchange *exchange)
     if (!exchange_is_answered(exchange))
         return STALLED;
     return exchange->pending_ask.answer
-               ? exchange_deny(exchange, exchange->pending_ask.answer, NULL)
+               ? refuse(exchange, (struct request_check){{exchange->pending_ask.answer}})
                : exchange_enter(exchange, forward, 0);
 }
 
@@ -154,7 +178,7 @@ static enum progress request_approval(struct exchange *exchange, const struct re
 {
     ask_supervisor(&exchange->pending_ask, &exchange->task,
                    request_question(exchange->connection, exchange->to.request, check,
-                                    buffer_span(&exchange->body.bytes)));
+                                    buffer_span(&exchange->body.bytes), exchange->reading.text));
     return exchange_enter(exchange, await_approval, 0);
 }
 
@@ -203,16 +227,23 @@ static enum progress forward(struct exchange *exchange)
     struct connection *connection = exchange->connection;
     struct outbound to = exchange->to;
     struct span body = buffer_span(&exchange->body.bytes);
+    struct reading *reading = &exchange->reading;
     enum refresh_step step = REFRESH_SEND;
 
+    request_read_meaning(connection, to.request, body, reading);
+    if (reading->required)
+        return request_body(exchange, reading->required, true);
     login_reload(to.target);
 
-    struct request_check check = request_check(connection, to.request, body);
-    if (check.decision.reason || connection->failure.text)
-        return exchange_refuse(exchange, check,
-                               check.decision.reason ? NULL : connection->failure.text);
+    struct request_check check = request_check(connection, to.request, body, &reading->meaning);
+    if (check.decision.reason)
+        return refuse(exchange, check);
+    if (connection->failure.text)
+        return exchange_refuse(exchange, check, connection->failure.text);
     if (check.body_wanted > body.length && !to.request->complete)
         return request_body(exchange, check.body_wanted, true);
+    if (exchange->body.wanted < reading->wanted)
+        return request_body(exchange, reading->wanted, false);
     if (exchange->body.wanted < BODY_SUMMARY_MAX &&
         (check.cause || password_needs_body(to) || login_issued_by(to) || login_revoked_at(to)))
         return request_body(exchange, BODY_SUMMARY_MAX, false);

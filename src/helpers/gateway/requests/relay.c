@@ -52,6 +52,20 @@ static bool end_request(struct exchange *exchange)
     return exchange->body.has_ended = true;
 }
 
+/* A `_method` that passes is recorded as a second event. */
+static struct request_check check_piece(struct exchange *exchange, struct span piece)
+{
+    struct reading *reading = &exchange->reading;
+    struct request_check check = {0};
+
+    if (!reading_pass(reading, exchange->to.request, piece))
+        return check;
+    check = request_check_late(exchange->connection, exchange->to.request, &reading->meaning);
+    if (!check.decision.reason)
+        exchange_report_outcome(exchange, (struct event){.operation = reading->text});
+    return check;
+}
+
 enum progress relay_request(struct exchange *exchange)
 {
     struct http_stream *client = exchange->client, *server = exchange->server;
@@ -66,6 +80,10 @@ enum progress relay_request(struct exchange *exchange)
                 return exchange_deny(exchange, REASON_MALFORMED, error_text());
             if (!meter_upload(piece.length))
                 return exchange_deny(exchange, REASON_UPLOAD, NULL);
+
+            struct request_check check = check_piece(exchange, piece);
+            if (check.decision.reason)
+                return exchange_refuse(exchange, check, NULL);
             keep(body, piece);
         }
         stream_put_body(server, piece);

@@ -21,30 +21,24 @@ bool request_wants_websocket(const struct http *request)
            http_lists(request, "Connection", "upgrade");
 }
 
-static bool has_reading_method(const struct http *request)
-{
-    const char *method = http_method(request);
-
-    return text_is(method, "GET") || text_is(method, "HEAD") || text_is(method, "OPTIONS");
-}
-
 bool request_is_writing(const struct http *request)
 {
-    return !has_reading_method(request) || request->framing == BODY_CHUNKED || request->length ||
-           request_wants_websocket(request);
+    return !method_reads(http_method(request)) || request->framing == BODY_CHUNKED ||
+           request->length || request_wants_websocket(request);
 }
 
 json_t *request_question(const struct connection *connection, const struct http *request,
-                         const struct request_check *check, struct span body)
+                         const struct request_check *check, struct span body, const char *operation)
 {
     AUTO_FREE char *path = http_path(request);
     const char *query = http_start(request) + strlen(path);
 
-    return json_pack("{ss ss si ss so so* ss* so*}", "cause", check->cause, "host",
-                     connection->target.host, "port", connection->target.port, "method",
-                     http_method(request), "path", json_bytes(path), "query",
-                     *query ? json_bytes(query) : NULL, "secret", check->finding.secret, "body",
-                     body.length || !request->complete ? body_summary(request, body) : NULL);
+    return json_pack(
+        "{ss ss si ss so so* so* ss* so*}", "cause", check->cause, "host", connection->target.host,
+        "port", connection->target.port, "method", http_method(request), "path", json_bytes(path),
+        "query", *query ? json_bytes(query) : NULL, "operation",
+        operation ? json_bytes(operation) : NULL, "secret", check->finding.secret, "body",
+        body.length || !request->complete ? body_summary(request, body) : NULL);
 }
 
 static struct request_check denial(enum reason reason, const char *detail)
@@ -114,13 +108,67 @@ static const char *find_override(const struct connection *connection, const stru
     return NULL;
 }
 
+static struct attempt attempt_of(const struct connection *connection, const struct http *request,
+                                 const char *path, const struct meaning *meaning)
+{
+    const char *method = http_method(request);
+
+    return (struct attempt){connection->target.host,
+                            connection->target.port,
+                            method,
+                            path,
+                            method_reads(method) && request_is_writing(request),
+                            meaning};
+}
+
+/* A grant adds no rule that looks at requests, so the policy's own rules say what is needed. */
+void request_read_meaning(const struct connection *connection, const struct http *request,
+                          struct span body, struct reading *reading)
+{
+    if (!connection->inspected)
+        return;
+    if (!reading->has_begun) {
+        AUTO_FREE char *path = http_path(request);
+        struct attempt attempt = attempt_of(connection, request, path, NULL);
+        const struct rule_set *rules = host_rules(attempt.host);
+
+        reading_begin(reading, request,
+                      rules_needs(&rules->original, attempt) | rules_needs(&rules->deny, attempt));
+    }
+    reading_update(reading, request, body);
+}
+
+static struct request_check denial_by_rules(struct rule_decision decision,
+                                            const struct meaning *meaning)
+{
+    return (struct request_check){decision, .detail = decision.reason == REASON_EXPIRED
+                                                          ? decision.rule->expires
+                                                      : decision.reason == REASON_UNREADABLE
+                                                          ? meaning->error ?: meaning->method_error
+                                                          : NULL};
+}
+
+struct request_check request_check_late(const struct connection *connection,
+                                        const struct http *request, const struct meaning *meaning)
+{
+    AUTO_FREE char *path = http_path(request);
+    struct attempt attempt = attempt_of(connection, request, path, meaning);
+    struct rule_decision decision = rules_decide(host_rules(attempt.host), attempt, time(NULL));
+
+    if (!decision.reason && taint_check_request(attempt, connection->scrubbed, &decision.reason))
+        return denial(REASON_UNREADABLE,
+                      meaning->method_error
+                          ?: "its _method comes too late in its body to ask for approval");
+    return denial_by_rules(decision, meaning);
+}
+
 static struct request_check check_contents(const struct connection *connection,
-                                           const struct http *request, struct finding finding)
+                                           const struct http *request, struct finding finding,
+                                           const struct meaning *meaning)
 {
     const struct endpoint *target = &connection->target;
     AUTO_FREE char *path = http_path(request);
-    struct attempt attempt = {target->host, target->port, http_method(request), path,
-                              has_reading_method(request) && request_is_writing(request)};
+    struct attempt attempt = attempt_of(connection, request, path, meaning);
     const struct rule_set *rules = host_rules(target->host);
     struct rule_decision decision = rules_decide(rules, attempt, time(NULL));
     const struct rule *otherwise = rules_otherwise(rules, attempt, decision, time(NULL));
@@ -130,8 +178,7 @@ static struct request_check check_contents(const struct connection *connection,
     if (unlisted || otherwise)
         decision = (struct rule_decision){.rule = otherwise};
     if (decision.reason)
-        return (struct request_check){
-            decision, .detail = decision.reason == REASON_EXPIRED ? decision.rule->expires : NULL};
+        return denial_by_rules(decision, meaning);
     if (override)
         return denial(REASON_AMBIGUOUS, override);
     if (finding.reason)
@@ -147,12 +194,15 @@ static struct request_check check_contents(const struct connection *connection,
             {REASON_UNLISTED}, finding, "`egress: public` does not cover a secret"};
 
     const char *cause = taint_check_request(
-        attempt, has_secret && request_is_writing(request) && !finding.refreshes, &decision.reason);
+        attempt,
+        has_secret && (request_is_writing(request) || meaning_writes(meaning)) &&
+            !finding.refreshes,
+        &decision.reason);
     return (struct request_check){decision, finding, .cause = unlisted ? "unlisted" : cause ?: otherwise ? "confirm" : NULL};
 }
 
 struct request_check request_check(const struct connection *connection, const struct http *request,
-                                   struct span body)
+                                   struct span body, const struct meaning *meaning)
 {
     struct outbound to = outbound_of(connection, request);
     struct finding finding = broker_check(to);
@@ -170,7 +220,7 @@ struct request_check request_check(const struct connection *connection, const st
             : check_syntax(connection, request);
 
     if (!check.decision.reason)
-        check = check_contents(connection, request, finding);
+        check = check_contents(connection, request, finding, meaning);
     if (finding.flagged) /* whatever else is wrong with the request */
         check.finding = finding;
     return check;
@@ -217,7 +267,7 @@ void request_rebuild(const struct connection *connection, const struct http *req
     add_host(connection, request, head);
     FIELDS_FOREACH (field, request)
         if (!field_is(field->name, "Host") && !(has_continued && field_is(field->name, "Expect")) &&
-            !(has_cookies && field_is(field->name, "Cookie")) &&
+            !(has_cookies && field_is(field->name, "Cookie")) && !broker_is_echo(to, *field) &&
             !(is_whole && field_is(field->name, "Range")) && !http_is_hop(request, field->name) &&
             !(connection->scrubbed && field_is_among(field->name, for_scrubbing)))
             broker_add_field(head, *field, used);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "helpers/gateway/connections/connection.h"
+#include "helpers/gateway/meaning/reading.h"
 #include "helpers/gateway/secrets/broker.h"
 
 enum { GATHERED_BODY_MAX = 32 << 20 };
@@ -21,13 +22,22 @@ static inline struct outbound outbound_of(const struct connection *connection,
     return (struct outbound){&connection->target, request, connection->secure};
 }
 
+/* Brings `reading` up to date with as much of the body as has arrived, before a check. */
+void request_read_meaning(const struct connection *connection, const struct http *request,
+                          struct span body, struct reading *reading);
+
 /* Changes nothing, so it can be repeated after a wait. `body` is as much as has arrived. */
 struct request_check request_check(const struct connection *connection, const struct http *request,
-                                   struct span body);
+                                   struct span body, const struct meaning *meaning);
+
+/* For a `_method` that is found after a part of the request was sent. Nobody can be asked then. */
+struct request_check request_check_late(const struct connection *connection,
+                                        const struct http *request, const struct meaning *meaning);
 
 /* The approval request for a request whose check has a `cause`. */
 json_t *request_question(const struct connection *connection, const struct http *request,
-                         const struct request_check *check, struct span body);
+                         const struct request_check *check, struct span body,
+                         const char *operation);
 
 bool request_wants_websocket(const struct http *request);
 

@@ -138,6 +138,14 @@ static bool is_client_login(struct field field, struct outbound to)
            strncasecmp(field.value, "Basic ", strlen("Basic ")) == 0 && login_at(to);
 }
 
+bool broker_is_echo(struct outbound to, struct field field)
+{
+    const char *value;
+
+    return field_is(field.name, "Authorization") && strstr(field.value, "********") &&
+           http_find(to.request, "Authorization", &value) > 1 && broker_has_secret_for(to.target);
+}
+
 static struct finding check_field(struct field field, struct outbound to, bool brokered)
 {
     AUTO_CREDENTIAL struct header_credential credential = credential_parse(field.value);
@@ -155,7 +163,8 @@ static struct finding check_field(struct field field, struct outbound to, bool b
             return finding;
         }
     }
-    if (brokered && !finding.used && *field.value && !is_client_login(field, to))
+    if (brokered && !finding.used && *field.value && !is_client_login(field, to) &&
+        !broker_is_echo(to, field))
         finding.reason = REASON_FOREIGN;
     return finding;
 }

@@ -67,6 +67,12 @@ struct finding {
 
 bool broker_is_credential(const char *header_name);
 
+/*
+ * Whether a field is a second Authorization that holds a scrubbed secret. It is left out of the
+ * request. Gitea tells git-lfs to send back the header that it got, and git-lfs adds its own.
+ */
+bool broker_is_echo(struct outbound to, struct field field);
+
 /* Checks the credentials in a request's head. This and the next change nothing. */
 struct finding broker_check(struct outbound to);
 
