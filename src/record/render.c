@@ -681,7 +681,8 @@ static bool is_download(const json_t *event, const json_t *reply)
 
     return text_is(json_word(event, "method"), "GET") && status >= 200 && status < 400 &&
            !is_true(reply, "incomplete") && !json_object_get(event, "count") &&
-           !json_object_get(event, "approved") && !json_object_get(event, "flagged");
+           !json_object_get(event, "approved") && !json_object_get(event, "flagged") &&
+           !json_object_get(event, "operation");
 }
 
 /* False if the event needs a line of its own. */
