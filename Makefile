@@ -65,9 +65,11 @@ soak: all
 	@scripts/install-microvm $(BUILD)/runtimes
 	@scripts/install-clients $(BUILD)/clients
 	@scripts/install-applications $(BUILD)/runtimes
+	@scripts/install-s3 $(BUILD)/runtimes
 	SOAK=1 tests/run-e2e $(BUILD) test_faults.py test_apply_property.py test_sync_property.py \
 	    test_all_day.py test_root.py test_root_packages.py \
 	    test_http2_clients.py test_inspection.py test_meaning.py test_push.py test_trust.py \
+	    test_aws.py test_aws_clients.py \
 	    test_scratch.py test_caches.py test_nested.py test_pull.py $(TESTS)
 
 cross:

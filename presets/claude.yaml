@@ -87,9 +87,6 @@ when:
     unless: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN,
              CLAUDE_CODE_USE_BEDROCK]
     refuse: a kept login goes only to Anthropic; set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN
-  - if: [CLAUDE_CODE_USE_BEDROCK]
-    unless: [AWS_BEARER_TOKEN_BEDROCK]
-    refuse: motte cannot sign requests for AWS; set AWS_BEARER_TOKEN_BEDROCK to a Bedrock API key
 
   - if: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN, CLAUDE_CODE_USE_BEDROCK]
     sandbox:
@@ -156,6 +153,16 @@ when:
         secrets:
           bedrock:
             from: env:AWS_BEARER_TOKEN_BEDROCK
+            optional: true
+            hosts: ["bedrock-runtime.${AWS_REGION}.amazonaws.com",
+                    "bedrock.${AWS_REGION}.amazonaws.com"]
+  - if: [CLAUDE_CODE_USE_BEDROCK]
+    unless: [ANTHROPIC_BEDROCK_BASE_URL, AWS_BEARER_TOKEN_BEDROCK]
+    sandbox:
+      credentials:
+        secrets:
+          bedrock-key:
+            aws: [bedrock]
             hosts: ["bedrock-runtime.${AWS_REGION}.amazonaws.com",
                     "bedrock.${AWS_REGION}.amazonaws.com"]
   - if: [ANTHROPIC_BEDROCK_BASE_URL]
@@ -171,5 +178,12 @@ when:
         secrets:
           bedrock: {from: "env:AWS_BEARER_TOKEN_BEDROCK", optional: true,
                     hosts: ["${ANTHROPIC_BEDROCK_BASE_URL.host}"]}
+  - if: [ANTHROPIC_BEDROCK_BASE_URL]
+    unless: [AWS_BEARER_TOKEN_BEDROCK, CLAUDE_CODE_SKIP_BEDROCK_AUTH]
+    sandbox:
+      credentials:
+        secrets:
+          bedrock-key: {aws: [bedrock], hosts: ["${ANTHROPIC_BEDROCK_BASE_URL.host}"],
+                        optional: true}
   - if: [CLAUDE_CODE_USE_BEDROCK]
-    sandbox: {env: {pass: [CLAUDE_CODE_USE_BEDROCK, AWS_REGION]}}
+    sandbox: {env: {pass: [CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_SKIP_BEDROCK_AUTH, AWS_REGION]}}

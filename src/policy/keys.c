@@ -280,9 +280,9 @@ const struct key policy_keys[] = {
     {"sandbox.credentials.secrets", &secrets_type, FIELD(secrets),
      "Secrets, by name. The box gets a placeholder for each, and never sees the real value. The "
      "gateway substitutes the value in requests."},
-    {"sandbox.credentials.secrets.from", &source_type, SECRET(from),
+    {"sandbox.credentials.secrets.from", &secret_source_type, SECRET(from),
      "Where to read the secret's value: env:NAME, file:PATH, or a list of a command and its "
-     "arguments."},
+     "arguments. An AWS key can also come from profile:NAME."},
     {"sandbox.credentials.secrets.env", &name_type, SECRET(env),
      "The environment variable that holds the placeholder in the box. The default is the "
      "variable named in `from`."},
@@ -302,6 +302,9 @@ const struct key policy_keys[] = {
     {"sandbox.credentials.secrets.path", &secret_path_type, SECRET(path),
      "Replace the placeholder in the URL path, instead of in a header. Give the start of the "
      "path, with {} where the secret goes."},
+    {"sandbox.credentials.secrets.aws", &aws_services_type, SECRET(aws),
+     "The secret is an AWS access key, and the gateway signs requests with it for these services, "
+     "such as s3. Without `from`, it comes from AWS's variables, or else from your profile."},
     {"sandbox.credentials.secrets.pass_cookies", &cookies_type, SECRET(pass_cookies),
      "Names of cookies from the secret's hosts that the gateway passes to the box."},
     {"sandbox.credentials.secrets.max_requests", &whole_type, SECRET(max_requests),

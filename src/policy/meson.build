@@ -1,4 +1,5 @@
 core_sources += files(
+  'aws.c',
   'arguments.c',
   'databases.c',
   'describe.c',

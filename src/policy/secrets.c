@@ -5,6 +5,8 @@
 #include "lib/base/error.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
+#include "lib/proto/aws_key.h"
+#include "policy/aws.h"
 #include "policy/preset.h"
 #include "policy/types.h"
 
@@ -13,6 +15,8 @@ void secret_source_free(struct secret_source *source)
     free(take(&source->variable));
     free(take(&source->file));
     strv_free(&source->command);
+    free(take(&source->profile));
+    free(take(&source->config));
 }
 
 static void forget_place(struct secret *secret)
@@ -22,6 +26,7 @@ static void forget_place(struct secret *secret)
     free(take(&secret->cookie));
     free(take(&secret->query));
     free(take(&secret->path));
+    strv_free(&secret->aws);
 }
 
 static void secret_free(struct secret *secret)
@@ -41,12 +46,21 @@ void secrets_free(struct secrets *secrets)
     *secrets = (struct secrets){0};
 }
 
+bool secret_uses_variable(const struct secret *secret, const char *variable)
+{
+    return text_is(secret->env, variable) ||
+           (secret->aws.count &&
+            (text_is(variable, AWS_SECRET_VARIABLE) || text_is(variable, AWS_TOKEN_VARIABLE)));
+}
+
 char *secret_placeholder(const struct secret *secret, const char *value)
 {
     enum { CODE_DIGITS_MAX = 12 };
     struct hash hash = hash_bytes(secret->name, strlen(secret->name));
     size_t digits = value && secret->field ? strspn(value, DIGITS) : 0;
 
+    if (secret->aws.count)
+        return xstrdup(AWS_ID_PLACEHOLDER);
     if (!digits || digits > CODE_DIGITS_MAX || value[digits])
         return xformat(PLACEHOLDER_PREFIX "%.24s", hash.hex);
     for (size_t i = 0; i < digits; i++) /* no 0, which a numeric field would drop from the front */
@@ -125,6 +139,16 @@ static int set_source(const struct setting *setting)
     return check_name(source->variable);
 }
 
+static int set_secret_source(const struct setting *setting)
+{
+    const char *name = setting->words ? NULL : text_after(setting->text, "profile:");
+
+    if (!name)
+        return set_source(setting);
+    secret_source_free(field_of(setting));
+    return aws_set_profile(setting, field_of(setting), name + strspn(name, " "));
+}
+
 static int set_only_command(const struct setting *setting)
 {
     return setting->words
@@ -137,14 +161,13 @@ static json_t *describe_source(const struct key *key UNUSED, const void *field)
 {
     const struct secret_source *source = field;
 
-    if (source->command.count)
+    if (source->command.count && !source->profile)
         return json_pack("[o s*]", json_bytes(*source->command.items),
                          source->command.count > 1 ? "[redacted]" : NULL);
     if (!source->file && !source->variable)
         return NULL;
 
-    AUTO_FREE char *text =
-        xformat(source->file ? "file:%s" : "env:%s", source->file ?: source->variable);
+    AUTO_FREE char *text = xformat("%s:%s", source->profile ? "profile" : source->file ? "file" : "env", source->profile ?: source->file ?: source->variable);
     return json_bytes(text);
 }
 
@@ -204,15 +227,24 @@ static int set_path(const struct setting *setting)
     return set_text(setting);
 }
 
+static int set_aws_service(const struct setting *setting)
+{
+    struct secret *secret = setting->record;
+
+    if (!secret->aws.count)
+        forget_place(secret);
+    return aws_add_service(setting);
+}
+
 static int set_passed_cookie(const struct setting *setting)
 {
     return check_field_name(setting) < 0 ? -1 : add_item(setting, setting->text);
 }
 
-/* HEADER, field:NAME, cookie:NAME, query:NAME or path:START */
+/* HEADER, field:NAME, cookie:NAME, query:NAME, path:START or aws:SERVICE */
 static int set_place_from_flag(const struct setting *setting, const char *text)
 {
-    static const char *const places[] = {"field", "cookie", "query", "path"};
+    static const char *const places[] = {"field", "cookie", "query", "path", "aws"};
 
     for (size_t i = 0; i < COUNT(places); i++) {
         const char *rest = text_after(text, places[i]);
@@ -319,26 +351,29 @@ static int finalize_secret(const struct policy *policy, struct secret *secret)
 
     if (!from->variable && !from->file && !from->command.count)
         return fail("it has no source; add `from: env:NAME`");
+    if (aws_finalize_secret(secret) < 0)
+        return -1;
     if (!secret->env && !from->variable)
         return fail("it needs a variable to hold its placeholder; add `env: NAME`");
     if (secret->cookie && strv_has(&secret->pass_cookies, secret->cookie))
         return fail("the secret's own cookie cannot be listed in pass_cookies");
     secret->env = secret->env ?: xstrdup(from->variable);
     for (const struct secret *other = policy->secrets.items; other < secret; other++)
-        if (text_is(other->env, secret->env))
-            return fail("%s holds the placeholder of '%s' too; choose another `env`", other->env,
-                        other->name);
+        if (!(other->aws.count && secret->aws.count) &&
+            (secret_uses_variable(other, secret->env) || secret_uses_variable(secret, other->env)))
+            return fail("%s holds the placeholder of '%s' too; choose another `env`",
+                        other->aws.count ? secret->env : other->env, other->name);
     return finalize_hosts(policy, &secret->hosts);
 }
 
 /* A user's secret overrides a preset's for the same variable, so new presets break no policy. */
 static bool is_overridden(const struct secrets *secrets, const struct secret *secret)
 {
-    const char *variable = secret->env ?: secret->from.variable;
+    const char *variable = secret->aws.count ? AWS_ID_VARIABLE : secret->env ?: secret->from.variable;
 
     FOREACH (other, secrets)
         if (variable && text_after(secret->place, PRESET_PLACE) &&
-            !text_after(other->place, PRESET_PLACE) &&
+            !text_after(other->place, PRESET_PLACE) && !other->aws.count &&
             text_is(other->env ?: other->from.variable ?: "", variable))
             return true;
     return false;
@@ -377,6 +412,13 @@ const struct type secrets_type = {SHAPE_TABLE, set_from_flag, describe_secrets,
 const struct type source_type = {SHAPE_COMMAND, set_source, describe_source,
     SCHEMA({"type": ["string", "array"], "pattern": "^(env|file):.", "minItems": 1,
             "items": {"type": ["string", "number", "boolean"]}})};
+const struct type secret_source_type = {SHAPE_COMMAND, set_secret_source, describe_source,
+    SCHEMA({"type": ["string", "array"], "pattern": "^(env|file|profile):.", "minItems": 1,
+            "items": {"type": ["string", "number", "boolean"]}})};
+const struct type aws_services_type = {SHAPE_NONEMPTY_LIST, set_aws_service, describe_nonempty_list,
+    SCHEMA({"type": "array", "minItems": 1,
+            "items": {"type": "string", "pattern": "^[A-Za-z0-9_.-]{1,63}$"}}),
+    .release = release_list};
 const struct type command_type = {SHAPE_COMMAND, set_only_command, describe_source,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": ["string", "number", "boolean"]}})};
 const struct type name_type = {SHAPE_TEXT, set_name, describe_text,

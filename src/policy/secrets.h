@@ -3,11 +3,12 @@
 
 #include "lib/net/rules.h"
 
-/* One of the three is set. */
+/* One of the first three is set. But an AWS profile has a file, a command and the last two. */
 struct secret_source {
     char *variable;
     char *file;
     struct strv command;
+    char *profile, *config;
 };
 
 struct secret {
@@ -15,7 +16,8 @@ struct secret {
     struct secret_source from;
     char *env;
     struct rules hosts;                           /* with only a host and a port each */
-    char *header, *field, *cookie, *query, *path; /* one of these */
+    char *header, *field, *cookie, *query, *path; /* one of these, or else: */
+    struct strv aws;                              /* the services for which an AWS key signs */
     struct strv pass_cookies;
     uint64_t max_requests; /* 0 for no limit */
     double refresh_s;      /* 0 for never */
@@ -35,6 +37,12 @@ enum { SECRETS_MAX = 64 };
 
 void secret_source_free(struct secret_source *source);
 void secrets_free(struct secrets *secrets);
+
+/* Whether the box gets one of the secret's placeholders in this variable. */
+bool secret_uses_variable(const struct secret *secret, const char *variable);
+
+/* The profile that AWS's tools would use. */
+const char *secret_aws_profile(void);
 
 /*
  * What the box holds instead of the value, as a new string. It is worth nothing outside a box, so

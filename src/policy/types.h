@@ -70,8 +70,8 @@ extern const struct type installed_type, execute_type, etc_type;
 extern const struct type dotfiles_type, home_paths_type, key_paths_type, json_object_type;
 extern const struct type tools_type, callers_type, argument_rules_type, nonempty_rules_type,
     sandbox_type;
-extern const struct type secrets_type, source_type, command_type, name_type, header_type,
-    place_type, secret_path_type, cookies_type;
+extern const struct type secrets_type, source_type, secret_source_type, command_type, name_type,
+    header_type, place_type, secret_path_type, cookies_type, aws_services_type;
 extern const struct type logins_type, token_urls_type, token_fields_type, login_header_type,
     login_files_type, parameter_type;
 extern const struct type shell_commands_type, workspace_patterns_type, build_arguments_type;

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from conftest import need, need_node_20, wait_for
+import aws_servers
 import models
 from subscriptions import REAL, Claude, Codex, Gemini, holders, old_home
 from test_agents import AGENTS, KEY, RUNS
@@ -222,6 +223,19 @@ def test_claudes_token_in_a_variable(user, internet):
     assert answers(user, command(user, internet, "claude"),
                    {"CLAUDE_CODE_OAUTH_TOKEN": provider.access})
     assert holders(user.top) == []
+
+
+@pytest.mark.parametrize("source", ["variables", "profile"])
+def test_bedrock_with_an_access_key(user, internet, source):
+    checked = aws_servers.Checked(models.Bedrock(["env"]), token=source == "variables")
+    internet.web(*models.Bedrock.HOSTS, routes=checked)
+    user.write(user.home / ".aws/credentials", aws_servers.profile("work"))
+    assert answers(user, command(user, internet, "claude"), {
+        "CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1",
+        **(aws_servers.VARIABLES if checked.token else {"AWS_PROFILE": "work"})})
+    assert checked.rejected == [] and set(checked.scopes) == {"eu-west-1/bedrock"}
+    seen = checked.routes.results[0]
+    assert "AKIAMOTTEPLACEHOLDER" in seen and aws_servers.SECRET not in seen
 
 
 def test_bedrocks_key(user, internet):

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.ordinary
 # By how they start. These install things, need KVM, Docker, an image or a person, or take long.
 LEFT_OUT = ("make ", "sudo useradd", "docker save", "motte prepare", "motte selftest",
             "motte desktop", "claude mcp add", "BROWSER=", "motte requests",
+            "motte run --secret AWS_",  # test_aws_clients.py has that client
             "motte run --image", "motte image pull", "motte image build", "skopeo login")
 
 EXAMPLES = [pytest.param(page, block, id=f"{page.relative_to(SOURCE)}-{number}")
@@ -27,6 +28,7 @@ FILES = {"analysis.py": "open('result.csv', 'w')", "crawl.py": "", "report.py": 
          "../bin/codex": "#!/bin/sh", "../bin/gemini": "#!/bin/sh",
          "Makefile": "all test:\n\ttrue\n", "package.json": '{"scripts": {"dev": "true"}}',
          "count.c": "int main(void) { return 0; }", "../data/words.txt": "", "../datasets/a": "",
+         "../.aws/credentials": "[work]\naws_access_key_id = A\naws_secret_access_key = made-up",
          "policy.yaml": "sandbox: {}", "limits.yaml": "sandbox: {limits: {max_processes: 64}}"}
 
 NEEDED = {"gh issue": "gh", "npm run": "npm", "gvisor": "runsc", "jq ": "jq", "clang": "clang"}

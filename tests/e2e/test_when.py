@@ -57,7 +57,6 @@ def test_a_key_goes_to_one_provider(user, internet, preset, variable, key, heade
 @pytest.mark.parametrize("preset, variable, value, more, why", [
     ("claude", "CLAUDE_CODE_USE_VERTEX", "1", {}, "does not follow"),
     ("claude", "CLAUDE_CODE_USE_FOUNDRY", "true", {}, "does not follow"),
-    ("claude", "CLAUDE_CODE_USE_BEDROCK", "1", {"AWS_REGION": "a"}, "set AWS_BEARER_TOKEN_BEDROCK"),
     ("claude", "CLAUDE_CODE_USE_BEDROCK", "1", {"AWS_BEARER_TOKEN_BEDROCK": KEY}, "$AWS_REGION"),
     ("claude", "ANTHROPIC_BASE_URL", URL, {}, "a kept login goes only to Anthropic"),
     ("codex", "OPENAI_BASE_URL", "http://localhost:4000", {"OPENAI_API_KEY": KEY}, "https URL"),

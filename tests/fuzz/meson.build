@@ -4,7 +4,7 @@ foreach name, more : {
   'boundaries': [gvisor_fuzz_sources, microvm_fuzz_sources, wasm_fuzz_sources],
   'api': serve_unit_sources, 'changes': [], 'data': data_unit_sources, 'dns': [], 'guest': [], 'hello': [],
   'http': [], 'login': [], 'policy': [], 'record': [], 'screen': [], 'settings': [], 'ssh_agent': [],
-  'programs': [], 'init': init_sources,
+  'aws': [], 'programs': [], 'init': init_sources,
   'meaning': [], 'sudo': [], 'http2': [], 'image': [],
   'dockerfile': [], 'dotfiles': [], 'websocket': browser_unit_sources,
 }

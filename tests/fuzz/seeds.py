@@ -175,6 +175,18 @@ SEEDS = {
                             (1, 5, 3, b"\x89"), (7, 0, 0, b"\0\0\0\5" + bytes(4)))],
     "screen": [b"\x18\x50\0a notice \xc3\xa9\x1b[2J\n\x10\x1b[?1049h\x1b[2;9r\x1b7\1\x09\x14"
                b"\x0f\x1b8\x1b]0;t\a\x1b[!p\x1bc.\2\x08\x1b[?1049l"],
+    "aws": [
+        b"\0POST /a/../b%2F?Action=X&x HTTP/1.1\r\nHost: a\r\nX-Amz-Target: A.B\r\nAuthorization: "
+        b"AWS4-HMAC-SHA256 Credential=AKIAMOTTEPLACEHOLDER/20300101/r/sts/aws4_request, "
+        b"SignedHeaders=host, Signature=0\r\nContent-Length: 17\r\n\r\nAction=AssumeRole",
+        b"\0GET /k?X-Amz-Algorithm=AWS4-HMAC-SHA256&X-Amz-Credential=AKIAMOTTEPLACEHOLDER%2F"
+        b"20300101%2Fr%2Fs3%2Faws4_request&a=b HTTP/1.1\r\nX-Amz-Content-Sha256: "
+        b"UNSIGNED-PAYLOAD\r\n\r\n",
+        b"\1\1\7" + b"1;chunk-signature=%b\r\na\r\n0;chunk-signature=%b\r\nx:y\r\n"
+        b"x-amz-trailer-signature:%b\r\n\r\n" % ((b"0" * 64,) * 3),
+        b'\2[profile "p"]\r\naws_access_key_id = A\naws_secret_access_key: secret\n',
+        b'\2{"Version": 1, "AccessKeyId": "A", "SecretAccessKey": "secret", '
+        b'"SessionToken": "a-token", "Expiration": "2030-01-01T00:00:00.1+01:00"}'],
     "ssh_agent": [b"\0\0\0\1\x0b\0\0\0\2\x14x\0\0\0\3\x0dab",
                   b"\0\0\0\x1d\x1b\0\0\0\x18session-bind@openssh.com"],
     "websocket": [b"\0\7GET /?token=key HTTP/1.1\r\nHost: localhost:1\r\nConnection: Upgrade\r\n"

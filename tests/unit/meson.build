@@ -19,7 +19,7 @@ sanitized_core = static_library(
 
 # A helper's sources are not in the core, so its folder names those that its tests need.
 foreach name : [
-  'build', 'checkpoint', 'client', 'events',
+  'aws', 'build', 'checkpoint', 'client', 'events',
   'inspect', 'base', 'box', 'browser', 'confine', 'data', 'desktop', 'gateway', 'http', 'login', 'mux', 'mcp', 'net', 'policy',
   'image', 'narrow', 'mask', 'ranges', 'record', 'serve', 'spawn', 'vm', 'workspace',
 ]

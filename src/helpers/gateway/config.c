@@ -41,6 +41,7 @@ static int read_secret(const json_t *item, size_t number, const char *value)
     };
 
     json_to_strv(json_object_get(item, "pass_cookies"), &secret.pass_cookies);
+    json_to_strv(json_object_get(item, "aws"), &secret.aws);
     if (rules_read(json_object_get(item, "hosts"), &secret.hosts) < 0)
         return -1;
     if (secret.path) /* only what comes before the secret */

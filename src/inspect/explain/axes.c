@@ -139,6 +139,11 @@ static void describe_authority(const struct box_info *info, struct strv *sentenc
         strv_take(&secrets, xformat("'%s'", secret->name));
     add_list(sentences, secrets.count == 1 ? "Uses the secret " : "Uses the secrets ", &secrets,
              ", through placeholders.");
+    FOREACH (secret, &info->box->secrets) {
+        AUTO_FREE char *start = xformat("Has AWS requests signed with '%s' for ", secret->name);
+
+        add_list(sentences, start, &secret->aws, ".");
+    }
     FOREACH (login, &info->box->logins)
         strv_take(&logins, xformat("'%s'%s", login->name, login->keep ? " (kept)" : ""));
     add_list(sentences, logins.count == 1 ? "Uses the login " : "Uses the logins ", &logins,

@@ -18,7 +18,7 @@ static bool is_named_as_credential(const char *name)
 static bool is_brokered(const struct box_info *info, const char *name)
 {
     FOREACH (secret, &info->box->secrets)
-        if (text_is(secret->env, name))
+        if (secret_uses_variable(secret, name))
             return true;
     return false;
 }

@@ -26,6 +26,7 @@ static const char *const reasons[REASON_COUNT][2] = {
     [REASON_FOREIGN]      = {"foreign_credential", "only the policy's own secret or login may be sent to this host"},
     [REASON_MISPLACED]    = {"misplaced_placeholder", "a secret's placeholder does not belong here"},
     [REASON_PLAIN_TEXT]   = {"plain_text", "a secret is sent only over TLS"},
+    [REASON_NEW_CREDENTIAL] = {"new_credential", "its reply would bring a new credential into the box"},
     [REASON_LOGGED_OUT]   = {"logged_out", "there is no login for this host; log in again"},
     [REASON_MAX_REQUESTS] = {"max_requests", "the secret has reached its request limit"},
     [REASON_UPLOAD]       = {"upload", "the run would exceed its upload limit"},

@@ -1,5 +1,6 @@
 lib_sources += files(
   'ask.c',
+  'aws_key.c',
   'copy_stream.c',
   'file_entry.c',
   'gateway_events.c',

@@ -176,8 +176,7 @@ void environment_build(struct box_plan *plan)
         strv_set(env, "SSH_AUTH_SOCK", socket);
     }
     /* Last, so that to pass a secret's own variable as well does not bring the value. */
-    FOREACH (each, &plan->credentials)
-        strv_set(env, each->secret->env, each->placeholder);
+    credentials_set_variables(&plan->credentials, env);
 }
 
 void environment_redact(struct record *record, const struct strv *passed, const struct strv *set)

@@ -100,9 +100,13 @@ static void add_known(struct known_secrets *secrets, struct known_secret secret)
 
 static void add_all_known(struct known_secrets *secrets, const struct box_credentials *credentials)
 {
-    FOREACH (each, credentials)
-        add_known(secrets,
-                  (struct known_secret){each->secret->name, each->value, each->placeholder});
+    FOREACH (each, credentials) {
+        struct credential_parts parts = credential_parts(each);
+
+        FOREACH (part, &parts)
+            add_known(secrets,
+                      (struct known_secret){each->secret->name, part->value, part->placeholder});
+    }
     FOREACH (each, &credentials->databases)
         if (each->password)
             add_known(secrets, (struct known_secret){each->database->name, each->password});
@@ -143,11 +147,17 @@ static int check_source(const struct run_context *context, const struct secret_s
     return source_check_reach(source, &context->boxes->mounts);
 }
 
-static int check_refreshed(const struct run_context *context, const struct policy *policy)
+static int check_refreshed(const struct run_context *context, const struct secrets *secrets,
+                           const struct box_credentials *credentials)
 {
-    FOREACH (secret, &policy->secrets)
-        if (secret->refresh_s > 0 && check_source(context, &secret->from) < 0)
+    FOREACH (secret, secrets) {
+        bool is_refreshed = secret->refresh_s > 0;
+
+        FOREACH (each, credentials)
+            is_refreshed |= each->secret == secret && credential_is_refreshed(each);
+        if (is_refreshed && check_source(context, &secret->from) < 0)
             return fail_context("secret '%s' is refreshed", secret->name);
+    }
     return 0;
 }
 
@@ -161,7 +171,8 @@ int secrets_check_sources(const struct run_context *context)
         PLANS_FOREACH (owner, context)
             if (check_image(plan->mounts.image, &owner->credentials) < 0)
                 return fail_for_tool(plan->tool);
-        if (check_source(context, &program) < 0 || check_refreshed(context, plan->policy) < 0)
+        if (check_source(context, &program) < 0 ||
+            check_refreshed(context, &plan->policy->secrets, &plan->credentials) < 0)
             return fail_for_tool(plan->tool);
     }
     return check_source(context, &context->policy->approver) < 0 ? fail_context("approvals.command")

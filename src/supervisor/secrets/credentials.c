@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/os/secret_memory.h"
+#include "supervisor/secrets/aws_source.h"
 #include "supervisor/secrets/source.h"
 
 #include <nettle/base64.h>
@@ -44,10 +45,55 @@ void credentials_protect_sources(struct policy *policy, const char *workspace)
             strv_add_once(&policy->files, tool->found);
 }
 
+int credential_read(const struct secret *secret, struct credential *credential)
+{
+    AUTO_FREE struct aws_key *key = secret->aws.count ? xalloc(sizeof *key) : NULL;
+    AUTO_FREE char *value = NULL;
+
+    *credential = (struct credential){secret, .read_ns = clock_ns()};
+    if ((key ? aws_source_read(&secret->from, key) : source_read(&secret->from, &value)) < 0)
+        return -1;
+    if (key) {
+        credential->aws = memcpy(secret_alloc(sizeof *key), key, sizeof *key);
+        value = aws_key_format(key);
+    }
+    credential->value = secret_strdup(value);
+    credential->placeholder = secret_placeholder(secret, value);
+    return 0;
+}
+
+struct credential_parts credential_parts(const struct credential *credential)
+{
+    struct aws_key *key = credential->aws;
+
+    if (!key)
+        return (struct credential_parts){
+            {{credential->secret->env, credential->value, credential->placeholder}}, 1};
+    return (struct credential_parts){{{AWS_SECRET_VARIABLE, key->secret, AWS_SECRET_PLACEHOLDER},
+                                      {AWS_TOKEN_VARIABLE, key->token, AWS_TOKEN_PLACEHOLDER}},
+                                     *key->token ? 2 : 1};
+}
+
+bool credential_is_refreshed(const struct credential *credential)
+{
+    return credential->secret->refresh_s > 0 || (credential->aws && credential->aws->expires);
+}
+
+void credentials_set_variables(const struct box_credentials *credentials, struct strv *env)
+{
+    FOREACH (each, credentials) {
+        strv_set(env, each->secret->env, each->placeholder);
+        if (!each->aws)
+            continue;
+        strv_set(env, AWS_SECRET_VARIABLE, AWS_SECRET_PLACEHOLDER);
+        strv_set(env, AWS_TOKEN_VARIABLE, AWS_TOKEN_PLACEHOLDER);
+    }
+}
+
 bool credentials_use_variable(const struct box_credentials *own, const char *variable)
 {
     for (size_t i = 0; i < own->count; i++)
-        if (text_is(own->items[i].secret->env, variable))
+        if (secret_uses_variable(own->items[i].secret, variable))
             return true;
     return false;
 }
@@ -76,10 +122,13 @@ int credentials_check_unshared(const struct box_credentials *credentials,
                                const struct policy *policy, const struct box_credentials *own,
                                char *const argv[])
 {
-    for (size_t i = 0; i < credentials->count; i++)
-        if (check_unshared(credentials->items[i].value, credentials->items[i].secret->env, policy,
-                           own, argv) < 0)
-            return fail_context("secret '%s'", credentials->items[i].secret->name);
+    FOREACH (each, credentials) {
+        struct credential_parts parts = credential_parts(each);
+
+        FOREACH (part, &parts)
+            if (check_unshared(part->value, part->variable, policy, own, argv) < 0)
+                return fail_context("secret '%s'", each->secret->name);
+    }
     FOREACH (each, &credentials->databases)
         if ((each->url && check_unshared(each->url, NULL, policy, own, argv) < 0) ||
             (strlen(each->password ?: "") >= DISTINCT_PASSWORD &&
@@ -91,16 +140,13 @@ int credentials_check_unshared(const struct box_credentials *credentials,
 int credentials_read(struct box_credentials *credentials, const struct policy *policy)
 {
     FOREACH (secret, &policy->secrets) {
-        struct credential credential = {secret, .read_ns = clock_ns()};
-        AUTO_FREE char *value = NULL;
+        struct credential credential;
 
-        if (source_read(&secret->from, &value) < 0) {
+        if (credential_read(secret, &credential) < 0) {
             if (secret->optional && errno == ENODATA)
                 continue;
             return fail_context("secret '%s'", secret->name);
         }
-        credential.value = secret_strdup(value);
-        credential.placeholder = secret_placeholder(secret, value);
         credentials->items = xgrow(credentials->items, credentials->count, sizeof credential);
         credentials->items[credentials->count++] = credential;
     }
@@ -110,7 +156,10 @@ int credentials_read(struct box_credentials *credentials, const struct policy *p
 void credentials_hide_variables(const struct box_credentials *credentials)
 {
     FOREACH (each, credentials)
-        source_hide_variables(&each->secret->from, each->value);
+        if (each->aws)
+            aws_source_hide_variables(&each->secret->from, each->aws);
+        else
+            source_hide_variables(&each->secret->from, each->value);
     FOREACH (each, &credentials->databases)
         if (each->url)
             source_hide_variables(&each->database->from.url, each->url);
@@ -119,8 +168,11 @@ void credentials_hide_variables(const struct box_credentials *credentials)
 int credentials_add_to_record(const struct box_credentials *credentials, struct record *record)
 {
     FOREACH (each, credentials) {
-        record_add_secret(record, each->secret->env, each->value);
-        if (each->secret->refresh_s > 0 && record_expect_secrets(record) < 0)
+        struct credential_parts parts = credential_parts(each);
+
+        FOREACH (part, &parts)
+            record_add_secret(record, part->variable, part->value);
+        if (credential_is_refreshed(each) && record_expect_secrets(record) < 0)
             return -1;
     }
     FOREACH (each, &credentials->databases) {
@@ -192,6 +244,7 @@ void credentials_free(struct box_credentials *credentials)
 {
     for (size_t i = 0; i < credentials->count; i++) {
         secret_free(credentials->items[i].value);
+        secret_free(credentials->items[i].aws);
         free(credentials->items[i].placeholder);
     }
     free(credentials->items);

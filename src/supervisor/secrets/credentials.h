@@ -5,14 +5,28 @@
  */
 #pragma once
 
+#include "lib/proto/aws_key.h"
 #include "record/writer.h"
 #include "supervisor/secrets/databases.h"
 
 struct credential {
     const struct secret *secret;
-    char *value, *placeholder;
+    char *value, *placeholder; /* the value is as the gateway takes it */
+    struct aws_key *aws;       /* or NULL */
     int64_t read_ns;
 };
+
+/* What must be kept out of a box: the value, or an AWS key's secret key and session token. */
+struct credential_parts {
+    struct credential_part {
+        const char *variable, *value, *placeholder;
+    } items[2];
+    size_t count;
+};
+
+int credential_read(const struct secret *secret, struct credential *credential);
+struct credential_parts credential_parts(const struct credential *credential);
+bool credential_is_refreshed(const struct credential *credential);
 
 /* The secrets of one box that have a value, and its databases. */
 struct box_credentials {
@@ -31,6 +45,8 @@ struct withheld_secrets {
 void credentials_protect_sources(struct policy *policy, const char *workspace);
 
 int credentials_read(struct box_credentials *credentials, const struct policy *policy);
+
+void credentials_set_variables(const struct box_credentials *credentials, struct strv *env);
 
 /* Whether the box gets a placeholder in this variable. */
 bool credentials_use_variable(const struct box_credentials *own, const char *variable);

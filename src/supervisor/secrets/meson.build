@@ -1,4 +1,6 @@
 core_sources += files(
+  'aws_formats.c',
+  'aws_source.c',
   'credentials.c',
   'databases.c',
   'home_files.c',

@@ -18,18 +18,27 @@ struct refresh_job {
     struct strv env;
 };
 
+static int tell_record(const struct record *record, const struct credential *credential)
+{
+    struct credential_parts parts = credential_parts(credential);
+
+    FOREACH (part, &parts)
+        if (record_send_secret(record, part->variable, part->value) < 0)
+            return -1;
+    return 0;
+}
+
 static int refresh(void *context)
 {
     const struct refresh_job *job = context;
     struct message message = {.type = GATEWAY_SECRET, .value = (int)job->number};
     int file = -1;
-    char *value;
+    struct credential fresh;
 
     environ = job->env.items;
     /* The record first, so that no value is in use that it does not know. */
-    if (source_read(&job->secret->from, &value) == 0 &&
-        record_send_secret(job->record, job->secret->env, value) == 0)
-        file = memory_file(value, strlen(value));
+    if (credential_read(job->secret, &fresh) == 0 && tell_record(job->record, &fresh) == 0)
+        file = memory_file(fresh.value, strlen(fresh.value));
     else
         snprintf(message.text, ERROR_SHOWN_MAX, "%s", error_text());
     return channel_send(job->gateway, &message, &file, file >= 0);
@@ -38,7 +47,7 @@ static int refresh(void *context)
 void refresh_start(struct refreshers *refreshers, const struct box_credentials *credentials,
                    size_t number, const struct record *record, int gateway)
 {
-    if (number >= credentials->count || credentials->items[number].secret->refresh_s <= 0)
+    if (number >= credentials->count || !credential_is_refreshed(&credentials->items[number]))
         return;
 
     struct refresh_job job = {credentials->items[number].secret, number, record, gateway};

@@ -15,8 +15,6 @@
 #define BLANKS " \t\r\n"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-#define fail_absent(...) (errno = ENODATA, fail(__VA_ARGS__))
-
 /* By the user's PATH, but never by a relative part of it. NULL if there is none. */
 static char *find_program(const char *name)
 {
@@ -40,6 +38,8 @@ void source_paths(const struct secret_source *source, struct strv *paths)
 
     if (source->file)
         strv_add(paths, source->file);
+    if (source->config)
+        strv_add(paths, source->config);
     if (program)
         strv_take(paths, program);
     STRV_FOREACH (word, &source->command)
@@ -139,11 +139,11 @@ static int run_command(const struct strv *command, char **output, size_t *length
                   : 0;
 }
 
-static int read_raw(const struct secret_source *source, char **raw, size_t *length)
+static int read_raw(const struct secret_source *source, size_t limit, char **raw, size_t *length)
 {
     if (source->command.count)
         return run_command(&source->command, raw, length);
-    if (source->file && read_file(AT_FDCWD, source->file, SECRET_BYTES_MAX, raw, length) < 0)
+    if (source->file && read_file(AT_FDCWD, source->file, limit, raw, length) < 0)
         return errno == ENOENT ? fail_absent("there is no file %s", source->file)
                                : fail_errno("cannot read %s", source->file);
     if (source->file)
@@ -155,12 +155,13 @@ static int read_raw(const struct secret_source *source, char **raw, size_t *leng
 }
 
 /* With no blanks around it. It may hold a NUL. */
-static int read_trimmed(const struct secret_source *source, char **value, size_t *size)
+static int read_trimmed(const struct secret_source *source, size_t limit, char **value,
+                        size_t *size)
 {
     AUTO_FREE char *raw = NULL;
     size_t length;
 
-    if (read_raw(source, &raw, &length) < 0)
+    if (read_raw(source, limit, &raw, &length) < 0)
         return -1;
 
     const char *start = text_after(raw, BYTE_ORDER_MARK) ?: raw, *end = raw + length;
@@ -179,7 +180,7 @@ int source_read(const struct secret_source *source, char **value)
     AUTO_FREE char *text = NULL;
     size_t length;
 
-    if (read_trimmed(source, &text, &length) < 0)
+    if (read_trimmed(source, SECRET_BYTES_MAX, &text, &length) < 0)
         return -1;
     errno = EINVAL;
     for (size_t i = 0; i < length; i++)
@@ -199,12 +200,26 @@ int source_read_line(const struct secret_source *source, char **value)
     AUTO_FREE char *text = NULL;
     size_t length;
 
-    if (read_trimmed(source, &text, &length) < 0)
+    if (read_trimmed(source, SECRET_BYTES_MAX, &text, &length) < 0)
         return -1;
     errno = EINVAL;
     if (strcspn(text, "\r\n") != length)
         return fail("its value is not one line of text");
     *value = take(&text);
+    return 0;
+}
+
+int source_read_text(const struct secret_source *source, size_t limit, char **text)
+{
+    AUTO_FREE char *all = NULL;
+    size_t length;
+
+    if (read_trimmed(source, limit, &all, &length) < 0)
+        return -1;
+    errno = EINVAL;
+    if (strlen(all) != length)
+        return fail("%s is not text; save it as UTF-8", source->file ?: "its source");
+    *text = take(&all);
     return 0;
 }
 

@@ -4,9 +4,12 @@
 #include "box/mount_plan.h"
 #include "policy/policy.h"
 
+#define fail_absent(...) (errno = ENODATA, fail(__VA_ARGS__))
+
 /* One line of printable ASCII. No error quotes it; errno is ENODATA if the source has none. */
 int source_read(const struct secret_source *source, char **value);
 int source_read_line(const struct secret_source *source, char **value); /* of any characters */
+int source_read_text(const struct secret_source *source, size_t limit, char **text); /* any lines */
 
 /*
  * Runs the approver as the leader of a session, with no terminal and no secret. Returns it, or -1.

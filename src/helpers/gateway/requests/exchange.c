@@ -147,6 +147,8 @@ void exchange_end(struct exchange *exchange)
     buffer_free(&exchange->body.bytes);
     reading_free(&exchange->reading);
     http_free(&exchange->head);
+    aws_chunks_free(&exchange->chunks);
+    strv_free(&exchange->signature);
     free(exchange->claim.failure.text);
     LIST_REMOVE(exchange, in_connection);
     loop_remove(&exchange->task);

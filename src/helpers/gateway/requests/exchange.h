@@ -12,6 +12,7 @@
 #include "helpers/gateway/requests/request.h"
 #include "helpers/gateway/requests/response.h"
 #include "helpers/gateway/requests/websocket_filter.h"
+#include "helpers/gateway/secrets/aws.h"
 #include "helpers/gateway/secrets/token_request.h"
 
 struct exchange;
@@ -39,6 +40,8 @@ struct exchange {
     struct request_check refusal; /* of a push, while its pack is discarded */
     struct http head;             /* as the server is sent it */
     secret_bits used;
+    struct aws_chunks chunks;
+    struct strv signature; /* that the gateway has made, in all its spellings */
     unsigned resends;
     struct reported_request reported;
     struct response_writer writer;

@@ -7,6 +7,7 @@
 #include "helpers/gateway/taint.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
+#include "lib/base/spellings.h"
 #include "state/login.h"
 
 enum {
@@ -81,6 +82,16 @@ enum progress forward_handle_no_response(struct exchange *exchange)
                     : exchange_fail(exchange, "the server closed the connection with no response");
 }
 
+static void sign_for_aws(struct exchange *exchange)
+{
+    if (!aws_sign(exchange->to, buffer_span(&exchange->body.bytes), exchange->used, &exchange->head,
+                  &exchange->chunks))
+        return;
+    spellings_add(&exchange->signature, exchange->chunks.signer.signature.hex);
+    exchange->writer.scrubber.own = exchange->websocket.scrubber.own = &exchange->signature;
+    exchange->body.has_lost_start |= exchange->chunks.form; /* chunks are signed only once */
+}
+
 static enum progress send_request(struct exchange *exchange, struct request_check check)
 {
     struct http *request = &exchange->client->in;
@@ -102,6 +113,7 @@ static enum progress send_request(struct exchange *exchange, struct request_chec
     broker_count(exchange->used);
     request_rebuild(exchange->connection, request, exchange->used, exchange->body.was_gathered,
                     &exchange->head);
+    sign_for_aws(exchange);
     exchange->head.complete = request->complete && !buffer_length(body) && !request->trailers;
     return forward_send_head(exchange);
 }

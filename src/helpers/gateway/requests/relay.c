@@ -66,6 +66,14 @@ static struct request_check check_piece(struct exchange *exchange, struct span p
     return check;
 }
 
+static int put_piece(struct exchange *exchange, struct span piece, bool is_last)
+{
+    if (aws_chunks_sign(&exchange->chunks, &piece, is_last) < 0)
+        return -1;
+    stream_put_body(exchange->server, piece);
+    return 0;
+}
+
 enum progress relay_request(struct exchange *exchange)
 {
     struct http_stream *client = exchange->client, *server = exchange->server;
@@ -86,11 +94,15 @@ enum progress relay_request(struct exchange *exchange)
                 return exchange_refuse(exchange, check, NULL);
             keep(body, piece);
         }
-        stream_put_body(server, piece);
+        if (put_piece(exchange, piece, false) < 0)
+            return exchange_deny(exchange, REASON_MALFORMED, error_text());
     }
-    if (!body->has_ended && client->in.complete && body->sent == buffer_length(&body->bytes) &&
-        !end_request(exchange))
-        return exchange_deny(exchange, REASON_UPLOAD, NULL);
+    if (!body->has_ended && client->in.complete && body->sent == buffer_length(&body->bytes)) {
+        if (put_piece(exchange, (struct span){0}, true) < 0)
+            return exchange_deny(exchange, REASON_MALFORMED, error_text());
+        if (!end_request(exchange))
+            return exchange_deny(exchange, REASON_UPLOAD, NULL);
+    }
     if (client->at_eof && !client->in.complete)
         return FINISHED;
     moved |= stream_flush(server);

@@ -3,6 +3,7 @@
 #include "helpers/gateway/host_rules.h"
 #include "helpers/gateway/meter.h"
 #include "helpers/gateway/requests/body_summary.h"
+#include "helpers/gateway/secrets/aws.h"
 #include "helpers/gateway/secrets/cookies.h"
 #include "helpers/gateway/secrets/login.h"
 #include "helpers/gateway/secrets/password.h"
@@ -206,6 +207,7 @@ struct request_check request_check(const struct connection *connection, const st
 {
     struct outbound to = outbound_of(connection, request);
     struct finding finding = broker_check(to);
+    bool needs_body = aws_check(to, body, &finding);
 
     password_check(to, body, &finding);
     login_check(to, body, &finding);
@@ -221,6 +223,8 @@ struct request_check request_check(const struct connection *connection, const st
 
     if (!check.decision.reason)
         check = check_contents(connection, request, finding, meaning);
+    if (needs_body)
+        check.body_wanted = SIZE_MAX;
     if (finding.flagged) /* whatever else is wrong with the request */
         check.finding = finding;
     return check;

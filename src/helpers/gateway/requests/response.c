@@ -24,9 +24,15 @@ static int find_coding(const struct http *response)
     static const struct {
         const char *name;
         enum coding coding;
-    } known[] = {{"", CODING_NONE},          {"identity", CODING_NONE}, {"gzip", CODING_GZIP},
-                 {"x-gzip", CODING_GZIP},    {"br", CODING_BROTLI},     {"zstd", CODING_ZSTD},
-                 {"deflate", CODING_DEFLATE}};
+    } known[] = {{"", CODING_NONE},
+                 {"identity", CODING_NONE},
+                 {"gzip", CODING_GZIP},
+                 {"x-gzip", CODING_GZIP},
+                 {"br", CODING_BROTLI},
+                 {"zstd", CODING_ZSTD},
+                 {"deflate", CODING_DEFLATE},
+                 /* Some S3 servers repeat how an object was uploaded. */
+                 {"aws-chunked", CODING_NONE}};
     const char *name, *extensions;
     size_t count = http_find(response, "Content-Encoding", &name);
 
@@ -113,11 +119,9 @@ static void finish_fields(struct response_writer *writer, struct http *section)
     http_finish_head(section);
     if (!writer->scrubbed)
         return;
-    writer->scrubber.has_altered |=
-        scrub((struct span){http_start(section), strlen(http_start(section))});
-    if (!scrub(buffer_span(&section->text)))
+    scrub_part(&writer->scrubber, (struct span){http_start(section), strlen(http_start(section))});
+    if (!scrub_part(&writer->scrubber, buffer_span(&section->text)))
         return;
-    writer->scrubber.has_altered = true;
     FIELDS_FOREACH (field, section)
         for (char *mask = strchr(field->value, '*'); mask && is_binary(field->name);
              mask = strchr(mask, '*'))

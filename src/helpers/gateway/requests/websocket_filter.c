@@ -25,7 +25,7 @@ static int begin_frame(struct websocket_filter *filter, struct buffer *in, struc
     if (frame.opcode >= WEBSOCKET_CLOSE) {
         struct span payload = buffer_take(in, frame.length);
 
-        filter->scrubber.has_altered |= scrub(payload);
+        scrub_part(&filter->scrubber, payload);
         websocket_put_frame(out, frame.opcode, frame.is_final, payload);
         return 1;
     }

@@ -1,5 +1,6 @@
 #include "helpers/gateway/secrets/broker.h"
 
+#include "helpers/gateway/secrets/aws.h"
 #include "helpers/gateway/secrets/cookies.h"
 #include "helpers/gateway/secrets/credential.h"
 #include "helpers/gateway/secrets/login.h"
@@ -42,22 +43,29 @@ static void drop_value(struct strv *values, size_t number)
             (values->count-- - number) * sizeof *values->items);
 }
 
+static void add_to_scrubber(const struct brokered_secret *secret, const char *value)
+{
+    (secret->aws.count ? aws_add_to_scrubber : scrub_add_secret)(value);
+}
+
 static void refill_scrubber(void)
 {
     scrub_clear();
     BROKERED_FOREACH (each)
         STRV_FOREACH (kept, &each->values)
-            scrub_add_secret(kept);
+            add_to_scrubber(each, kept);
     STRV_FOREACH (kept, &sessions)
         scrub_add_secret(kept);
 }
 
 void broker_set(struct brokered_secret *secret, const char *value)
 {
+    if (secret->aws.count)
+        secret->renews_at = aws_renewal_time(value, time(NULL));
     if (secret->values.count && text_is(broker_value(secret), value))
         return;
     strv_add(&secret->values, value);
-    scrub_add_secret(value);
+    add_to_scrubber(secret, value);
     if (secret->values.count <= VALUES_KEPT)
         return;
     drop_value(&secret->values, 0);
@@ -175,7 +183,7 @@ struct finding broker_check(struct outbound to)
     struct finding all = url_secrets_check(to);
 
     FIELDS_FOREACH (field, to.request) {
-        if (!secret_count || !broker_is_credential(field->name) ||
+        if (!secret_count || !broker_is_credential(field->name) || aws_takes_field(to, *field) ||
             (field_is(field->name, "Cookie") && brokered && cookies_are_written(to.target)))
             continue;
 
@@ -215,11 +223,16 @@ static bool is_within(int64_t since_ns, int64_t milliseconds)
     return since_ns && loop_now() - since_ns < milliseconds * NS_PER_MS;
 }
 
+static bool is_stale(const struct brokered_secret *secret)
+{
+    return (secret->refresh_ns && loop_now() - secret->read_ns >= secret->refresh_ns) ||
+           (secret->renews_at && time(NULL) >= secret->renews_at);
+}
+
 int broker_refresh(secret_bits used)
 {
     BROKERED_FOREACH (secret) {
-        if (!(used & broker_bit(secret)) || !secret->refresh_ns ||
-            loop_now() - secret->read_ns < secret->refresh_ns)
+        if (!(used & broker_bit(secret)) || !is_stale(secret))
             continue;
         if (is_within(secret->failed_ns, RETRY_MS))
             return fail("the secret '%s' cannot be refreshed: %s", secret->name, secret->fault);

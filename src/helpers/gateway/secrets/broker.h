@@ -12,12 +12,14 @@ struct brokered_secret {
     char *name, *placeholder;
     /* Where it goes: one of these, or for a token the header and perhaps the query. */
     char *header, *field, *cookie, *query;
-    char *path; /* the part of the URL's path that comes before the secret */
+    char *path;      /* the part of the URL's path that comes before the secret */
+    struct strv aws; /* or it is an AWS key, which signs for these services */
     struct strv pass_cookies;
     struct rules hosts;
     uint64_t max_requests; /* 0 for no limit */
     _Atomic uint64_t *requests;
     int64_t refresh_ns, read_ns; /* the interval, or 0 for never; when it was last read */
+    time_t renews_at;            /* for an AWS key that expires; else 0 */
     int64_t asked_ns;            /* when a new value was requested, until it arrives; or 0 */
     int64_t failed_ns;           /* when a refresh last failed */
     char *fault;

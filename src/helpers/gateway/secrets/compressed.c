@@ -119,7 +119,7 @@ static void release(struct compressed_body *compressed, const struct block_posit
 
     /* A header may hold a name, and plain text may happen to be valid as raw deflate. */
     if ((position->state->total_in && !position->state->total_out) || compressed->is_raw)
-        scrubber->has_altered |= scrub(bytes);
+        scrub_part(scrubber, bytes);
     buffer_add(out, bytes.data, bytes.length);
     position_copy(&compressed->safe, position);
     position_clear(&compressed->next);
@@ -220,7 +220,8 @@ static int finish(struct body_filter *filter, struct scrubber *scrubber, struct 
     if (compressed->now.state->total_in || (compressed->may_be_raw && rest.length))
         return fail("its compressed body is truncated");
     if (!compressed->deflater) { /* what the scrubber holds can no longer grow into a secret */
-        scrubber->has_altered |= compressed->is_raw && scrub(rest);
+        if (compressed->is_raw)
+            scrub_part(scrubber, rest);
         buffer_add(out, rest.data, rest.length);
         return 0;
     }

@@ -77,7 +77,7 @@ static int pass_compressed(struct buffer *bytes, struct scrubber *scrubber, stru
     buffer_take(bytes, PREFIX_BYTES + length);
     if (compressed_decode(&message, COMPRESSED_MAX) < 0)
         return -1;
-    scrubber->has_altered |= scrub(buffer_span(&message));
+    scrub_part(scrubber, buffer_span(&message));
     buffer_add(out, &flags, 1);
     buffer_add(out, &(uint32_t){htobe32((uint32_t)buffer_length(&message))}, PREFIX_BYTES - 1);
     buffer_add(out, buffer_span(&message).data, buffer_length(&message));

@@ -153,7 +153,7 @@ static int finish(struct body_filter *filter, struct scrubber *scrubber, struct 
     if (recoded->is_inside)
         return fail("its compressed body is truncated");
     if (recoded->held_length) {
-        scrubber->has_altered |= scrub(held); /* both codings can carry bytes that are skipped */
+        scrub_part(scrubber, held); /* both codings can carry bytes that are skipped */
         buffer_add(out, held.data, held.length);
         return 0;
     }

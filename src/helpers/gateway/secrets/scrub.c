@@ -42,15 +42,8 @@ static size_t escaped_max(const char *secret, size_t length)
     return most;
 }
 
-void scrub_add_secret(const char *secret)
+static void index_forms(size_t known)
 {
-    size_t known = forms.count;
-
-    spellings_add(&forms, secret);
-    if (secret[strspn(secret, UNESCAPED)]) {
-        strv_add_once(&punctuated, secret);
-        longest = MAX(longest, escaped_max(secret, strlen(secret)));
-    }
     for (size_t i = known; i < forms.count; i++) {
         const char *form = forms.items[i];
         size_t length = strlen(form);
@@ -62,6 +55,26 @@ void scrub_add_secret(const char *secret)
             samples[sample_at(form + at) / 8] |= (uint8_t)(1 << sample_at(form + at) % 8);
     }
     qsort(forms.items, forms.count, sizeof *forms.items, longest_first);
+}
+
+void scrub_add_secret(const char *secret)
+{
+    size_t known = forms.count;
+
+    spellings_add(&forms, secret);
+    if (secret[strspn(secret, UNESCAPED)]) {
+        strv_add_once(&punctuated, secret);
+        longest = MAX(longest, escaped_max(secret, strlen(secret)));
+    }
+    index_forms(known);
+}
+
+void scrub_add_form(const char *form)
+{
+    size_t known = forms.count;
+
+    strv_add_once(&forms, form);
+    index_forms(known);
 }
 
 void scrub_clear(void)
@@ -79,6 +92,17 @@ bool scrub_has_secrets(void)
     return forms.count;
 }
 
+static bool mask_all(struct span text, const char *form)
+{
+    size_t length = strlen(form);
+    const char *end = text.data + text.length;
+    bool masked = false;
+
+    for (char *at = text.data; (at = memmem(at, (size_t)(end - at), form, length)); masked = true)
+        at = (char *)memset(at, '*', length) + length;
+    return masked;
+}
+
 static bool mask_near(struct span text, size_t sample)
 {
     bool masked = false;
@@ -88,8 +112,7 @@ static bool mask_near(struct span text, size_t sample)
         char *at = text.data + sample - MIN(sample, shortest - SAMPLE);
         const char *end = text.data + MIN(text.length, sample + length);
 
-        for (; (at = memmem(at, (size_t)(end - at), form, length)); masked = true)
-            at = (char *)memset(at, '*', length) + length;
+        masked |= mask_all((struct span){at, (size_t)(end - at)}, form);
     }
     return masked;
 }
@@ -141,6 +164,17 @@ bool scrub(struct span text)
     return masked;
 }
 
+bool scrub_part(struct scrubber *stream, struct span text)
+{
+    bool masked = scrub(text);
+
+    if (stream->own && text.length)
+        STRV_FOREACH (form, stream->own)
+            masked |= mask_all(text, form);
+    stream->has_altered |= masked;
+    return masked;
+}
+
 /*
  * The box can tell what is held back, and can have a server echo its guesses. So the amount depends
  * on no comparison with a secret, nor on a secret's exact length. No secret has a control
@@ -165,7 +199,7 @@ struct span scrub_stream(struct scrubber *stream, struct span piece, bool last)
         buffer_add(held, piece.data, piece.length);
         piece = buffer_span(held);
     }
-    stream->has_altered |= scrub(piece);
+    scrub_part(stream, piece);
 
     size_t tail = last ? 0 : tail_to_hold(piece);
     piece.length -= tail;

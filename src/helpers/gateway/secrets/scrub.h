@@ -7,6 +7,7 @@
 #include "lib/base/buffer.h"
 
 void scrub_add_secret(const char *secret);
+void scrub_add_form(const char *form); /* only as it is written here */
 void scrub_clear(void);
 bool scrub_has_secrets(void);
 
@@ -16,7 +17,11 @@ bool scrub(struct span text); /* returns whether it masked anything */
 struct scrubber {
     struct buffer held;
     bool has_altered;
+    const struct strv *own; /* more texts, for this stream alone; or NULL */
 };
+
+/* For a part of a response that is scrubbed by itself, such as its head. Returns as scrub. */
+bool scrub_part(struct scrubber *stream, struct span text);
 
 /*
  * Scrubs the next piece of a stream, and returns what may be passed on; that is valid until the

@@ -6,6 +6,7 @@
 #include "lib/http/query.h"
 #include "lib/net/token.h"
 #include "lib/net/url_path.h"
+#include "lib/proto/aws_key.h"
 
 static bool goes_in_target(const struct brokered_secret *secret)
 {
@@ -20,7 +21,7 @@ static void check_parameter(struct outbound to, const struct query_pair *pair,
     AUTO_FREE char *name = url_decode(pair->name);
     bool is_credential = credential_parameter(name);
 
-    if (!value || !*value)
+    if (!value || !*value || text_is(value, AWS_TOKEN_PLACEHOLDER))
         return;
     BROKERED_FOREACH (secret) {
         if (!secret->query || !text_is(secret->query, name) || !broker_is_for(secret, to.target))

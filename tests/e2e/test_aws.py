@@ -1,0 +1,282 @@
+"""A box signs with a placeholder, and the gateway signs again with an AWS key."""
+import base64
+import datetime
+import gzip
+import hashlib
+import json
+import time
+
+import pytest
+from botocore.auth import S3SigV4Auth, S3SigV4QueryAuth, SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+
+from aws_servers import ID, SECRET, TOKEN, VARIABLES, Checked, profile
+from conftest import SOAK
+from remote import Remote, attempts, request, response
+from test_scratch import boundary_flags
+from test_secrets import stored
+
+S3, STS, OTHER = "s3.example.com", "sts.eu-west-1.amazonaws.com", "other.example.com"
+PLACEHOLDER = "AKIAMOTTEPLACEHOLDER"
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true"}
+
+
+def signing(user, internet, network={}, **secret):
+    secret = {"aws": ["s3", "sts", "lambda", "dynamodb"], "hosts": [S3, STS], **secret}
+    return user.policy(
+        env={"set": NO_METADATA}, credentials={"secrets": {"cloud": secret}},
+        network={"allow": [S3, STS, {"host": OTHER, "paths": ["/**"]}], "ca": [str(internet.ca)],
+                 **network})
+
+
+def serve(internet, routes=None, token=True):
+    checked = Checked(routes, token)
+    checked.requests = internet.web(S3, STS, OTHER, routes=checked).requests
+    return checked
+
+
+def signed(path="/", method="GET", headers={}, body=b"", *, host=S3, service="s3", key=PLACEHOLDER,
+           region="eu-west-1", signer=None):
+    """The arguments of Remote.ask for a request that botocore has signed."""
+    made = AWSRequest(method, f"https://{host}{path}", headers, body)
+    signer = signer or (S3SigV4Auth if service == "s3" else SigV4Auth)
+    signer(Credentials(key, "any"), service, region).add_auth(made)
+    return host, made.url.removeprefix(f"https://{host}"), method, dict(made.headers), body
+
+
+CLIENT = f"""
+import io, urllib.request, ssl, os, botocore.config, botocore.session
+def client(name, **config):
+    return botocore.session.get_session().create_client(
+        name, "eu-west-1", endpoint_url="https://{S3}", config=botocore.config.Config(**config))
+s3 = client("s3", signature_version="s3v4")
+for key in ("plain", "a b+c/../%2F//ü?#&=;*", "x" * 900):
+    s3.put_object(Bucket="b", Key=key, Body=io.BytesIO(b"data"), Metadata={{"note": "a   b"}})
+s3.put_object(Bucket="b", Key="trailer", Body=b"x" * 3000000, ChecksumAlgorithm="CRC32")
+client("s3", s3={{"payload_signing_enabled": True}}).put_object(Bucket="b", Key="k", Body=b"hashed")
+s3.get_object(Bucket="b", Key="k", Range="bytes=1-2", ResponseContentType="a/b; c=ü +")
+client("lambda").invoke(FunctionName="arn:aws:lambda:eu-west-1:1:function:f", Payload=b"x" * 900000)
+client("dynamodb").list_tables()
+url = s3.generate_presigned_url("put_object", {{"Bucket": "b", "Key": "pre signed"}})
+urllib.request.urlopen(urllib.request.Request(url, b"sent", method="PUT"),
+                       context=ssl.create_default_context(cafile=os.environ["AWS_CA_BUNDLE"]))
+"""
+
+
+def test_an_sdk_signs_as_usual(user, internet):
+    server = serve(internet)
+    user.python(CLIENT, *signing(user, internet), env=VARIABLES)
+    assert server.rejected == [] and len(server.requests) == 9
+    assert {sent.headers.get("X-Amz-Content-Sha256", "")[:12] for sent in server.requests} >= {
+        "", "UNSIGNED-PAY", "STREAMING-UN"}
+    assert "%3A" in server.requests[6].path  # which is signed as %253A
+    assert (server.requests[-1].path, server.requests[-1].body) == ("/b/pre%20signed", b"sent")
+    assert {event["secret"] for event in attempts(user, "http") if "secret" in event} == {"cloud"}
+    assert not any("laceholder" in str(sent.headers).lower() for sent in server.requests)
+
+
+@pytest.mark.parametrize("version, boundary", [
+    ("--http1.1", "container"), ("--http2", "container"), ("--http2", "process"),
+    *[("--http2", "gvisor"), ("--http2", "microvm")] * SOAK])
+def test_one_flag_is_enough_and_no_header_of_a_connection_counts(user, internet, version, boundary):
+    server = serve(internet)
+    user.sh(f"head -c 2000000 /dev/zero | curl -sSf {version} -T - https://{S3}/b/k -H "
+            f"'Authorization: AWS4-HMAC-SHA256 Credential={PLACEHOLDER}/20200101/r/s3/aws4_request,"
+            "SignedHeaders=accept-encoding;connection;expect;host;te;transfer-encoding;x-own,"
+            "Signature=0' -H 'Accept-Encoding: br' -H 'TE: trailers' -H 'X-Own: 1' "
+            "-H 'Expect: 100-continue' -H 'X-Amz-Date: 20990101T000000Z'",
+            *user.policy(network={"ca": [str(internet.ca)]}),
+            *boundary_flags(user, boundary), "--secret", f"AWS_ACCESS_KEY_ID@{S3}=aws:s3",
+            env=VARIABLES)
+    sent, = server.requests
+    assert len(sent.body) == 2000000 and not sent.headers["X-Amz-Date"].startswith("2099")
+    assert "x-amz-security-token;x-own," in sent.headers["Authorization"]
+
+
+def test_no_key_and_no_signature_gets_into_the_box(user, internet):
+    def error(it):  # as S3 writes SignatureDoesNotMatch
+        header = it.headers["Authorization"]
+        body = "|".join([it.canonical, it.canonical.encode().hex(" "), header, SECRET,
+                         base64.b64encode(header.encode()).decode()]).encode()
+        zipped = it.path == "/gzip"
+        it.reply(gzip.compress(body) if zipped else body, 403,
+                 {"X-Echo": header, **({"Content-Encoding": "gzip"} if zipped else {})})
+
+    server = serve(internet, {"/": error, "/gzip": error})
+    user.write(".env", f"KEY={SECRET}\nOTHER={TOKEN}\n")
+    flags = [*signing(user, internet), "--env", "AWS_SECRET_ACCESS_KEY"]
+    box = Remote(user, *flags, env=VARIABLES)
+    for path in ("/", "/gzip"):
+        answer = box.ask(*signed(path))
+        body = (gzip.decompress(answer.body) if path == "/gzip" else answer.body).decode()
+        seen = body + answer.getheader("X-Echo") + str(base64.b64decode(
+            body.rpartition("|")[2].replace("*", "A")))
+        signature = server.requests[-1].headers["Authorization"][-64:]
+        assert f"x-amz-security-token:{'*' * len(TOKEN)}" in seen and "Signature=****" in seen
+        assert [text for text in (signature, SECRET, TOKEN[:30], TOKEN[:30].encode().hex(" "))
+                if text in seen] == []
+    box.end()
+    seen = user.sh("cat .env /proc/*/environ; env", *flags, env=VARIABLES).stdout
+    assert "OTHER=mottePlaceholder" in seen and f"AWS_ACCESS_KEY_ID={PLACEHOLDER}" in seen
+    assert [text for text in (SECRET, TOKEN[:30]) if text in seen or text.encode() in stored(user)
+            ] == []
+    assert "its value is in the command" in user.sh(
+        f"echo {TOKEN}", *flags, env=VARIABLES, status=125).stderr
+    user.write("notes.txt", f"the token is {TOKEN}")
+    assert "notes.txt" in user.sh("true", *flags, env=VARIABLES, status=125).stderr
+
+
+def chunked(*pieces):
+    return b"".join(b"%x;chunk-signature=%b\r\n%b\r\n" % (len(piece), b"0" * 64, piece)
+                    for piece in pieces)
+
+
+def streamed(payload, body=b""):
+    host, path, method, headers, _ = signed("/b/k", "PUT")
+    return host, path, method, {**headers, "X-Amz-Content-SHA256": payload}, body
+
+
+def test_each_chunk_is_signed_and_passed_on_before_the_next_arrives(user, internet):
+    arrived = []
+
+    def take(peer):
+        while data := peer.recv(1 << 16):
+            arrived.append(data)
+            if b"first\r\n" in b"".join(arrived[-2:]):
+                peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+
+    internet.name(S3)
+    internet.tcp(take, 443, tls=[S3])
+    box = Remote(user, *signing(user, internet), env=VARIABLES)
+    whole = request(*streamed("STREAMING-AWS4-HMAC-SHA256-PAYLOAD", chunked(b"first", b"2nd", b"")))
+    with box.tls(S3) as line:
+        line.sendall(whole[:whole.index(b"2nd")])
+        assert response(line).status == 200
+    head, _, body = b"".join(arrived).decode().partition("\r\n\r\n")
+    stamp, seed = (head.partition(mark)[2].partition("\r")[0]
+                   for mark in ("X-Amz-Date: ", " Signature="))
+    made = AWSRequest()
+    made.context["timestamp"] = stamp
+    expected = SigV4Auth(Credentials(ID, SECRET), "s3", "eu-west-1").signature("\n".join([
+        "AWS4-HMAC-SHA256-PAYLOAD", stamp, f"{stamp[:8]}/eu-west-1/s3/aws4_request", seed,
+        hashlib.sha256().hexdigest(), hashlib.sha256(b"first").hexdigest()]), made)
+    assert body == f"5;chunk-signature={expected}\r\nfirst\r\n"
+
+
+def test_what_must_not_be_signed_is_refused_by_name(user, internet):
+    server = serve(internet)
+    box = Remote(user, *signing(user, internet), env=VARIABLES)
+
+    def sts(action, **more):
+        return signed("/", "POST", FORM, b"Pad=" + b"x" * 100000 + b"&Action=" + action,
+                      **{"host": STS, "service": "sts", **more})
+
+    def header(value):
+        return S3, "/", "GET", {"Authorization": value}
+
+    for allowed in (signed(), sts(b"GetCallerIdentity"), signed(signer=S3SigV4QueryAuth),
+                    streamed("STREAMING-AWS4-HMAC-SHA256-PAYLOAD", chunked(b"a", b""))):
+        assert box.ask(*allowed).status == 200
+    for asked, reason, why in [
+            (signed(key="SOMEONEELSES"), "foreign_credential", "Authorization"),
+            (signed(key="SOMEONEELSES", signer=S3SigV4QueryAuth), "foreign_credential", "query"),
+            (signed("/?a=1;x-amz-%63redential=SOMEONEELSES"), "foreign_credential", "query"),
+            ((S3, "/?AWSAccessKeyId=SOMEONEELSES"), "foreign_credential", "query"),
+            ((S3, "/x", "POST", FORM, b"AWSAccessKeyId=SOMEONEELSES"), "foreign_credential", "form"),
+            (signed("/b", "POST", {"Content-Type": "multipart/form-data; boundary=b"}, b"--b--"),
+             "foreign_credential", "form"),
+            (signed(headers={"X-Amz-Security-Token": "theirs"}), "foreign_credential", "Token"),
+            (signed(service="iam"), "misplaced_placeholder", "service iam"),
+            (sts(b"GetCallerIdentity", region="us-east-1"), "misplaced_placeholder", "region us-"),
+            (signed(host=OTHER), "misplaced_placeholder", "Authorization"),
+            ((*signed(), 80), "plain_text", "TLS"),
+            (sts(b"AssumeRole"), "new_credential", "AssumeRole"),
+            (signed("/?Action=GetSessionToken"), "new_credential", "GetSessionToken"),
+            (header(f"AWS {PLACEHOLDER}:c2ln"), "unsupported", "Version 4"),
+            (header(f"AWS4-ECDSA-P256-SHA256 Credential={PLACEHOLDER}/20300101/s3/aws4_request"),
+             "unsupported", "SigV4a"),
+            (streamed("STREAMING-AWS4-HMAC-SHA256-EVENTS"), "unsupported", "event stream"),
+            (streamed("STREAMING-AWS4-HMAC-SHA256-PAYLOAD", b"1\r\na\r\n"), "malformed", "chunk"),
+            (signed("/", "POST", {}, bytes(33 << 20), service="lambda"),
+             "unsupported", "32 MiB")]:
+        answer = box.ask(*asked)
+        assert (answer.denied, why in answer.body.decode()) == (reason, True), answer.body
+    assert len(server.requests) == 4 and server.rejected == []
+    box.end()
+    assert "outside the box" in user.motte("suggest", "last").stdout
+
+
+def test_reads_and_writes_count_as_for_any_secret(user, internet):
+    serve(internet)
+    network = {"allow": [S3, STS, {"host": OTHER, "untrusted": True}], "after_untrusted": "deny"}
+    box = Remote(user, *signing(user, internet, network, max_requests=2), env=VARIABLES)
+    assert box.ask(*signed("/b/k", "PUT", body=b"x")).status == 200
+    box.ask(OTHER)
+    assert [box.ask(*asked).denied for asked in (signed("/b/k", "PUT"), signed(), signed())] == [
+        "after_untrusted", None, "max_requests"]
+
+
+def test_two_keys_are_told_apart_by_host_and_service(user, internet):
+    server = serve(internet, token=False)
+    server.keys["SECOND"] = "second-secret"
+    user.write(user.home / ".aws/credentials", "\ufeff# mine\r\n" + (
+        profile("other", "WRONG") + profile("default") + profile("two", "SECOND", "second-secret")
+        ).replace("\n", "\r\n").replace("aws_access_key_id =", "AWS_ACCESS_KEY_ID="))
+    secrets = {"one": {"aws": ["s3"], "hosts": [S3]},
+               "two": {"aws": ["sqs"], "hosts": [S3], "from": "profile:two"}}
+    flags = user.policy(network={"allow": [S3], "ca": [str(internet.ca)]},
+                        credentials={"secrets": secrets})
+    box = Remote(user, *flags)
+    assert [box.ask(*signed(service=name)).status for name in ("s3", "sqs")] == [200, 200]
+    assert [sent.headers["Authorization"].split("=")[1].split("/")[0]
+            for sent in server.requests] == [ID, "SECOND"]
+    assert "signed with 'two' for sqs" in " ".join(user.motte("explain", *flags).stdout.split())
+    user.write(user.home / ".aws/config", "[default]\n")
+    user.sh(f"cd {user.home}/.aws && test -s config -a ! -s credentials", *flags,
+            "--read", user.home / ".aws")
+
+
+def process_output(key, seconds):
+    end = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(seconds=seconds)
+    return json.dumps({"Version": 1, "AccessKeyId": key, "SecretAccessKey": f"secret-of-{key}",
+                       "SessionToken": TOKEN, "Expiration": end.isoformat()})
+
+
+def test_a_role_comes_from_the_client_and_is_read_again_before_it_expires(user, internet):
+    server = serve(internet, {"/": lambda it: it.reply("secret-of-FIRST secret-of-SECOND")})
+    server.keys = {key: f"secret-of-{key}" for key in ("FIRST", "SECOND")}
+    user.write(user.home / ".aws/credentials", profile("role"))  # only what the role is taken with
+    user.write(user.home / ".aws/config", "[profile role]\nrole_arn = arn\nsource_profile = role\n")
+    later = user.write(user.top / "later", process_output("SECOND", 3600))
+    user.write(user.top / "bin/aws", f"""#!/bin/sh
+        test "$*" = "configure export-credentials --profile=role" || exit
+        mkdir {later}.once || exec cat {later}
+        echo '{process_output("FIRST", 0).rpartition(" ")[0]}' "\\"$(date -Is -d 3sec)\\"}}"
+        """, 0o755)
+    env = {"PATH": f"{user.top}/bin:/usr/bin:/bin", "AWS_PROFILE": "role"}
+    box = Remote(user, *signing(user, internet), env=env)
+    time.sleep(3)
+    assert box.ask(*signed()).body == b"*************** ****************"
+    assert "=SECOND/" in server.requests[0].headers["Authorization"]
+    box.end()
+    assert "the box could change" in user.sh("true", *signing(user, internet), "--write",
+                                             user.home / ".aws", env=env, status=125).stderr
+
+
+@pytest.mark.parametrize("secret, env, why", [
+    ({}, {}, "there is no profile 'default'"),
+    ({}, {"AWS_ACCESS_KEY_ID": ID}, "$AWS_SECRET_ACCESS_KEY is not"),
+    ({"from": "env:AWS_SECRET_ACCESS_KEY"}, VARIABLES, "the variable of the key's id"),
+    ({"from": ["echo", SECRET]}, {}, "credential_process"),
+    ({"from": ["echo", process_output(ID, -5)]}, {}, "has expired"),
+    ({"hosts": ["*.amazonaws.com"]}, VARIABLES, "other AWS customers"),
+    ({"hosts": ["*.execute-api.eu-west-1.amazonaws.com"]}, VARIABLES, "other AWS customers"),
+    ({"hosts": ["*.s3.eu-west-1.amazonaws.com"]}, VARIABLES, None),
+    ({"optional": True}, {}, None)])
+def test_a_key_that_cannot_be_used_stops_the_run(user, secret, env, why):
+    flags = user.policy(network={"allow": ["*.amazonaws.com"]}, credentials={
+        "secrets": {"cloud": {"aws": ["s3"], "hosts": [STS], **secret}}})
+    said = user.sh("true", *flags, env=env, status=125 if why else 0).stderr
+    assert (why or "") in said and SECRET not in said
