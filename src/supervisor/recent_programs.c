@@ -24,7 +24,8 @@ static bool is_bystander(const char *name)
     for (size_t i = 0; i < COUNT(names); i++)
         if (text_is(name, names[i]))
             return true;
-    return text_after(name, "motte");
+    /* A program that starts /proc/self/exe, as Chromium does, is better known by its first name. */
+    return text_is(name, "exe") || text_after(name, "motte");
 }
 
 void recent_programs_check(struct recent_programs *programs)

@@ -77,9 +77,12 @@ def test_another_port_is_tunnelled(user, internet):
 # Where a tunnel meets something that must see requests
 
 LOGIN = {"token_url": f"https://{HOST}/token", "hosts": [OTHER]}
+MEANINGS = [{"graphql": ["query"], "paths": ["/graphql"]}, {"push": ["agent/**"]}]
 GUARDS = {
     "methods": ({"allow": [{"host": HOST, "methods": ["GET"]}]}, {}, "looks at requests"),
     "confirm": ({"allow": [{"host": HOST, "confirm": ["PUT"]}]}, {}, "looks at requests"),
+    "graphql": ({"allow": [{"host": HOST, **MEANINGS[0]}]}, {}, "looks at requests"),
+    "push": ({"allow": [{"host": HOST, **MEANINGS[1]}]}, {}, "looks at requests"),
     "deny": ({"deny": [{"host": HOST, "paths": ["/admin"]}]}, {}, "the deny rule"),
     "site": ({"sites": [HOST]}, {}, "looks at requests"),
     "secret": ({}, {"secrets": {"api": SECRET}}, "the secret 'api'"),
@@ -108,7 +111,7 @@ def test_a_tunnel_that_could_never_apply_is_refused(user):
     def check(status=125, **sandbox):
         return user.motte("check", user.policy(**sandbox)[1], status=status).stderr
 
-    for keys in ({"methods": ["GET"]}, {"paths": ["/a"]}, {"confirm": ["POST"]}):
+    for keys in ({"methods": ["GET"]}, {"paths": ["/a"]}, {"confirm": ["POST"]}, *MEANINGS):
         assert "cannot see the requests" in check(network={"allow": [{**TUNNEL, **keys}]})
     wide = {"host": "*.example.com", "methods": ["GET"]}
     assert "cannot be tunnelled" in check(network={"allow": [wide, TUNNEL]})

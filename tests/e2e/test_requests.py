@@ -2,7 +2,6 @@
 import contextlib
 import os
 import socket
-import ssl
 import threading
 
 import pytest

@@ -74,7 +74,7 @@ TEST(a_hello_is_read_however_it_is_cut)
     assert_int_equal(client_hello_read(buffer_span(&hello), &found), -1);
 }
 
-static int read_hello_with(struct span extensions)
+static int read_hello_into(struct span extensions, struct client_hello *found)
 {
     char size = (char)extensions.length;
     AUTO_BUFFER struct buffer hello = {0};
@@ -83,7 +83,27 @@ static int read_hello_with(struct span extensions)
                (char[]){TLS_HANDSHAKE, 3, 1, 0, (char)(size + 44), 1, 0, 0, (char)(size + 40)}, 9);
     buffer_add(&hello, (char[40]){[39] = size}, 40);
     buffer_add(&hello, extensions.data, extensions.length);
-    return client_hello_read(buffer_span(&hello), &(struct client_hello){0});
+    return client_hello_read(buffer_span(&hello), found);
+}
+
+static int read_hello_with(struct span extensions)
+{
+    return read_hello_into(extensions, &(struct client_hello){0});
+}
+
+static bool is_from_browser(struct span extensions)
+{
+    struct client_hello found;
+
+    assert_int_equal(read_hello_into(extensions, &found), 1);
+    return found.is_browser;
+}
+
+TEST(a_browser_is_known_by_its_extensions)
+{
+    assert_true(is_from_browser(BYTES("\x3a\x3a\0\0")));
+    assert_true(is_from_browser(BYTES("\xfe\x0d\0\0")));
+    assert_false(is_from_browser(BYTES("\0\x0a\0\0")));
 }
 
 TEST(a_hello_with_two_names_is_refused)
@@ -359,6 +379,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hello_is_read_however_it_is_cut),
         cmocka_unit_test(a_hello_with_two_names_is_refused),
+        cmocka_unit_test(a_browser_is_known_by_its_extensions),
         cmocka_unit_test(damaged_hellos_and_queries_give_only_clean_names),
         cmocka_unit_test(no_field_of_a_damaged_request_can_hold_a_line_break),
         cmocka_unit_test(a_request_to_the_proxy_names_its_target),
