@@ -7,6 +7,7 @@ from conftest import wait_for
 
 h2 = pytest.importorskip("h2")
 from h2 import config, connection, events  # noqa: E402
+from h2.exceptions import ProtocolError  # noqa: E402, F401
 
 
 class End:
@@ -69,7 +70,8 @@ class End:
     def write(self, stream, data, end=False):
         for at in range(0, len(data), 16384):
             piece = data[at:at + 16384]
-            self.until(lambda: self.h2.local_flow_control_window(stream.number) >= len(piece))
+            self.until(lambda: stream.reset
+                       or self.h2.local_flow_control_window(stream.number) >= len(piece))
             self.h2.send_data(stream.number, piece)
         if end:
             self.h2.end_stream(stream.number)

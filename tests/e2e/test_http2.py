@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from conftest import wait_for
-from http2 import End, Origin, client
+from http2 import End, Origin, ProtocolError, client
 from remote import Remote, attempts, denials, read_until, request
 from test_approvals import CONFIRMED, flags, waiting
 from test_requests import API, CHUNKED, SWITCHED, UPGRADE, inspecting, script
@@ -174,7 +174,7 @@ def test_an_end_that_is_cut_short_never_looks_whole(user, internet):
     assert end.finish(down).reset == "INTERNAL_ERROR" and not down.ended
 
 
-def test_an_early_answer_stops_the_upload(user, internet):
+def test_after_an_early_answer_the_upload_is_discarded_and_then_stopped(user, internet):
     over = threading.Event()
     internet.callback(over.set)
     script(internet, lambda peer: (
@@ -182,8 +182,12 @@ def test_an_early_answer_stops_the_upload(user, internet):
         peer.sendall(b"HTTP/1.1 413 No\r\nContent-Length: 2\r\n\r\nno"), over.wait()))
     end = client(inspecting(user, internet), API)
     stream = end.begin("/", "PUT", end=False)
-    assert end.until(lambda: stream.reset) == "NO_ERROR"
-    assert (stream.status, stream.body, stream.ended) == (413, b"no", True)
+    assert (end.finish(stream).status, stream.body) == (413, b"no")
+    end.write(stream, bytes(1 << 20))
+    assert not stream.reset
+    with pytest.raises(ProtocolError):
+        end.write(stream, bytes(32 << 20))
+    assert stream.reset == "NO_ERROR"
 
 
 def test_only_what_the_server_has_not_acted_on_is_sent_again(user, internet):

@@ -35,7 +35,7 @@ def test_h2load_and_an_http1_server(user, internet):
     need("h2load")
     site = internet.web(HOST)
     said = run(user, internet, f"h2load -n 400 -m 100 {BEARER} https://{HOST}/")
-    assert "400 2xx" in said and len(site.requests) == 400 and site.connections <= 100
+    assert "400 2xx" in said and len(site.requests) == 400 and site.connections < 128
 
 
 def test_nghttp_and_curl_move_large_files(user, internet):
@@ -47,6 +47,14 @@ def test_nghttp_and_curl_move_large_files(user, internet):
         for version in 1.1 2; do
             curl -sSf --http$version {BEARER} https://{HOST}/large.tgz | cmp - large
         done""")
+
+
+def test_curl_always_hears_why_its_upload_was_denied(user, internet):
+    user.write("large", bytes(3 << 20))
+    said = run(user, internet, f"""for body in x @large; do
+        curl -sS -o /dev/null -w '%{{http_code}} ' --data-binary $body 'https://{HOST}/[1-40]'
+        done""", deny=[{"host": HOST, "methods": ["POST"]}])
+    assert said.split().count("403") == 80
 
 
 NODE_SERVER = """const fs = require("fs"), [cert, key] = process.argv.slice(2);

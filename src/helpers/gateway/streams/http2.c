@@ -15,6 +15,7 @@ enum {
     FRAMES_QUEUED_MAX = 1024, /* past this, a peer that does not read is not read either */
     FRAME_HEAD_BYTES = 9,
     PIECE_BYTES = 256 << 10,
+    DISCARDED_MAX = 16 << 20,
     /* A stream's window doubles while it is read, as long as the budget of all has much left. */
     WINDOW_FIRST = 256 << 10,
     WINDOW_MAX = 8 << 20,
@@ -30,7 +31,7 @@ struct http2_stream {
     struct buffer in, out;
     struct span lent; /* the caller's piece, for as long as put_body runs; comes after `out` */
     struct http trailers;
-    size_t window, read_in_window;
+    size_t window, read_in_window, discarded;
     bool has_received_end, has_ended, has_sent_end;
     LIST_ENTRY(http2_stream) in_connection;
 };
@@ -173,9 +174,7 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     if (!stream || !ends_stream(frame))
         return 0;
     stream->has_sent_end = true;
-    if (!stream->stream.task && !stream->has_received_end)
-        reset(stream, http2->accept ? NGHTTP2_NO_ERROR : NGHTTP2_CANCEL);
-    else if (!http2->accept)
+    if (!http2->accept)
         wake(stream);
     return 0;
 }
@@ -327,6 +326,15 @@ static void finish_fields(struct http2_stream *stream, bool is_last)
         note_fault(stream);
 }
 
+/* Some clients lose an early response if their request is reset, so its rest is read. */
+static void discard(struct http2_stream *stream, size_t length)
+{
+    nghttp2_session_consume_stream(stream->http2->session, stream->id, length);
+    loop_wake(stream->http2->owner);
+    if ((stream->discarded += length) > DISCARDED_MAX && stream->has_sent_end)
+        reset(stream, NGHTTP2_NO_ERROR);
+}
+
 static int on_data(nghttp2_session *session, uint8_t flags __attribute__((unused)), int32_t id,
                    const uint8_t *data, size_t length, void *context __attribute__((unused)))
 {
@@ -336,7 +344,8 @@ static int on_data(nghttp2_session *session, uint8_t flags __attribute__((unused
     if (stream && stream->stream.task) {
         buffer_add(&stream->in, data, length);
         wake(stream);
-    }
+    } else if (stream)
+        discard(stream, length);
     return 0;
 }
 
@@ -414,6 +423,7 @@ static void close_stream(struct http_stream *base)
 {
     struct http2_stream *stream = stream_of(base);
     const struct http2 *http2 = stream->http2;
+    size_t unread = buffer_length(&stream->in);
 
     base->task = NULL;
     buffer_free(&stream->in);
@@ -421,10 +431,10 @@ static void close_stream(struct http_stream *base)
         free_if_closed(stream);
     else if (!stream->id)
         detach(stream);
-    else if (!http2->accept)
-        reset(stream, NGHTTP2_CANCEL);
-    else if (!stream->has_ended || stream->has_sent_end)
-        reset(stream, stream->has_ended ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR);
+    else if (!http2->accept || !stream->has_ended)
+        reset(stream, http2->accept ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL);
+    else
+        discard(stream, unread);
 }
 
 static struct http2_stream *new_stream(struct http2 *http2)
