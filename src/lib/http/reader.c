@@ -246,7 +246,7 @@ int http_read_body(struct http *http, struct buffer *in, struct span *piece)
     struct span given = buffer_span(in);
     ssize_t used = 0;
 
-    *piece = http->reading.piece = (struct span){0};
+    *piece = http->reading.piece = (struct span){given.data};
     if (given.length && !http->complete && (used = feed(http, given.data, given.length)) < 0)
         return -1;
     buffer_take(in, (size_t)used);

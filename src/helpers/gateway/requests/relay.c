@@ -143,7 +143,7 @@ static int read_response(struct exchange *exchange)
 {
     const struct http_stream *server = exchange->server;
     struct response_writer *writer = &exchange->writer;
-    struct span piece = {0};
+    struct span piece;
     int moved = 0;
 
     if (!server->in.has_head && (moved = relay_read_response(exchange, &piece)) < 0)

@@ -215,7 +215,7 @@ void response_put_body(struct response_writer *writer, struct span piece)
 {
     if (writer->filter)
         buffer_add(&writer->filter->bytes, piece.data, piece.length);
-    else if (piece.length)
+    else
         deliver(writer, piece, false);
 }
 

@@ -39,7 +39,7 @@ struct http_stream_type {
  */
 static inline int stream_read(struct http_stream *stream, struct span *piece)
 {
-    *piece = (struct span){0};
+    *piece = buffer_span(&(struct buffer){0});
     return stream->type->read(stream, piece);
 }
 
