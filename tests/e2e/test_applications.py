@@ -264,7 +264,7 @@ def test_node_red_is_edited_without_its_password_or_token(user, node_red):
         f"{NODE_RED_LOGIN} cat /tmp/token", *brokered, env=ENV).stdout)[0]
     later = user.sh(f"curl -si https://{FLOWS}/flows --oauth2-bearer {placeholder}", *brokered,
                     env=ENV).stdout
-    assert later.startswith("HTTP/1.1 401") and "logged_out" in later
+    assert later.split()[1] == "401" and "logged_out" in later
 
     found, statuses = work("control", *unbrokered(user, node_red, FLOWS))
     assert found["token"] >= {"storage", "memory", "files"} and statuses == [200, 200]
