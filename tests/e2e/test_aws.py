@@ -176,7 +176,8 @@ def test_what_must_not_be_signed_is_refused_by_name(user, internet):
     def header(value):
         return S3, "/", "GET", {"Authorization": value}
 
-    for allowed in (signed(), sts(b"GetCallerIdentity"), signed(signer=S3SigV4QueryAuth),
+    for allowed in (signed("/?Action=DeleteQueue", "POST"), signed(), sts(b"GetCallerIdentity"),
+                    signed(signer=S3SigV4QueryAuth),
                     streamed("STREAMING-AWS4-HMAC-SHA256-PAYLOAD", chunked(b"a", b""))):
         assert box.ask(*allowed).status == 200
     for asked, reason, why in [
@@ -194,6 +195,7 @@ def test_what_must_not_be_signed_is_refused_by_name(user, internet):
             ((*signed(), 80), "plain_text", "TLS"),
             (sts(b"AssumeRole"), "new_credential", "AssumeRole"),
             (signed("/?Action=GetSessionToken"), "new_credential", "GetSessionToken"),
+            (signed("/?Action=DeleteQueue"), "ambiguous", "as a POST"),
             (header(f"AWS {PLACEHOLDER}:c2ln"), "unsupported", "Version 4"),
             (header(f"AWS4-ECDSA-P256-SHA256 Credential={PLACEHOLDER}/20300101/s3/aws4_request"),
              "unsupported", "SigV4a"),
@@ -203,7 +205,7 @@ def test_what_must_not_be_signed_is_refused_by_name(user, internet):
              "unsupported", "32 MiB")]:
         answer = box.ask(*asked)
         assert (answer.denied, why in answer.body.decode()) == (reason, True), answer.body
-    assert len(server.requests) == 4 and server.rejected == []
+    assert len(server.requests) == 5 and server.rejected == []
     box.end()
     assert "outside the box" in user.motte("suggest", "last").stdout
 

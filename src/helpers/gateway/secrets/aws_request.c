@@ -156,6 +156,7 @@ static void read_pair(struct aws_request *read, struct query_pair pair, const ch
 
     if (field_is(pair.name, "Action") || field_is(pair.name, "Operation"))
         check_action(read, value);
+    read->has_action |= query && text_is(pair.name, "Action");
     if (!names_a_key(pair.name) || !*value)
         return;
     if (!text_after(value, AWS_ID_PLACEHOLDER))
@@ -258,6 +259,9 @@ struct aws_request aws_request_read(const struct http *request, struct span body
     check_path(&read, request);
     if (read.is_signed)
         read_payload(&read, request);
+    /* Many services take any call as a GET too, which would pass for a read. SDKs use POST. */
+    if (read.is_signed && read.has_action && !text_is(http_method(request), "POST"))
+        refuse(&read, REASON_AMBIGUOUS, "an Action in its query; send that call as a POST");
     if (text_is(service, "s3express") && strcasestr(query, "session"))
         refuse(&read, REASON_NEW_CREDENTIAL, "CreateSession");
     if (text_is(service, "sts") || text_is(service, "iam")) {

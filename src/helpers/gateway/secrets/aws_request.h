@@ -18,6 +18,7 @@ struct aws_request {
     const char *why;
     bool is_signed; /* with the placeholder */
     bool is_presigned;
+    bool has_action; /* in its query */
     struct aws_scope scope;
     char *signed_names;  /* the headers that the box has signed, with ; around each */
     const char *payload; /* what is signed in place of the body, or NULL for the body's hash */
