@@ -185,7 +185,7 @@ def test_what_must_not_be_signed_is_refused_by_name(user, internet):
             (signed(key="SOMEONEELSES", signer=S3SigV4QueryAuth), "foreign_credential", "query"),
             (signed("/?a=1;x-amz-%63redential=SOMEONEELSES"), "foreign_credential", "query"),
             ((S3, "/?AWSAccessKeyId=SOMEONEELSES"), "foreign_credential", "query"),
-            ((S3, "/x", "POST", FORM, b"AWSAccessKeyId=SOMEONEELSES"), "foreign_credential", "form"),
+            ((S3, "/x", "POST", FORM, b"AWSAccessKeyId=THEIRS"), "foreign_credential", "form"),
             (signed("/b", "POST", {"Content-Type": "multipart/form-data; boundary=b"}, b"--b--"),
              "foreign_credential", "form"),
             (signed(headers={"X-Amz-Security-Token": "theirs"}), "foreign_credential", "Token"),

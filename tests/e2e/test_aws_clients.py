@@ -53,7 +53,8 @@ def s3(user, internet):
         return user.sh(f"{AWS} PATH={PROGRAMS}:$PATH; cd /tmp; {script}", *policy, *flags,
                        env={**SETTINGS, **env}, **options)
 
-    run("aws s3 mb s3://data")
+    # It listens before it has a volume, and fails uploads that wait for one side by side.
+    run("aws s3 mb s3://data; echo first > f; aws s3 cp f s3://data")
     yield run
     for number, part in enumerate(["s3", "master", "volume", "filer"], 10000 + PORT):
         Path(f"/tmp/seaweedfs-{part}-grpc-{number}.sock").unlink(missing_ok=True)
