@@ -174,6 +174,17 @@ def test_an_end_that_is_cut_short_never_looks_whole(user, internet):
     assert end.finish(down).reset == "INTERNAL_ERROR" and not down.ended
 
 
+def test_a_sized_request_is_whole_only_when_its_stream_ends(user, internet):
+    origin = Origin(internet, API)
+    end = client(inspecting(user, internet), API)
+    stream = end.begin("/", "PUT", [("content-length", 4)], end=False)
+    end.write(stream, b"body")
+    far = origin.connection()
+    assert far.until(lambda: far.request("/").body) == b"bod"
+    end.write(stream, b"", end=True)
+    assert far.finish(far.request("/")).body == b"body"
+
+
 def test_after_an_early_answer_the_upload_is_discarded_and_then_stopped(user, internet):
     over = threading.Event()
     internet.callback(over.set)

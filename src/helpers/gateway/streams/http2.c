@@ -32,6 +32,7 @@ struct http2_stream {
     struct span lent; /* the caller's piece, for as long as put_body runs; comes after `out` */
     struct http trailers;
     size_t window, read_in_window, discarded;
+    uint64_t received;
     bool has_received_end, has_ended, has_sent_end;
     LIST_ENTRY(http2_stream) in_connection;
 };
@@ -268,6 +269,16 @@ static void open_window(struct http2_stream *stream, size_t read)
                                           (int32_t)stream->window);
 }
 
+/* A server takes a sized request for whole at its last byte, so that waits for the stream's end. */
+static size_t readable(const struct http2_stream *stream)
+{
+    const struct http *in = &stream->stream.in;
+    size_t waiting = buffer_length(&stream->in);
+
+    return waiting - (waiting && in->method && in->framing == BODY_SIZED &&
+                      stream->received == in->length && !stream->has_received_end);
+}
+
 static int read_some(struct http_stream *base, struct span *piece)
 {
     struct http2_stream *stream = stream_of(base);
@@ -275,11 +286,11 @@ static int read_some(struct http_stream *base, struct span *piece)
 
     if (stream->fault)
         return fail("%s", stream->fault);
-    *piece = buffer_take(&stream->in, PIECE_BYTES);
+    *piece = buffer_take(&stream->in, MIN(readable(stream), PIECE_BYTES));
     if (piece->length && stream->http2 && !stream->has_received_end)
         open_window(stream, piece->length);
     base->in.complete |= stream->has_received_end && !buffer_length(&stream->in);
-    base->at_eof = !stream->http2 && !buffer_length(&stream->in);
+    base->at_eof = !stream->http2 && !readable(stream);
     return piece->length || base->in.complete != was_complete;
 }
 
@@ -343,6 +354,7 @@ static int on_data(nghttp2_session *session, uint8_t flags __attribute__((unused
     nghttp2_session_consume_connection(session, length);
     if (stream && stream->stream.task) {
         buffer_add(&stream->in, data, length);
+        stream->received += length;
         wake(stream);
     } else if (stream)
         discard(stream, length);
