@@ -138,9 +138,10 @@ static void name_client(const struct events *events, json_t *fields)
 int events_network(struct events *events, enum event_source source, const char *type,
                    json_t *fields)
 {
-    record_redact_member(events->record, fields, "host");
-    record_redact_member(events->record, fields, "path");
-    record_redact_member(events->record, fields, "operation");
+    static const char *const texts[] = {ATTEMPT_TEXTS};
+
+    for (size_t i = 0; i < COUNT(texts); i++)
+        record_redact_member(events->record, fields, texts[i]);
     name_client(events, fields);
     events_note_attempt(events, type, fields);
     return record_add(events->record, source, type, fields);

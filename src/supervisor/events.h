@@ -65,6 +65,9 @@ int events_upload_limit(struct events *events, uint64_t upload_mb);
  */
 void events_note_attempt(struct events *events, const char *type, const json_t *fields);
 
+/* The members of an attempt in which a box's own words can turn up. */
+#define ATTEMPT_TEXTS "host", "method", "path", "operation", "detail", "error"
+
 /* A `dns`, `connect` or `http` event. Takes `fields`. */
 int events_network(struct events *events, enum event_source source, const char *type,
                    json_t *fields);

@@ -4,6 +4,7 @@ import hashlib
 import html
 import json
 import os
+import shlex
 import signal
 import socket
 import struct
@@ -116,6 +117,25 @@ def test_a_short_secret_is_in_no_event_of_any_type(user):
     assert_nowhere(user, "Zq81xk")
     assert {event["type"] for event in user.events() if "${TOKEN}" in str(event)} >= {
         "action", "exec", "dns", "request", "grant", "file"}
+
+
+@pytest.mark.parametrize("caller", ["sh -c", "inbox"])
+def test_no_part_of_a_request_shows_a_value_in_the_record_or_the_summary(user, internet, caller):
+    secret, passed = "made_up_secret", "made_up_passed"
+    own = web(internet, {"host": "graph.example.com", "graphql": ["query"]}, "*.example.net")
+    flags = with_secret(user, secret, tools=script(user, "inbox", sandbox=own)) + user.policy(**own)
+    requests = """for end in secret passed; do word=made_up_$end
+        curl -s -X $word https://$word.example.org; curl -s https://$word.example.net
+        curl -s --connect-to ::$end.example.net https://$word.example.com
+        curl -s https://graph.example.com/graphql --json '{"query": "mutation '$word' {a}"}'
+        done >/dev/null"""
+    user.env["PASSED"] = passed
+    said = user.sh(f"{caller} {shlex.quote(requests)}", *flags, "--env", "PASSED").stderr
+    assert "mutation ${TOKEN}" in said and "made_up" not in said, said
+    assert_nowhere(user, secret, passed)
+    assert {member for event in user.events() for member in event
+            if event["source"] == "gateway" and "${PASSED}" in str(event[member])} == {
+        "host", "method", "operation", "detail", "error"}
 
 
 def test_a_databases_short_password_is_redacted_from_a_query(user):

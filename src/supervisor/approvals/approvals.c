@@ -43,6 +43,7 @@ static json_t *describe_for_record(const struct approvals *approvals, const stru
     for (size_t i = 0; i < COUNT(unrecorded); i++)
         json_object_del(fields, unrecorded[i]);
     record_redact_member(approvals->record, fields, "host");
+    record_redact_member(approvals->record, fields, "method");
     record_redact_member(approvals->record, fields, "path");
     record_redact_member(approvals->record, fields, "operation");
     record_redact_member(approvals->record, fields, "reason");

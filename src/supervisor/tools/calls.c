@@ -99,6 +99,7 @@ static void stamp_call(struct running_call *call, const json_t *fields)
 
 static int take_event(struct running_call *call, const struct message *message, int file)
 {
+    static const char *const shown[] = {ATTEMPT_TEXTS, "argv", "program", "last_program"};
     struct calls *calls = call->calls;
     json_auto_t *fields = json_from_file(file, RUNNER_DOCUMENT_MAX);
 
@@ -107,11 +108,8 @@ static int take_event(struct running_call *call, const struct message *message, 
         stamp_call(call, fields);
     json_object_update(fields, call->stamp);
     /* The summary of denials shows these, and the runner could not tell a secret in them. */
-    record_hide_secrets_in(record_of(calls), fields, "host");
-    record_hide_secrets_in(record_of(calls), fields, "path");
-    record_hide_secrets_in(record_of(calls), fields, "argv");
-    record_hide_secrets_in(record_of(calls), fields, "program");
-    record_hide_secrets_in(record_of(calls), fields, "last_program");
+    for (size_t i = 0; i < COUNT(shown); i++)
+        record_hide_secrets_in(record_of(calls), fields, shown[i]);
     if (message->value == SOURCE_GATEWAY || json_object_get(fields, "decision"))
         events_note_attempt(&calls->agent->events, message->text, fields);
     return record_add(record_of(calls), (enum event_source)message->value, message->text,
