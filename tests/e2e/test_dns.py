@@ -101,6 +101,8 @@ def test_records_of_a_name_that_a_rule_spells_out(user, asked):
     (dict(allow=["*.example.com", {"host": CLUSTER, "expires": "2020-01-01"}], egress="public"),
      [f"SRV:{SERVICE}", f"TXT:{CLUSTER}"]),
     (dict(allow=[CLUSTER], deny=[CLUSTER]), [f"SRV:{SERVICE}", f"TXT:{CLUSTER}"]),
+    (dict(allow=[{"host": CLUSTER, "address": "11.22.33.1"}]),
+     [f"SRV:{SERVICE}", f"TXT:{CLUSTER}"]),
 ])
 def test_no_other_lookup_leaves(user, asked, network, queries):
     assert set(resolve(user, user.policy(network=network), *queries)) == {"ENODATA"}

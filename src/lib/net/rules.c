@@ -408,7 +408,7 @@ struct rule_decision rules_decide_records(const struct rule_set *set, const char
             return (struct rule_decision){REASON_DENY_RULE, rule};
     FOREACH (rule, &set->allow)
         if ((text_is(rule->host, name) || text_is(rule->host, base)) && !has_expired(rule, now) &&
-            !host_is_address(rule->host))
+            !host_is_address(rule->host) && !rule->address)
             return (struct rule_decision){REASON_NONE, rule};
     return (struct rule_decision){REASON_RECORD_TYPE};
 }
