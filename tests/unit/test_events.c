@@ -40,6 +40,20 @@ TEST(reads_only_known_types_and_members)
     assert_false(IS_EVENT(0, 10, EVENT_REPLY, MEMBER_bytes, '\x80', 0, 0, 0, 0, 0, 0, 0));
 }
 
+/* A flood is recognised by comparing the bytes of events that have not been ended. */
+TEST(an_event_keeps_nothing_of_the_one_before)
+{
+    AUTO_BUFFER struct buffer one = {0}, other = {0};
+
+    put_request(&one, "/short");
+    put_request(&other, "/a-longer-one");
+    event_end(&one);
+    event_end(&other);
+    put_request(&one, "/");
+    put_request(&other, "/");
+    assert_memory_equal(one.data, other.data, one.end);
+}
+
 static void enqueue(struct queue_reader *queue, struct span bytes)
 {
     for (size_t i = 0; i < bytes.length; i++)
@@ -123,6 +137,22 @@ TEST(stops_at_what_is_no_event)
     record_close(&events.record);
 }
 
+TEST(a_position_that_goes_back_keeps_nobody_awake)
+{
+    SCOPED(queue_close) struct queue_reader queue = {0};
+    AUTO_FD int file = queue_open(&queue);
+    struct poller poller;
+
+    assert_true(file >= 0);
+    poller_begin(&poller);
+    queue.shared->written = queue.recorded - 1;
+    queue_watch(&queue, &poller);
+    assert_int_equal(poller.timeout_ms, -1);
+    queue.shared->written = queue.recorded + 1;
+    queue_watch(&queue, &poller);
+    assert_int_equal(poller.timeout_ms, 0);
+}
+
 /* Takes the gateway's last event as the supervisor would, and gives one of its numbers. */
 static uint64_t take_number(struct queue_reader *queue, const char *name)
 {
@@ -167,8 +197,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_only_known_types_and_members),
+        cmocka_unit_test(an_event_keeps_nothing_of_the_one_before),
         cmocka_unit_test(escapes_and_redacts_what_needs_it_in_a_batch),
         cmocka_unit_test(stops_at_what_is_no_event),
+        cmocka_unit_test(a_position_that_goes_back_keeps_nobody_awake),
         cmocka_unit_test(counts_what_is_past_an_allowance_that_grows),
     };
 

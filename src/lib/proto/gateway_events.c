@@ -37,7 +37,7 @@ static char *put(struct buffer *out, unsigned first, size_t length)
 void event_begin(struct buffer *out, enum gateway_event type)
 {
     out->start = out->end = 0;
-    put(out, 0, LENGTH_BYTES)[LENGTH_BYTES - 1] = (char)type;
+    buffer_add(out, (char[LENGTH_BYTES + 1]){[LENGTH_BYTES] = (char)type}, LENGTH_BYTES + 1);
 }
 
 void event_put_text(struct buffer *out, enum event_member member, const char *text)

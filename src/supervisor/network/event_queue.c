@@ -58,7 +58,7 @@ void queue_watch(struct queue_reader *queue, struct poller *poller)
     queue->shared->wants_message = !is_busy;
     if (is_busy)
         poller_timeout(poller, PAUSE_MS);
-    else if (queue_end(queue) != queue->recorded)
+    else if ((int32_t)(queue_end(queue) - queue->recorded) > 0)
         poller_timeout(poller, 0);
 }
 
