@@ -193,6 +193,15 @@ def test_a_bad_range_is_an_error(user, rule, message):
     assert message in user.sh("true", *user.policy(network={"allow": [rule]}), status=125).stderr
 
 
+def test_a_range_is_no_host_for_a_secret(user):
+    def run(host, status):
+        return user.sh("true", "--allow", "10.22.0.0/16", "--secret", f"TOKEN@{host}",
+                       env={"TOKEN": TOKEN}, status=status).stderr
+
+    assert "cannot be a range" in run("10.22.33.0/24", 125)
+    run("10.22.33.1", 0)
+
+
 def test_explain_says_what_it_costs(user):
     def explain(*flags):
         return " ".join(user.motte("explain", *flags).stdout.split())
