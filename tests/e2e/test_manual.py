@@ -67,6 +67,7 @@ def test_an_example_runs(project, internet, page, block):
 
     roots = " ".join(project.policy(network={"ca": [str(internet.ca)]}))
     script = (block.replace("sudo apt install", ":").replace("GH_TOKEN=... ", "")
+              .replace("_TOKEN=... ", "_TOKEN=made-up-key ")
               .replace("-- gh issue", f"{roots} -- gh issue"))
     if block.startswith("motte-ask"):
         project.sh("set -e; " + script, *project.policy(approvals={"command": ["true"]}))

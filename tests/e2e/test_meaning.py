@@ -103,7 +103,8 @@ UNREADABLE = [
     ask(BOTH, operationName=["B"]), ask("query A{a} mutation A{b}", operationName="A"),
     ask("{a} mutation B{b}"), ask("query A mutation B{b}"), ask("{a}}"), ask("{a(b:[)]}"), ask(""),
     ask("type T {a: Int}"), ask("{a}\0mutation{b}"), ask("{a" * 300 + "}" * 300),
-    *(ask("query A{a} #" + end + "mutation{b}") for end in ("\r", "\u2028", "\x85", "\f", "\\u000a")),
+    *(ask("query A{a} #" + end + "mutation{b}")
+      for end in ("\r", "\u2028", "\x85", "\f", "\\u000a")),
     ask('{a(b: """ \\""" ) } mutation B { b(c: """)}'), ask('{a(b: """ " """)}'),
     ask('{a(b: "\\u0022")}'), ask('{a(b: "\\x")}'), ask('{a(b: "\n")}'),
     post({"extensions": STORED}), ask("{b}", extensions=STORED), ask("{a}", documentId="1"),
@@ -208,6 +209,21 @@ def test_what_passes_as_a_query_is_one_for_the_reference_implementation(user, in
     assert pairs.count(("query", None)) > 10 and pairs.count(("mutation", "operation")) > 2
 
 
+def test_check_and_explain_know_these_rules(user):
+    def says(command, word, *allow, **more):
+        flags = user.policy(network={"allow": list(allow), **more})
+        done = user.motte(command, *flags[command == "check":], status=None)
+        return word in done.stdout + done.stderr
+
+    queries, pushes = {"host": API, "graphql": ["query"]}, {"host": API, "push": ["agent/**"]}
+    assert says("check", "allows every request", API, queries)
+    assert says("check", "allows every request", API, pushes)
+    assert not says("check", "allows every request", {"host": API, "confirm": ["POST"]}, pushes)
+    endpoint = {"host": API, "paths": ["/graphql"]}
+    assert says("explain", "every query and mutation", endpoint, deny=[pushes])
+    assert not says("explain", "every query and mutation", queries)
+
+
 @pytest.mark.parametrize("terms, error", [
     ({"graphql": ["queries"]}, "use query, mutation or subscription"),
     ({"graphql": ["query"], "confirm": ["POST"]}, "nothing would wait"),
@@ -239,6 +255,7 @@ FOR_RACK = [
     form("_method=DELETE", FORM.upper() + "; charset=UTF-8", chunked=True),
     form(part(NAMED + '"_method"'), PARTS), form(part(NAMED + "_method"), PARTS, chunked=True),
     form(part(NAMED + '"_me\\thod"'), PARTS), form(part("Content-ID: _method"), PARTS),
+    form(part(NAMED + '"_method"x'), PARTS), form(part(NAMED + "_method x"), PARTS),
     form(part(NAMED + "_method"), 'multipart/mixed; boundary="b"'),
     form(part(NAMED + "_method", before=FILE % ("x" * 2_000_000)), PARTS),
     form("a=" + "x" * 2_000_000 + "&_method=DELETE"),
@@ -247,7 +264,7 @@ FOR_OTHERS = [
     post("", None, "/item?a=1&_method=Delete"), get("/item?_METHOD=DELETE"),
     form("a=1;_method=DELETE"), form("+.method=DELETE"), form("_method%00x=DELETE"),
     form("_method[]=DELETE"), form("%u005fmethod=DELETE"),
-    form(part(NAMED + "'_method'", end="\n"), PARTS),
+    form(part(NAMED + "'_method'", end="\n"), PARTS), form(part(NAMED + "\v_method"), PARTS),
     form({"a": [{"b": "\\"}], "_method": "delete"}, JSON),
     form('\ufeff{"\\u005fmethod": "\\u0044ELETE"}', "application/vnd.api+json", chunked=True),
     form({"a": 'x\\"' * 500_000, "_method": "DELETE"}, JSON),
@@ -261,6 +278,7 @@ UNCLEAR = [
     form(part(NAMED + "_me\r\nthod"), PARTS), form(part(NAMED[:-1] + "*=utf-8''_method"), PARTS),
     form(part(NAMED + "_method\r\nContent-Transfer-Encoding: base64", "REVMRVRF"), PARTS),
     form(part(NAMED + "_method"), "multipart/form-data; boundary=a; boundary=b"),
+    form(part(NAMED + "_method").replace("--b", "--b--", 1), PARTS),
     form("&".join(f"_method=M{number}" for number in range(5))),
 ]
 ORDINARY = [
@@ -278,7 +296,7 @@ require "rack"; require "json"
 app = Rack::MethodOverride.new(->(env) { [200, {}, [env["REQUEST_METHOD"]]] })
 puts(JSON.parse(STDIN.read).map do |method, target, headers, body|
   env = Rack::MockRequest.env_for(target, method: method, input: body.unpack1("m"))
-  app.call(env.merge(headers.key?("Content-Type") ? {"CONTENT_TYPE" => headers["Content-Type"]} : {}))[2]
+  app.call(env.merge({"CONTENT_TYPE" => headers["Content-Type"]}.compact))[2]
 end)
 """
 
@@ -289,11 +307,15 @@ def test_rack_takes_these_forms_for_what_the_tests_say(user):
 
 
 def test_a_method_in_a_parameter_must_pass_as_well(user, internet, server):
-    hidden = FOR_RACK + FOR_OTHERS
+    def zstd(body):
+        packed = user.host(need("zstd"), input=json.dumps(body).encode(), errors=None).stdout
+        return form(packed, JSON, Content_Encoding="zstd")
+
+    hidden = [*FOR_RACK, *FOR_OTHERS, zstd({"_method": "DELETE"})]
     rule = {"host": API, "methods": ["GET", "POST", "PUT"]}
     texts = check(user, server, network(user, internet, rule), [
         *((each, "method") for each in hidden), *((each, "unreadable") for each in UNCLEAR),
-        *((each, None) for each in ORDINARY), (form("_method=put"), None),
+        *((each, None) for each in [*ORDINARY, zstd({"a": 1}), form("_method=put")]),
         (form("_method=GET", method="DELETE"), "method")])
     assert "/item [_method=DELETE]: no rule allows this method" in texts[0]
     assert user.events("http")[0]["operation"] == "_method=DELETE"

@@ -52,7 +52,8 @@ def test_a_push_passes_only_to_the_listed_branches(user, internet, forge, git):
         try origin HEAD:agent/c HEAD:main; try origin :agent/a/b; try origin agent/v1
         try -o merge_request.create origin HEAD:agent/d; try -f origin HEAD~:agent/a/b
         ssh-keygen -qN '' -t ed25519 -f /tmp/key
-        for to in main agent/signed; do git {signed} origin HEAD:$to >&2 && echo yes || echo no; done
+        for to in main agent/signed; do
+            git {signed} origin HEAD:$to >&2 && echo yes || echo no; done
         {LARGE}; try origin HEAD:refs/heads/large
         git -c http.version=HTTP/1.1 push origin HEAD:refs/heads/older; try origin HEAD:agent/large
         git clone -q --depth 1 {URL} ../two; cd ../two; {COMMIT}; try origin HEAD:agent/shallow

@@ -69,7 +69,9 @@ static void find_shadowed(struct stale_rules *stale, const struct rules *allow, 
         if (!rule_is_narrowed(rule) || rule->confirm.count || rule->untrusted || rule->harmless)
             continue;
         FOREACH (wider, allow)
-            if (!rule_is_narrowed(wider) && (!wider->expires || now < rule_end(wider)) &&
+            if (!rule_is_narrowed(wider) &&
+                !(rule->push.count && strv_has(&wider->confirm, "POST")) &&
+                (!wider->expires || now < rule_end(wider)) &&
                 rule_covers(wider, rule->host, (unsigned)rule->port ?: PORT_HTTPS)) {
                 note(stale, STALE_SHADOWED, rule, xformat("%s allows every request", wider->place));
                 break;

@@ -446,15 +446,15 @@ struct route rules_route(const struct rule_set *set, const char *host, unsigned 
 
 unsigned rules_needs(const struct rules *rules, struct attempt attempt)
 {
-    unsigned needs = 0;
+    unsigned needs = 0, in_body = text_is(attempt.method, "POST") ? NEEDS_METHODS : 0;
 
     FOREACH (rule, rules) {
         unsigned own = (rule->graphql.count ? NEEDS_GRAPHQL : 0) |
-                       (rule->methods.count || rule->confirm.count ? NEEDS_METHODS : 0);
+                       (rule->methods.count || rule->confirm.count ? in_body : 0);
 
-        /* A person who is asked about a push is told its refs. */
         if ((!own && !rule->push.count) || !deny_covers(rule, attempt.host, attempt.port))
             continue;
+        /* A person who is asked about a push is told its refs. */
         if (rule->push.count ? may_be_push(attempt.path) || strstr(attempt.path, "/info/refs")
                              : rule->confirm.count && strstr(attempt.path, "/git-receive-pack"))
             own |= NEEDS_PUSH;

@@ -85,7 +85,7 @@ struct rule_decision {
     const struct rule *rule; /* that allowed, denied or has expired; else NULL */
 };
 
-/* What the rules need to know of a request's meaning. */
+/* What the rules need to know of a request's meaning. The methods are those in its body. */
 enum { NEEDS_GRAPHQL = 1, NEEDS_PUSH = 2, NEEDS_METHODS = 4 };
 unsigned rules_needs(const struct rules *rules, struct attempt attempt);
 

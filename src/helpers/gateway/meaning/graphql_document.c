@@ -149,7 +149,7 @@ static void skip_group(struct graphql_lexer *lexer, char opening)
         if (opened && depth < sizeof awaited)
             awaited[depth++] = closings[opened - openings];
         else if (opened || !lexer->token ||
-                 (strchr(closings, lexer->token) && awaited[--depth] != lexer->token)) {
+                 (strchr(closings, lexer->token) && (!depth || awaited[--depth] != lexer->token))) {
             refuse(lexer, opened ? "its GraphQL is nested more than 256 deep" : INVALID);
             return;
         }

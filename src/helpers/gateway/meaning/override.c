@@ -31,7 +31,7 @@ struct json_scan {
 };
 
 struct multipart_scan {
-    enum { PART_IN_OTHER, PART_IN_METHOD, PART_IN_HEAD } state;
+    enum { PART_IN_OTHER, PART_IN_METHOD, PART_IN_HEAD, PART_PAST_END } state;
     char *delimiter;
     struct buffer held;
 };
@@ -258,14 +258,16 @@ static bool is_plain_head(const char *head, const char *line_end)
     return true;
 }
 
-/* With no quotes, escapes or spaces, in lower case, as a new string. */
+/* A new string in lower case. A quote, escape or space is dropped, unless it may end the name. */
 static char *simplify_head(const char *head)
 {
     char *result = url_decode(head), *end = result;
 
     for (const char *at = result; *at; at++)
-        if (!strchr("\"\\ \t", *at))
+        if (!strchr("\"\\ \t\v\f", *at))
             *end++ = (char)tolower((unsigned char)*at);
+        else if (end - result >= 6 && memcmp(end - 6, "method", 6) == 0)
+            *end++ = ';';
     *end = '\0';
     return result;
 }
@@ -299,8 +301,9 @@ static bool multipart_read_head(struct multipart_scan *scan, struct meaning *mea
     if (held.length < 2)
         return false;
     if (memcmp(held.data, "--", 2) == 0) {
-        scan->state = PART_IN_OTHER;
-        return true;
+        buffer_take(&scan->held, 2);
+        scan->state = PART_PAST_END;
+        return false;
     }
 
     const char *blank = *held.data == '\n' ? "\n\n" : "\r\n\r\n";
@@ -340,9 +343,14 @@ static void multipart_add(struct multipart_scan *scan, struct span piece, struct
 {
     buffer_add(&scan->held, piece.data, piece.length);
     while (
-        !meaning->method_error &&
+        !meaning->method_error && scan->state != PART_PAST_END &&
         (scan->state == PART_IN_HEAD ? multipart_read_head : multipart_read_content)(scan, meaning))
         continue;
+
+    /* Rack reads on after a closing delimiter that comes first. */
+    while (scan->state == PART_PAST_END && buffer_length(&scan->held))
+        if (!isspace((unsigned char)*buffer_take(&scan->held, 1).data))
+            meaning->method_error = UNCLEAR_PARTS;
 }
 
 /* A whole body */
