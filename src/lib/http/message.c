@@ -89,17 +89,24 @@ char *http_path(const struct http *request)
     return xstrndup(http_start(request), strcspn(http_start(request), "?#"));
 }
 
+static int fold(char letter)
+{
+    return letter == '_' ? '-' : letter | 0x20;
+}
+
 bool field_is(const char *name, const char *known)
 {
-    for (; *name && *known; name++, known++)
-        if ((*name == '_' ? '-' : *name | 0x20) != (*known == '_' ? '-' : *known | 0x20))
-            return false;
-    return *name == *known;
+    while (*name && *known && fold(*name) == fold(*known)) {
+        name++;
+        known++;
+    }
+    return !*name && !*known;
 }
 
 bool field_is_among(const char *name, const char *const names[])
 {
-    while (*names && !field_is(name, *names))
+    /* Most differ in their first letter. This is much of what a request costs. */
+    while (*names && (fold(*name) != fold(**names) || !field_is(name, *names)))
         names++;
     return *names;
 }

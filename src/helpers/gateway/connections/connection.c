@@ -18,6 +18,8 @@
 #include "lib/base/text.h"
 #include "lib/http/writer.h"
 
+#include <netinet/tcp.h>
+
 enum {
     STEPS_IN_A_TURN = 8,
     HANDSHAKE_MS = 30000,
@@ -364,6 +366,8 @@ static struct connection *open_connection(int fd, struct endpoint target, phase 
 {
     struct connection *connection = xalloc(sizeof *connection);
 
+    /* This hop loses no packet, and a default such as BBR would pace it. */
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     *connection =
         (struct connection){.target = target, .server = SOCK_CLOSED, .inbound_sockets = {-1, -1}};
     loop_add(&connection->task, run);

@@ -113,33 +113,46 @@ int sock_handshake(struct sock *sock)
     return 0;
 }
 
+/* A long input may complete a record that had begun before, and so yield more than its length. */
 static void decrypt_input(struct sock *sock)
 {
-    buffer_reserve(&sock->in, buffer_length(&sock->encrypted_in) + RECORD_BYTES);
-    while (buffer_length(&sock->encrypted_in)) {
+    size_t room = buffer_length(&sock->encrypted_in);
+
+    buffer_reserve(&sock->in, room < SMALL_READ ? room : room + RECORD_BYTES);
+    for (; room; room = buffer_length(&sock->encrypted_in) + (size_t)SSL_pending(sock->tls)) {
         size_t got = 0;
-        int done =
-            SSL_read_ex(sock->tls, buffer_reserve(&sock->in, RECORD_BYTES), RECORD_BYTES, &got);
+        int done = SSL_read_ex(sock->tls, buffer_reserve(&sock->in, room), room, &got);
         int error = done ? SSL_ERROR_NONE : SSL_get_error(sock->tls, done);
 
         sock->in.end += got;
         if (error != SSL_ERROR_NONE && error != SSL_ERROR_WANT_READ) {
             sock->at_eof = true;
             sock->read_failed = error != SSL_ERROR_ZERO_RETURN;
-            buffer_free(&sock->encrypted_in);
+            buffer_take(&sock->encrypted_in, SIZE_MAX);
             ERR_clear_error();
+            return;
         }
     }
 }
 
+/* OpenSSL takes all that is read at once, so one buffer serves every socket in turn. */
 bool sock_receive(struct sock *sock)
 {
+    static struct buffer shared;
+
     if (!sock->tls)
         return read_socket(sock, &sock->in);
-    /* The handshake may have left encrypted bytes unread. */
-    if (!buffer_length(&sock->encrypted_in) && !read_socket(sock, &sock->encrypted_in))
+    if (buffer_length(&sock->encrypted_in)) { /* left by the handshake */
+        decrypt_input(sock);
+        return true;
+    }
+    if (!read_socket(sock, &shared))
         return false;
+    buffer_free(&sock->encrypted_in);
+    sock->encrypted_in = shared;
     decrypt_input(sock);
+    shared = sock->encrypted_in;
+    sock->encrypted_in = (struct buffer){0};
     return true;
 }
 

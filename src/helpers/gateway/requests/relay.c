@@ -160,7 +160,7 @@ static int read_response(struct exchange *exchange)
         if (read < 0)
             return -1;
         moved |= read;
-        response_put_body(writer, piece);
+        response_put_body(writer, piece, server->in.complete);
         if (server->at_eof && !server->in.complete)
             return fail("it is truncated");
     }

@@ -205,18 +205,13 @@ void response_put_whole(struct response_writer *writer, const struct http *respo
 
 /* The body */
 
-static void deliver(struct response_writer *writer, struct span piece, bool last)
-{
-    stream_put_body(writer->to,
-                    writer->scrubbed ? scrub_stream(&writer->scrubber, piece, last) : piece);
-}
-
-void response_put_body(struct response_writer *writer, struct span piece)
+void response_put_body(struct response_writer *writer, struct span piece, bool is_last)
 {
     if (writer->filter)
         buffer_add(&writer->filter->bytes, piece.data, piece.length);
     else
-        deliver(writer, piece, false);
+        stream_put_body(writer->to,
+                        writer->scrubbed ? scrub_stream(&writer->scrubber, piece, is_last) : piece);
 }
 
 bool response_needs_more(const struct response_writer *writer)
@@ -252,8 +247,6 @@ int response_advance(struct response_writer *writer, const struct http *response
         return moved ?: was_filtering;
 
     SCOPED(http_free) struct http trailers = {0};
-    if (!writer->filter)
-        deliver(writer, (struct span){0}, true);
     if (response->trailers) {
         copy_fields(writer, response->trailers, false, &trailers);
         finish_fields(writer, &trailers);

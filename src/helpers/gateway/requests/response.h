@@ -22,7 +22,7 @@ struct response_writer {
 
 /* Fails with an error. It marks a response that can have no body as complete. */
 int response_put_head(struct response_writer *writer, struct http *response);
-void response_put_body(struct response_writer *writer, struct span piece);
+void response_put_body(struct response_writer *writer, struct span piece, bool is_last);
 
 /*
  * Filters a piece, and ends the response if it is complete. Returns whether it made progress, or -1
