@@ -8,18 +8,22 @@ from conftest import wait_for
 h2 = pytest.importorskip("h2")
 from h2 import config, connection, events  # noqa: E402
 from h2.exceptions import ProtocolError  # noqa: E402, F401
+from h2.settings import SettingCodes, Settings  # noqa: E402, F401
 
 
 class End:
     """`streams` has what has arrived on each: fields, body, trailers, and `ended` or `reset`."""
 
-    def __init__(self, line, host=None):
+    def __init__(self, line, host=None, settings=None):
         self.line, self.host = line, host
         self.h2 = connection.H2Connection(config.H2Configuration(
             client_side=bool(host), header_encoding="latin-1", validate_outbound_headers=False,
             normalize_outbound_headers=False, normalize_inbound_headers=False))
         self.streams, self.goaway, self.settings = {}, None, None
+        self.is_acknowledged = False  # the peer has this end's settings
         self.unread = set()  # streams whose windows stay shut
+        if settings:
+            self.h2.local_settings = Settings(bool(host), settings)
         self.h2.initiate_connection()
         self.flush()
 
@@ -54,6 +58,8 @@ class End:
             stream.reset = event.error_code.name
         elif isinstance(event, events.ConnectionTerminated):
             self.goaway = event.error_code.name
+        elif isinstance(event, events.SettingsAcknowledged):
+            self.is_acknowledged = True
         elif isinstance(event, events.RemoteSettingsChanged):
             self.settings = {key.name: one.new_value for key, one in event.changed_settings.items()}
 

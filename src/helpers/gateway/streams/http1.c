@@ -103,7 +103,7 @@ static void put_head(struct http_stream *stream, const struct http *head)
     http_end_head(out, http1->closes);
     http1->closes |= head->status == HTTP_STATUS_SWITCHING_PROTOCOLS;
     http1->has_begun = true;
-    http1->has_ended = head->complete;
+    http1->has_ended = head->complete && http1->framing != BODY_CHUNKED;
 }
 
 static void put_body(struct http_stream *stream, struct span piece)

@@ -43,7 +43,10 @@ static inline int stream_read(struct http_stream *stream, struct span *piece)
     return stream->type->read(stream, piece);
 }
 
-/* A head that is `complete` ends the message. The stream writes the fields that frame the body. */
+/*
+ * A head that is `complete` has no body, and needs stream_put_end only if it says chunks. The
+ * stream writes the fields that frame the body.
+ */
 static inline void stream_put_head(struct http_stream *stream, const struct http *head)
 {
     stream->type->put_head(stream, head);

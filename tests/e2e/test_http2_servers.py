@@ -1,0 +1,23 @@
+"""What servers do every day, between the gateway's streams and its pool of connections."""
+import contextlib
+import select
+import socket
+import threading
+import time
+
+from conftest import wait_for
+from http2 import End, Origin, SettingCodes, client
+from remote import Remote, read_rest, read_until, request, response
+from servers import background
+from test_approvals import CONFIRMED, flags, waiting
+from test_requests import API, CHUNKED, inspecting, script
+
+
+def test_an_empty_body_in_chunks_still_ends_after_an_approval(user, internet):
+    got = []
+    script(internet, lambda peer: (
+        got.append(read_until(peer, b"\r\n\r\n0\r\n\r\n")), peer.sendall(CHUNKED + b"0\r\n\r\n")))
+    with Remote(user, *flags(user, internet, CONFIRMED)).tls(API) as line:
+        line.sendall(request(API, "/", "POST", {"Transfer-Encoding": "chunked"}) + b"0\r\n\r\n")
+        user.motte("approve", waiting(user)[0]["id"])
+        assert response(line).status == 200 and len(got) == 1
