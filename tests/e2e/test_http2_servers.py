@@ -21,3 +21,19 @@ def test_an_empty_body_in_chunks_still_ends_after_an_approval(user, internet):
         line.sendall(request(API, "/", "POST", {"Transfer-Encoding": "chunked"}) + b"0\r\n\r\n")
         user.motte("approve", waiting(user)[0]["id"])
         assert response(line).status == 200 and len(got) == 1
+
+
+def test_a_100_that_arrives_with_the_response_stays_before_it(user, internet):
+    origin = Origin(internet, API)
+    with inspecting(user, internet).tls(API) as line:
+        line.sendall(request(API, "/", "PUT", {"Expect": "100-continue", "Connection": "close"},
+                             b"body"))
+        far = origin.connection()
+        number = far.finish(far.request("/")).number
+        for status in ("100", "100", "200"):
+            far.h2.send_headers(number, [(":status", status)])
+        far.h2.send_data(number, b"ok", end_stream=True)
+        far.flush()
+        interim, head, body = read_rest(line).split(b"\r\n\r\n", 2)
+    assert interim == b"HTTP/1.1 100 Continue" and head.startswith(b"HTTP/1.1 200 ")
+    assert body == b"2\r\nok\r\n0\r\n\r\n"

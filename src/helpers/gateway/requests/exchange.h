@@ -47,7 +47,7 @@ struct exchange {
     struct response_writer writer;
     struct token_request token_request;
     struct websocket_filter websocket;
-    bool is_allowed, is_reported, reported_scrubbing, has_first_message;
+    bool is_allowed, is_reported, reported_scrubbing, has_continued, has_first_message;
     LIST_ENTRY(exchange) in_connection;
 };
 

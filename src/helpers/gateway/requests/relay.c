@@ -111,16 +111,22 @@ enum progress relay_request(struct exchange *exchange)
 
 /* Down */
 
+/* In HTTP/2, it may have arrived together with the final head. */
+static void pass_continue(struct exchange *exchange)
+{
+    if (!exchange->server->may_continue || exchange->has_continued)
+        return;
+    exchange->has_continued = true;
+    stream_put_continue(exchange->client);
+}
+
 int relay_read_response(struct exchange *exchange, struct span *piece)
 {
-    struct http_stream *server = exchange->server;
-    int moved = stream_read(server, piece);
+    int moved = stream_read(exchange->server, piece);
 
     meter_download(piece->length);
     exchange->writer.received += piece->length;
-    if (server->may_continue)
-        stream_put_continue(exchange->client);
-    server->may_continue = false;
+    pass_continue(exchange);
     return moved;
 }
 
@@ -135,6 +141,7 @@ static int begin_response(struct exchange *exchange)
         return fail("it switches to a protocol that was not asked for");
     if (response->status == HTTP_STATUS_UNAUTHORIZED)
         login_note_refusal(exchange->used);
+    pass_continue(exchange);
     return response_put_head(&exchange->writer, response);
 }
 
