@@ -37,3 +37,16 @@ def test_a_100_that_arrives_with_the_response_stays_before_it(user, internet):
         interim, head, body = read_rest(line).split(b"\r\n\r\n", 2)
     assert interim == b"HTTP/1.1 100 Continue" and head.startswith(b"HTTP/1.1 200 ")
     assert body == b"2\r\nok\r\n0\r\n\r\n"
+
+
+def test_a_stream_that_the_server_resets_is_not_taken_for_an_idle_close(user, internet):
+    origin = Origin(internet, API)
+    with inspecting(user, internet).tls(API) as line:
+        line.sendall(request(API, "/1"))
+        far = origin.connection()
+        far.reply(far.request("/1"))
+        assert response(line).status == 200
+        line.sendall(request(API, "/2", "POST", body=b"order"))
+        far.h2.reset_stream(far.finish(far.request("/2")).number, 2)
+        far.flush()
+        assert response(line).status == 502  # after a silent close, curl would send it again

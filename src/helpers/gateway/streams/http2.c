@@ -419,6 +419,7 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
     stream->stream.was_refused =
         code == NGHTTP2_REFUSED_STREAM || code == NGHTTP2_HTTP_1_1_REQUIRED;
     stream->stream.is_lost = !stream->has_sent_end;
+    stream->stream.is_reused = false;
     if (!http2->accept)
         loop_wake(http2->owner); /* a request may be waiting for its place */
     detach(stream);
