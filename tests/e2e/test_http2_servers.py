@@ -50,3 +50,18 @@ def test_a_stream_that_the_server_resets_is_not_taken_for_an_idle_close(user, in
         far.h2.reset_stream(far.finish(far.request("/2")).number, 2)
         far.flush()
         assert response(line).status == 502  # after a silent close, curl would send it again
+
+
+def test_a_response_ends_with_its_client_while_the_upload_is_blocked(user, internet):
+    origin = Origin(internet, API)
+    end = client(inspecting(user, internet), API)
+    stream = end.begin("/", "PUT", end=False)
+    far = origin.connection()
+    far.unread.add((seen := far.request("/")).number)
+    end.write(stream, bytes(160 << 10))
+    far.until(lambda: len(seen.body) == 65535)
+    end.line.shutdown(socket.SHUT_WR)
+    read_rest(end.line)
+    far.head(seen, [(":status", 200)])
+    far.write(seen, b"for nobody")
+    assert far.finish(seen).reset == "CANCEL"

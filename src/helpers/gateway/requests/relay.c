@@ -204,7 +204,7 @@ enum progress relay_response(struct exchange *exchange)
     if (client->is_lost || (client->at_eof && !may_listen && exchange->body.has_ended &&
                             stream_is_flushed(exchange->server)))
         return FINISHED;
-    if (client->at_eof && (up || down || !exchange->task.deadline))
+    if ((client->at_eof || client->hung_up) && (up || down || !exchange->task.deadline))
         task_set_timeout(&exchange->task, HALF_CLOSED_MS);
     return up || down ? MOVED : STALLED;
 }

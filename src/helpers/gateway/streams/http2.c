@@ -211,6 +211,7 @@ static void put_body(struct http_stream *base, struct span piece)
     struct http2_stream *stream = stream_of(base);
     struct http2 *http2 = stream->http2;
 
+    base->is_lost |= !http2;
     if (!http2)
         return;
     nghttp2_session_resume_data(http2->session, stream->id);
