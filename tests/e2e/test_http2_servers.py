@@ -65,3 +65,19 @@ def test_a_response_ends_with_its_client_while_the_upload_is_blocked(user, inter
     far.head(seen, [(":status", 200)])
     far.write(seen, b"for nobody")
     assert far.finish(seen).reset == "CANCEL"
+
+
+def test_a_burst_keeps_to_the_limit_that_the_server_has_yet_to_state(user, internet):
+    def serve(peer):
+        time.sleep(0.2)  # as far away as a real one
+        far = End(peer, settings={SettingCodes.MAX_CONCURRENT_STREAMS: 2})
+        far.until(lambda: far.is_acknowledged)
+        while True:
+            far.reply(stream := far.until(lambda: next(iter(far.streams.values()), None)))
+            del far.streams[stream.number]
+
+    internet.name(API)
+    internet.tcp(serve, 443, tls=[API], alpn=["h2"])
+    end = client(inspecting(user, internet), API)
+    streams = [end.begin("/", "POST") for _ in range(20)]
+    assert [bytes(end.finish(stream).body) for stream in streams] == [b"ok"] * 20

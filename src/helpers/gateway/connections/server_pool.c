@@ -20,6 +20,7 @@ struct pooled_server {
     struct dial dial;
     struct dial_failure failure;
     bool is_ready, was_used;
+    bool is_dialling; /* for HTTP/2, until the server has said how many streams it takes */
     struct http1 http1;
     struct http2 *http2; /* if it speaks that instead */
     LIST_ENTRY(pooled_server) in_pool;
@@ -71,7 +72,7 @@ static void close_server(struct pooled_server *server)
 
     LIST_REMOVE(server, in_pool);
     spare_servers -= !LIST_EMPTY(&pool->servers);
-    pool->dial_count -= !server->is_ready;
+    pool->dial_count -= server->is_dialling;
     http2_free(server->http2);
     sock_close(&server->sock);
     loop_remove(&server->task);
@@ -100,6 +101,12 @@ static void fail_claims(struct server_pool *pool, struct dial_failure failure)
     }
 }
 
+static void end_dial(struct pooled_server *server)
+{
+    server->pool->dial_count -= server->is_dialling;
+    server->is_dialling = false;
+}
+
 static enum progress await_dial(struct pooled_server *server)
 {
     struct server_pool *pool = server->pool;
@@ -111,11 +118,13 @@ static enum progress await_dial(struct pooled_server *server)
     if (ready <= 0)
         return ready ? FINISHED : STALLED;
     server->is_ready = true;
-    pool->dial_count--;
-    if (pool->kind == DIAL_RAW || tls_chose_http2(server->sock.tls))
+    if (pool->kind == DIAL_RAW ||
+        (server->dial.offers_http2 && tls_chose_http2(server->sock.tls))) {
         server->http2 = http2_new(&server->sock, &server->task, NULL);
-    else
-        pool->speaks_http1 |= server->dial.offers_http2 || pool->kind == DIAL_HTTP;
+        return MOVED;
+    }
+    pool->speaks_http1 |= server->dial.offers_http2 || pool->kind == DIAL_HTTP;
+    end_dial(server);
     return MOVED;
 }
 
@@ -140,6 +149,8 @@ static enum progress step(struct pooled_server *server)
                    : FINISHED;
 
     enum progress progress = http2_step(server->http2, &fault);
+    if (http2_has_settings(server->http2))
+        end_dial(server);
     server->pool->speaks_http1 |= http2_wants_http1(server->http2);
     if (progress == FINISHED && !server->was_used) /* or it would be dialled for ever */
         fail_claims(server->pool,
@@ -188,6 +199,7 @@ static void start_dial(struct server_pool *pool, const struct server_claim *clai
     spare_servers += !LIST_EMPTY(&pool->servers);
     LIST_INSERT_HEAD(&pool->servers, server, in_pool);
     pool->dial_count++;
+    server->is_dialling = true;
     loop_add(&server->task, run);
 }
 

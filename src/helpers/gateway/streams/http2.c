@@ -46,7 +46,7 @@ struct http2 {
     size_t stream_count;
     int64_t resets_paid_ns; /* when all resets so far will be within the rate */
     const char *fault;
-    bool is_going_away, wants_http1;
+    bool has_settings, is_going_away, wants_http1;
 };
 
 static size_t windows_granted;
@@ -380,6 +380,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         http2->fault = "it resets too many streams";
         nghttp2_session_terminate_session(session, NGHTTP2_ENHANCE_YOUR_CALM);
     }
+    http2->has_settings |= frame->hd.type == NGHTTP2_SETTINGS;
     if (frame->hd.type == NGHTTP2_GOAWAY) {
         http2->is_going_away = true;
         http2->wants_http1 |= frame->goaway.error_code == NGHTTP2_HTTP_1_1_REQUIRED;
@@ -486,7 +487,8 @@ struct http_stream *http2_open(struct http2 *http2, struct task *task)
     uint32_t most = nghttp2_session_get_remote_settings(http2->session,
                                                         NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 
-    if (http2->is_going_away || http2->wants_http1 || http2->stream_count >= MAX(most, 1))
+    if (http2->is_going_away || http2->wants_http1 ||
+        http2->stream_count >= (http2->has_settings ? MAX(most, 1) : 1))
         return NULL;
 
     struct http_stream *stream = &new_stream(http2)->stream;
@@ -569,6 +571,11 @@ enum progress http2_step(struct http2 *http2, const char **fault)
         !(nghttp2_session_want_read(session) || nghttp2_session_want_write(session)))
         return FINISHED;
     return moved ? MOVED : STALLED;
+}
+
+bool http2_has_settings(const struct http2 *http2)
+{
+    return http2->has_settings;
 }
 
 bool http2_wants_http1(const struct http2 *http2)

@@ -26,7 +26,8 @@ void http2_free(struct http2 *http2);
 
 /* As the client: a new stream, or NULL if this connection takes none now. */
 struct http_stream *http2_open(struct http2 *http2, struct task *task);
-bool http2_wants_http1(const struct http2 *http2); /* the server has said so */
+bool http2_has_settings(const struct http2 *http2); /* until then, it takes only one stream */
+bool http2_wants_http1(const struct http2 *http2);  /* the server has said so */
 
 /* As the server: once a stream has begun, those that have are the last. */
 void http2_go_away(struct http2 *http2);
