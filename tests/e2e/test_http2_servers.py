@@ -81,3 +81,26 @@ def test_a_burst_keeps_to_the_limit_that_the_server_has_yet_to_state(user, inter
     end = client(inspecting(user, internet), API)
     streams = [end.begin("/", "POST") for _ in range(20)]
     assert [bytes(end.finish(stream).body) for stream in streams] == [b"ok"] * 20
+
+
+def test_idle_connections_of_one_client_do_not_stop_another(user, internet):
+    arrived, may_answer = [], threading.Event()
+    internet.callback(may_answer.set)
+
+    def serve(peer):
+        while head := peer.recv(4096):
+            arrived.append(head)
+            if b"/held" in head:
+                may_answer.wait()
+            if b"/never" not in head:
+                peer.sendall(CHUNKED + b"0\r\n\r\n")
+
+    script(internet, serve)
+    box = inspecting(user, internet)
+    *others, end = (client(box, API) for _ in range(4))
+    held = [(other, other.begin("/held")) for other in others for _ in range(87)]
+    wait_for(lambda: len(arrived) == 256 + len(others))
+    may_answer.set()
+    assert {other.finish(stream).status for other, stream in held} == {200}
+    end.begin("/never")
+    assert end.ask().status == 200

@@ -11,6 +11,7 @@ enum {
     STEPS_IN_A_TURN = 8,
     DIALS_AT_ONCE = 4, /* so a burst of streams is no burst of connections to an HTTP/1 server */
     SPARE_SERVERS_MAX = 256, /* in all pools together, beyond the first of each */
+    SPARE_IDLE_MS = 2000,
 };
 
 struct pooled_server {
@@ -34,10 +35,12 @@ struct server_pool {
     TAILQ_HEAD(, server_claim) claims;
     size_t claim_count, dial_count;
     bool speaks_http1; /* the server has chosen it, or asked for it */
-    bool wants_certificate, is_finishing;
+    bool wants_certificate, is_finishing, wants_spare;
+    LIST_ENTRY(server_pool) in_wanting;
 };
 
 static size_t spare_servers;
+static LIST_HEAD(, server_pool) wanting_spare;
 
 struct server_pool *server_pool_new(const struct endpoint *target, enum dial_kind kind,
                                     struct task *owner)
@@ -66,12 +69,31 @@ void server_pool_withdraw(struct server_pool *pool, struct server_claim *claim)
     wake_first_claim(pool);
 }
 
+static void set_wants_spare(struct server_pool *pool, bool wants)
+{
+    if (wants && !pool->wants_spare)
+        LIST_INSERT_HEAD(&wanting_spare, pool, in_wanting);
+    if (!wants && pool->wants_spare)
+        LIST_REMOVE(pool, in_wanting);
+    pool->wants_spare = wants;
+}
+
+static void release_spare(void)
+{
+    spare_servers--;
+    for (struct server_pool *pool; (pool = LIST_FIRST(&wanting_spare));) {
+        set_wants_spare(pool, false);
+        wake_first_claim(pool);
+    }
+}
+
 static void close_server(struct pooled_server *server)
 {
     struct server_pool *pool = server->pool;
 
     LIST_REMOVE(server, in_pool);
-    spare_servers -= !LIST_EMPTY(&pool->servers);
+    if (!LIST_EMPTY(&pool->servers))
+        release_spare();
     pool->dial_count -= server->is_dialling;
     http2_free(server->http2);
     sock_close(&server->sock);
@@ -136,6 +158,16 @@ static bool is_reusable(struct pooled_server *server)
     return !server->http1.closes && !server->sock.at_eof && !buffer_length(&server->sock.in);
 }
 
+/* Other pools may need its place. */
+static bool has_idled_as_spare(struct pooled_server *server)
+{
+    bool is_spare = LIST_NEXT(LIST_FIRST(&server->pool->servers), in_pool);
+
+    if (!is_spare || !server->task.deadline)
+        task_set_timeout(&server->task, is_spare ? SPARE_IDLE_MS : 0);
+    return task_timed_out(&server->task);
+}
+
 static enum progress step(struct pooled_server *server)
 {
     const char *fault;
@@ -144,7 +176,8 @@ static enum progress step(struct pooled_server *server)
         return await_dial(server);
     if (!server->http2) /* a new one's first request must learn what the server has done */
         return server->http1.is_open || (!server->was_used && server->pool->claim_count) ||
-                       (is_reusable(server) && !server->pool->is_finishing)
+                       (is_reusable(server) && !server->pool->is_finishing &&
+                        !has_idled_as_spare(server))
                    ? STALLED
                    : FINISHED;
 
@@ -215,6 +248,17 @@ static struct http_stream *open_on(struct pooled_server *server, const struct se
     return NULL;
 }
 
+/* The first connection that a claim could use is dialled whatever other pools have. */
+static bool may_add_server(struct server_pool *pool, const struct server_claim *claim)
+{
+    const struct pooled_server *usable = LIST_FIRST(&pool->servers);
+
+    while (usable && usable->http2 && claim->needs_http1)
+        usable = LIST_NEXT(usable, in_pool);
+    set_wants_spare(pool, usable && spare_servers >= SPARE_SERVERS_MAX);
+    return !pool->wants_spare;
+}
+
 struct http_stream *server_pool_open(struct server_pool *pool, struct server_claim *claim)
 {
     struct http_stream *stream = NULL;
@@ -234,12 +278,13 @@ struct http_stream *server_pool_open(struct server_pool *pool, struct server_cla
         if ((stream = open_on(server, claim))) {
             stream->is_reused = server->was_used;
             server->was_used = true;
+            task_set_timeout(&server->task, 0);
         }
     if (stream)
         server_pool_withdraw(pool, claim);
     while (!stream && claim == TAILQ_FIRST(&pool->claims) && pool->dial_count < pool->claim_count &&
            pool->dial_count < (pool->speaks_http1 ? DIALS_AT_ONCE : 1) &&
-           (spare_servers < SPARE_SERVERS_MAX || LIST_EMPTY(&pool->servers) || claim->needs_http1))
+           may_add_server(pool, claim))
         start_dial(pool, claim);
     return stream;
 }
@@ -260,6 +305,7 @@ bool server_pool_finish(struct server_pool *pool)
 
 void server_pool_free(struct server_pool *pool)
 {
+    set_wants_spare(pool, false);
     for (struct pooled_server *server = LIST_FIRST(&pool->servers), *next; server; server = next) {
         next = LIST_NEXT(server, in_pool);
         sock_reset(&server->sock);
