@@ -104,3 +104,19 @@ def test_idle_connections_of_one_client_do_not_stop_another(user, internet):
     assert {other.finish(stream).status for other, stream in held} == {200}
     end.begin("/never")
     assert end.ask().status == 200
+
+
+def test_a_read_falls_back_to_http1_if_the_servers_http2_is_malformed(user, internet):
+    """nginx in front of Apache passes on `Upgrade: h2`, which HTTP/2 forbids."""
+    def serve(peer):
+        if peer.selected_alpn_protocol() != "h2":
+            return read_until(peer, b"\r\n\r\n"), peer.sendall(CHUNKED + b"0\r\n\r\n")
+        far = End(peer)
+        far.reply(far.request("/"), fields=[("upgrade", "h2")])
+        far.until(lambda: None)
+
+    internet.name(API)
+    server = internet.tcp(serve, 443, tls=[API], alpn=["h2", "http/1.1"])
+    box = inspecting(user, internet)
+    assert box.ask(API).status == 200 and server.connections == 2
+    assert box.ask(API, method="POST").status == 502 and server.connections == 3

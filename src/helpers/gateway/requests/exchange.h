@@ -85,6 +85,7 @@ enum progress exchange_refuse_response(struct exchange *exchange); /* for the pe
 enum progress forward_open_server(struct exchange *exchange);
 enum progress forward_send_head(struct exchange *exchange);
 enum progress forward_handle_no_response(struct exchange *exchange);
+enum progress forward_handle_bad_response(struct exchange *exchange); /* for the pending error */
 
 enum progress relay_request(struct exchange *exchange);
 int relay_read_response(struct exchange *exchange, struct span *piece); /* as stream_read */

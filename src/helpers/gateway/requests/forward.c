@@ -34,7 +34,7 @@ enum progress forward_open_server(struct exchange *exchange)
         return FINISHED;
     claim->rule = exchange->rule;
     claim->approved = exchange->pending_ask.answered;
-    claim->needs_http1 = request_wants_websocket(exchange->to.request);
+    claim->needs_http1 |= request_wants_websocket(exchange->to.request);
     if ((exchange->server = server_pool_open(exchange->connection->servers, claim)))
         return MOVED;
     if (failure->reason)
@@ -63,6 +63,22 @@ static enum progress resend(struct exchange *exchange)
     return progress == MOVED ? forward_send_head(exchange) : progress;
 }
 
+static bool only_reads(const struct exchange *exchange)
+{
+    return !request_is_writing(exchange->to.request) && !meaning_writes(&exchange->reading.meaning);
+}
+
+/* Servers pass on such fields as Upgrade, and only their clients that speak HTTP/2 notice. */
+enum progress forward_handle_bad_response(struct exchange *exchange)
+{
+    if (!exchange->server->is_malformed || exchange->writer.begun || !exchange->to.secure ||
+        !only_reads(exchange))
+        return exchange_refuse_response(exchange);
+    exchange->claim.needs_http1 = true;
+    stream_close(&exchange->server);
+    return exchange_enter(exchange, resend, 0);
+}
+
 /*
  * A server may close a connection just as it is used. The request is sent again only if the server
  * says that it has not acted on it, or if it only reads. Otherwise the client decides.
@@ -72,8 +88,7 @@ enum progress forward_handle_no_response(struct exchange *exchange)
     const struct http_stream *server = exchange->server;
     bool was_idle = server->is_reused && !server->in.head_bytes;
 
-    if ((server->was_refused || (was_idle && !request_is_writing(exchange->to.request) &&
-                                 !meaning_writes(&exchange->reading.meaning))) &&
+    if ((server->was_refused || (was_idle && only_reads(exchange))) &&
         !exchange->body.has_lost_start && exchange->resends++ < RESENDS_MAX) {
         stream_close(&exchange->server);
         return exchange_enter(exchange, resend, 0);

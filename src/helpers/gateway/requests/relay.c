@@ -181,7 +181,7 @@ static enum progress pass_response(struct exchange *exchange)
     int moved = stream_has_room(exchange->client) ? read_response(exchange) : 0;
 
     if (moved < 0)
-        return exchange_refuse_response(exchange);
+        return forward_handle_bad_response(exchange);
     exchange_report_scrubbing(exchange);
     if (exchange->server->at_eof && !exchange->server->in.has_head)
         return forward_handle_no_response(exchange);

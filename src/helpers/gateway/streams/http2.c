@@ -402,6 +402,7 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
         nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
 
     if (stream && !stream->has_received_end) {
+        stream->stream.is_malformed = error == NGHTTP2_ERR_HTTP_HEADER;
         (void)fail("%s", nghttp2_strerror(error));
         note_fault(stream);
     }

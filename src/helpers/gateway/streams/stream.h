@@ -19,6 +19,7 @@ struct http_stream {
     bool hung_up;      /* the peer has closed its side, perhaps with input still unread */
     bool is_lost;      /* what is written is thrown away */
     bool was_refused;  /* the server says that it has not acted on the request */
+    bool is_malformed; /* it has fields that HTTP/2 forbids, and HTTP/1 may allow */
     bool is_reused;    /* its connection has had an earlier stream, and may have closed as idle */
 };
 
