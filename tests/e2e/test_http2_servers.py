@@ -120,3 +120,35 @@ def test_a_read_falls_back_to_http1_if_the_servers_http2_is_malformed(user, inte
     box = inspecting(user, internet)
     assert box.ask(API).status == 200 and server.connections == 2
     assert box.ask(API, method="POST").status == 502 and server.connections == 3
+
+
+def test_many_downloads_that_are_read_slowly_stay_within_the_gateways_memory(user, internet):
+    def discard(line):
+        with contextlib.suppress(OSError):
+            while line.recv(1 << 18):
+                pass
+
+    origin = Origin(internet, API)
+    end = client(inspecting(user, internet), API)
+    end.h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 2_000_000})
+    end.h2.increment_flow_control_window(1 << 30)
+    end.begin("/0")
+    far = origin.connection()
+    far.h2.update_settings({SettingCodes.MAX_CONCURRENT_STREAMS: 128})
+    far.until(lambda: far.h2.local_settings.max_concurrent_streams == 128)
+    for number in range(1, 128):
+        end.begin(f"/{number}")
+    seen = [far.request(f"/{number}") for number in range(128)]
+    background(discard, end.line)
+    for one in seen:
+        far.head(one, [(":status", 200)])
+    while True:
+        for one in seen:
+            while not one.reset and far.h2.local_flow_control_window(one.number) >= 10_000:
+                far.h2.send_data(one.number, bytes(10_000))
+            far.flush()
+        if not select.select([far.line], [], [], 0.3)[0]:
+            break
+        for event in far.h2.receive_data(far.line.recv(1 << 18)):
+            far.take(event)
+    assert not any(one.reset for one in seen)

@@ -19,7 +19,9 @@ enum {
     /* A stream's window doubles while it is read, as long as the budget of all has much left. */
     WINDOW_FIRST = 256 << 10,
     WINDOW_MAX = 8 << 20,
-    WINDOWS_BUDGET = 64 << 20,
+    WINDOWS_BUDGET = 32 << 20,
+    LARGE_PIECES_BELOW = 32 << 20, /* in all buffers; past it, a piece is one usual frame */
+    SMALL_PIECE_BYTES = 16 << 10,
 };
 
 /* It is freed once both its task and nghttp2 have closed it. */
@@ -261,7 +263,7 @@ static void open_window(struct http2_stream *stream, size_t read)
     nghttp2_session_consume_stream(session, stream->id, read);
     loop_wake(stream->http2->owner);
     if ((stream->read_in_window += read) < stream->window / 2 || stream->window == WINDOW_MAX ||
-        windows_granted + 8 * stream->window > WINDOWS_BUDGET)
+        windows_granted + 4 * stream->window > WINDOWS_BUDGET)
         return;
     windows_granted += stream->window;
     stream->window *= 2;
@@ -284,10 +286,11 @@ static int read_some(struct http_stream *base, struct span *piece)
 {
     struct http2_stream *stream = stream_of(base);
     bool was_complete = base->in.complete;
+    size_t most = buffers_held() < LARGE_PIECES_BELOW ? PIECE_BYTES : SMALL_PIECE_BYTES;
 
     if (stream->fault)
         return fail("%s", stream->fault);
-    *piece = buffer_take(&stream->in, MIN(readable(stream), PIECE_BYTES));
+    *piece = buffer_take(&stream->in, MIN(readable(stream), most));
     if (piece->length && stream->http2 && !stream->has_received_end)
         open_window(stream, piece->length);
     base->in.complete |= stream->has_received_end && !buffer_length(&stream->in);
@@ -347,17 +350,29 @@ static void discard(struct http2_stream *stream, size_t length)
         reset(stream, NGHTTP2_NO_ERROR);
 }
 
+/* The buffer's size is a power of two, as the window is, so it never grows past that. */
+static void add_data(struct http2_stream *stream, const uint8_t *data, size_t length)
+{
+    size_t waiting = buffer_length(&stream->in), size = 1024;
+
+    while (size < waiting + length)
+        size *= 2;
+    if (size > stream->in.size)
+        buffer_reserve(&stream->in, size - waiting);
+    buffer_add(&stream->in, data, length);
+    stream->received += length;
+    wake(stream);
+}
+
 static int on_data(nghttp2_session *session, uint8_t flags __attribute__((unused)), int32_t id,
                    const uint8_t *data, size_t length, void *context __attribute__((unused)))
 {
     struct http2_stream *stream = nghttp2_session_get_stream_user_data(session, id);
 
     nghttp2_session_consume_connection(session, length);
-    if (stream && stream->stream.task) {
-        buffer_add(&stream->in, data, length);
-        stream->received += length;
-        wake(stream);
-    } else if (stream)
+    if (stream && stream->stream.task)
+        add_data(stream, data, length);
+    else if (stream)
         discard(stream, length);
     return 0;
 }
