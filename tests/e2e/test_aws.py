@@ -20,6 +20,7 @@ from test_secrets import stored
 S3, STS, OTHER = "s3.example.com", "sts.eu-west-1.amazonaws.com", "other.example.com"
 PLACEHOLDER = "AKIAMOTTEPLACEHOLDER"
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+JSON = {"Content-Type": "application/json"}
 NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true"}
 
 
@@ -58,8 +59,9 @@ s3.put_object(Bucket="b", Key="trailer", Body=b"x" * 3000000, ChecksumAlgorithm=
 client("s3", s3={{"payload_signing_enabled": True}}).put_object(Bucket="b", Key="k", Body=b"hashed")
 s3.get_object(Bucket="b", Key="k", Range="bytes=1-2", ResponseContentType="a/b; c=ü +")
 client("lambda").invoke(FunctionName="arn:aws:lambda:eu-west-1:1:function:f", Payload=b"x" * 900000)
-client("dynamodb").list_tables()
 url = s3.generate_presigned_url("put_object", {{"Bucket": "b", "Key": "pre signed"}})
+client("dynamodb").put_item(TableName="links", Item={{
+    "own": {{"S": url}}, "other": {{"S": url.replace("{PLACEHOLDER}", "SOMEONEELSES")}}}})
 urllib.request.urlopen(urllib.request.Request(url, b"sent", method="PUT"),
                        context=ssl.create_default_context(cafile=os.environ["AWS_CA_BUNDLE"]))
 """
@@ -186,6 +188,9 @@ def test_what_must_not_be_signed_is_refused_by_name(user, internet):
             (signed("/?a=1;x-amz-%63redential=SOMEONEELSES"), "foreign_credential", "query"),
             ((S3, "/?AWSAccessKeyId=SOMEONEELSES"), "foreign_credential", "query"),
             ((S3, "/x", "POST", FORM, b"AWSAccessKeyId=THEIRS"), "foreign_credential", "form"),
+            (signed("/", "POST", FORM, b"AWSAccessKeyId=THEIRS"), "foreign_credential", "form"),
+            ((S3, "/", "POST", JSON, b"AWSAccessKeyId=THEIRS"), "foreign_credential", "form"),
+            (signed("/", "POST", JSON, b"Action=AssumeRole"), "new_credential", "AssumeRole"),
             (signed("/b", "POST", {"Content-Type": "multipart/form-data; boundary=b"}, b"--b--"),
              "foreign_credential", "form"),
             (signed(headers={"X-Amz-Security-Token": "theirs"}), "foreign_credential", "Token"),
@@ -195,7 +200,10 @@ def test_what_must_not_be_signed_is_refused_by_name(user, internet):
             ((*signed(), 80), "plain_text", "TLS"),
             (sts(b"AssumeRole"), "new_credential", "AssumeRole"),
             (signed("/?Action=GetSessionToken"), "new_credential", "GetSessionToken"),
+            (signed("/?X-Amz-Target=V1.GetAuthorizationToken", "POST"), "new_credential", "GetAu"),
             (signed("/?Action=DeleteQueue"), "ambiguous", "as a POST"),
+            (signed("/?Operation=DeleteQueue"), "ambiguous", "as a POST"),
+            (signed(headers={"X-Amz-Target": "V1.DeleteQueue"}), "ambiguous", "as a POST"),
             (header(f"AWS {PLACEHOLDER}:c2ln"), "unsupported", "Version 4"),
             (header(f"AWS4-ECDSA-P256-SHA256 Credential={PLACEHOLDER}/20300101/s3/aws4_request"),
              "unsupported", "SigV4a"),

@@ -11,6 +11,7 @@
 
 #define NAME_BYTES "%63[-A-Za-z0-9_.]"
 #define CREDENTIAL "X-Amz-Credential"
+#define TARGET "X-Amz-Target"
 
 static void refuse(struct aws_request *read, enum reason reason, const char *why)
 {
@@ -47,6 +48,14 @@ static void check_action(struct aws_request *read, const char *action)
     for (size_t i = 0; i < COUNT(starts); i++)
         if (strncasecmp(action, starts[i], strlen(starts[i])) == 0)
             refuse(read, REASON_NEW_CREDENTIAL, starts[i]);
+}
+
+/* As in Service_20300101.Action */
+static void check_target(struct aws_request *read, const char *target)
+{
+    read->names_call = true;
+    for (const char *part = target; part; part = strchr(part + !!*part, '.'))
+        check_action(read, part + (*part == '.'));
 }
 
 static void check_path(struct aws_request *read, const struct http *request)
@@ -156,8 +165,11 @@ static void read_pair(struct aws_request *read, struct query_pair pair, const ch
 
     if (field_is(pair.name, "Action") || field_is(pair.name, "Operation"))
         check_action(read, value);
-    read->has_action |= query && text_is(pair.name, "Action");
-    if (!names_a_key(pair.name) || !*value)
+    if (query && field_is(pair.name, TARGET))
+        check_target(read, value);
+    read->names_call |= query && (text_is(pair.name, "Action") || text_is(pair.name, "Operation"));
+    /* A signed document, such as a message for a queue, may well hold a presigned URL. */
+    if (!names_a_key(pair.name) || !*value || (!query && read->is_signed && read->is_document))
         return;
     if (!text_after(value, AWS_ID_PLACEHOLDER))
         refuse(read, REASON_FOREIGN, query ? "the query" : "the form");
@@ -191,22 +203,23 @@ static void read_pairs(struct aws_request *read, struct span text, const char *q
 static bool read_fields(struct aws_request *read, const struct http *request)
 {
     bool is_post = text_is(http_method(request), "POST");
-    bool is_form = is_post && strcspn(http_start(request), "?") == strlen("/");
+    bool is_form = false, has_type = false;
 
     FIELDS_FOREACH (field, request) {
         if (field_is(field->name, "Authorization") && strstr(field->value, AWS_ID_PLACEHOLDER))
             read_authorization(read, field->value);
         if (names_a_key(field->name))
             refuse(read, REASON_FOREIGN, field->name);
-        if (field_is(field->name, "X-Amz-Target"))
-            for (const char *part = field->value; part; part = strchr(part + !!*part, '.'))
-                check_action(read, part + (*part == '.'));
+        if (field_is(field->name, TARGET))
+            check_target(read, field->value);
         if (is_post && field_is(field->name, "Content-Type")) {
+            has_type = true;
             is_form |= strcasestr(field->value, FORM_ENCODED) != NULL;
             read->is_multipart |= strcasestr(field->value, "multipart/") != NULL;
         }
     }
-    return is_form;
+    read->is_document = has_type && !is_form && !read->is_multipart;
+    return is_form || (is_post && strcspn(http_start(request), "?") == strlen("/"));
 }
 
 static bool is_hash(const char *text)
@@ -260,8 +273,8 @@ struct aws_request aws_request_read(const struct http *request, struct span body
     if (read.is_signed)
         read_payload(&read, request);
     /* Many services take any call as a GET too, which would pass for a read. SDKs use POST. */
-    if (read.is_signed && read.has_action && !text_is(http_method(request), "POST"))
-        refuse(&read, REASON_AMBIGUOUS, "an Action in its query; send that call as a POST");
+    if (read.is_signed && read.names_call && !text_is(http_method(request), "POST"))
+        refuse(&read, REASON_AMBIGUOUS, "an AWS call that is named in its head; send it as a POST");
     if (text_is(service, "s3express") && strcasestr(query, "session"))
         refuse(&read, REASON_NEW_CREDENTIAL, "CreateSession");
     if (text_is(service, "sts") || text_is(service, "iam")) {

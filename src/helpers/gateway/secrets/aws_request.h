@@ -18,7 +18,8 @@ struct aws_request {
     const char *why;
     bool is_signed; /* with the placeholder */
     bool is_presigned;
-    bool has_action; /* in its query */
+    bool names_call;  /* in its query or a header */
+    bool is_document; /* a POST that declares another type than a form's */
     struct aws_scope scope;
     char *signed_names;  /* the headers that the box has signed, with ; around each */
     const char *payload; /* what is signed in place of the body, or NULL for the body's hash */
