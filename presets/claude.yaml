@@ -20,7 +20,7 @@ sandbox:
       .claude/keybindings.json:
       .claude/settings.json: # less what fetches a credential, chooses a provider or downloads
         omit: ["*Helper", "*AuthRefresh", awsCredentialExport, "forceLogin*", enabledPlugins,
-               extraKnownMarketplaces, "env.CLAUDE_CODE_USE_*"]
+               extraKnownMarketplaces, "env.CLAUDE_CODE_USE_*", env.AWS_PROFILE]
       .claude.json:
         merge: [theme, editorMode, bypassPermissionsModeAccepted, mcpServers,
                 "projects.{{workspace}}.mcpServers", "projects.{{workspace}}.disabledMcpServers"]

@@ -230,7 +230,10 @@ def test_bedrock_with_an_access_key(user, internet, source):
     checked = aws_servers.Checked(models.Bedrock(["env"]), token=source == "variables")
     internet.web(*models.Bedrock.HOSTS, routes=checked)
     user.write(user.home / ".aws/credentials", aws_servers.profile("work"))
-    assert answers(user, command(user, internet, "claude"), {
+    user.write(user.home / ".claude/settings.json", '{"env": {"AWS_PROFILE": "work"}}')
+    run = command(user, internet, "claude")
+    run[1:1] = ["--env", "AWS_EC2_METADATA_DISABLED=true"]  # where it would look for a key next
+    assert answers(user, run, {
         "CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1",
         **(aws_servers.VARIABLES if checked.token else {"AWS_PROFILE": "work"})})
     assert checked.rejected == [] and set(checked.scopes) == {"eu-west-1/bedrock"}
