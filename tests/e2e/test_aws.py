@@ -215,7 +215,8 @@ def test_what_must_not_be_signed_is_refused_by_name(user, internet):
         assert (answer.denied, why in answer.body.decode()) == (reason, True), answer.body
     assert len(server.requests) == 5 and server.rejected == []
     box.end()
-    assert "outside the box" in user.motte("suggest", "last").stdout
+    advice = " ".join(user.motte("suggest", "last").stdout.replace("#", "").split())
+    assert "outside the box" in advice and "unless the host has a secret" in advice
 
 
 def test_reads_and_writes_count_as_for_any_secret(user, internet):

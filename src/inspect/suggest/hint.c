@@ -25,7 +25,7 @@ static const char *const hints[REASON_COUNT] = {
     [REASON_RECORD_TYPE]  = "SRV and TXT need a rule with exactly that name. No other record can be allowed.",
     [REASON_MISMATCH]     = "Have the client connect to the same host that its request names.",
     [REASON_MALFORMED]    = "Fix the client. If it speaks another protocol than HTTP over TLS, its rule needs `tunnel: true`.",
-    [REASON_UNSUPPORTED]  = "Do not use a proxy. If the client needs this over TLS, its rule needs `tunnel: true`.",
+    [REASON_UNSUPPORTED]  = "Have the client do without that, and use no proxy. Over TLS, `tunnel: true` lets it pass, unless the host has a secret or a rule that looks at requests.",
     [REASON_FOREIGN]      = "Have the client send the placeholder. For a token that the host issues, add a login.",
     [REASON_MISPLACED]    = "If the secret belongs in that header, use --secret VAR@HOST=HEADER. For an AWS key, list the host and the service in its `hosts` and `aws`.",
     [REASON_PLAIN_TEXT]   = "Have the client use https://.",
