@@ -12,6 +12,8 @@ const char *secret_aws_profile(void)
 {
     const char *name = getenv("AWS_PROFILE") ?: "";
 
+    if (!*name)
+        name = getenv("AWS_DEFAULT_PROFILE") ?: "";
     return *name ? name : "default";
 }
 

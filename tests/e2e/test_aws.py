@@ -244,9 +244,23 @@ def test_two_keys_are_told_apart_by_host_and_service(user, internet):
     assert [sent.headers["Authorization"].split("=")[1].split("/")[0]
             for sent in server.requests] == [ID, "SECOND"]
     assert "signed with 'two' for sqs" in " ".join(user.motte("explain", *flags).stdout.split())
-    user.write(user.home / ".aws/config", "[default]\n")
-    user.sh(f"cd {user.home}/.aws && test -s config -a ! -s credentials", *flags,
-            "--read", user.home / ".aws")
+    for config, shown in (("[default]\n", "./config\n"), (profile("profile more"), "")):
+        user.write(user.home / ".aws/config", config)
+        assert user.sh(f"cd {user.home}/.aws && find . -type f -size +0", *flags,
+                       "--read", user.home / ".aws").stdout == shown
+
+
+def test_a_key_that_a_login_tool_rewrites_is_read_again(user, internet):
+    server = serve(internet, token=False)
+    server.keys["SECOND"] = "second-secret"
+    keys = user.write(user.home / ".aws/credentials", profile("default", "WRONG") + profile("saml"))
+    box = Remote(user, *signing(user, internet, refresh_s=1),
+                 env={"AWS_DEFAULT_PROFILE": "saml"})
+    assert box.ask(*signed()).status == 200
+    user.write(keys, profile("saml", "SECOND", "second-secret"))
+    time.sleep(1)
+    assert box.ask(*signed()).status == 200
+    assert "=SECOND/" in server.requests[1].headers["Authorization"]
 
 
 def process_output(key, seconds):
@@ -274,6 +288,8 @@ def test_a_role_comes_from_the_client_and_is_read_again_before_it_expires(user, 
     box.end()
     assert "the box could change" in user.sh("true", *signing(user, internet), "--write",
                                              user.home / ".aws", env=env, status=125).stderr
+    later.unlink()
+    assert "aws sso login" in user.sh("true", *signing(user, internet), env=env, status=125).stderr
 
 
 @pytest.mark.parametrize("secret, env, why", [

@@ -83,7 +83,9 @@ static int read_profile(const struct secret_source *source, struct aws_key *key)
     if (found)
         return found < 0 ? fail_context("the profile '%s'", profile) : 0;
     if (read_document(&(struct secret_source){.command = source->command}, key) < 0)
-        return fail_context("the profile '%s' needs version 2 of the AWS client", profile);
+        return fail_context("the profile '%s' needs version 2 of the AWS client, and perhaps "
+                            "`aws sso login`",
+                            profile);
     return 0;
 }
 
@@ -98,6 +100,14 @@ int aws_source_read(const struct secret_source *source, struct aws_key *key)
     if (key->expires && key->expires <= time(NULL))
         return fail("its source gives a key that has expired; log in again");
     return 0;
+}
+
+bool aws_source_config_has_key(const struct secret_source *source)
+{
+    AUTO_FREE char *text = NULL;
+
+    return source->config && (read_file_if_any(source->config, &text) < 0 ||
+                              strcasestr(text, "aws_secret_access_key"));
 }
 
 void aws_source_hide_variables(const struct secret_source *source, const struct aws_key *key)

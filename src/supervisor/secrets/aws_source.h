@@ -12,3 +12,6 @@ int aws_source_read(const struct secret_source *source, struct aws_key *key);
 
 /* As source_hide_variables. */
 void aws_source_hide_variables(const struct secret_source *source, const struct aws_key *key);
+
+/* Whether the config file of a profile holds a key, or may. */
+bool aws_source_config_has_key(const struct secret_source *source);

@@ -32,6 +32,8 @@ void credentials_protect_sources(struct policy *policy, const char *workspace)
     BOXES_FOREACH (owner, policy) {
         FOREACH (secret, &owner->secrets) {
             source_hide_file(policy, secret->from.file, workspace);
+            if (aws_source_config_has_key(&secret->from))
+                source_hide_file(policy, secret->from.config, workspace);
             mark_scripts_sensitive(policy, &secret->from, workspace);
         }
         FOREACH (database, &owner->data) {
