@@ -65,7 +65,7 @@ static int grant_port(struct control_request *request, const char *text)
 }
 
 /* Says so if the host's TLS is not treated as the flag would make one expect. */
-static void remark_on_tunnel(struct control_request *request, const struct policy *policy,
+static void remark_on_tunnel(struct control_request *request, const struct grants *grants,
                              struct access granted)
 {
     struct endpoint place;
@@ -73,16 +73,13 @@ static void remark_on_tunnel(struct control_request *request, const struct polic
     if (granted.kind != ACCESS_ALLOW || endpoint_parse_pattern(granted.target, &place) < 0)
         return;
 
-    AUTO_FREE char *cause =
-        tunnel_exception(policy, &(struct rule){place.host, place.port, .tunnel = granted.tunnel});
+    AUTO_FREE char *cause = tunnel_exception(
+        grants->policy, &(struct rule){place.host, place.port, .tunnel = granted.tunnel});
     AUTO_FREE char *text =
         cause ? xformat("some of that is still inspected, because %s", cause) : NULL;
-    if (text)
-        add_remark(request, text);
-    else if (!granted.tunnel && !policy_has_network(policy) &&
-             (!place.port || port_is_web(place.port)))
-        add_remark(request, "this box started with no network rule and does not trust the gateway, "
-                            "so its TLS to that host is tunnelled, and not inspected");
+    const char *remark = text ?: grants_unasked_tunnel(grants, granted);
+    if (remark)
+        add_remark(request, remark);
 }
 
 static int grant(struct control_request *request)
@@ -98,7 +95,7 @@ static int grant(struct control_request *request)
                      ?: approvals_release_granted(approvals, access, duration_of(request));
 
     if (result == 0)
-        remark_on_tunnel(request, approvals->grants->policy, access);
+        remark_on_tunnel(request, approvals->grants, access);
     if (result == 0 && grants_would_widen_rule(approvals->grants, access))
         add_remark(request,
                    "this grant lifts the policy's limits on methods and paths for that host");

@@ -67,6 +67,17 @@ def test_an_override_is_refused_only_where_a_rule_looks_at_requests(user, intern
             for host in (HOST, OTHER)] == [None, "ambiguous"]
 
 
+def test_a_tunnel_carries_only_tls(user, internet):
+    internet.web(HOST, port=80, tls=False)
+    internet.tcp(echo, 443)
+    box = Remote(user, *allowing(user, internet, TUNNEL))
+    assert box.ask(HOST, port=80).status == 200
+    assert box.ask(HOST, headers={"Host": OTHER}, port=80).denied == "mismatch"
+    with box.dial(HOST, 443) as line:
+        line.sendall(b"SSH-2.0-client\r\n")
+        assert response(line).denied == "malformed"
+
+
 def test_another_port_is_tunnelled(user, internet):
     internet.web(HOST, port=8443)
     box = Remote(user, *allowing(user, internet, f"{HOST}:8443"))
@@ -144,6 +155,14 @@ def test_a_box_with_no_rules_gets_a_tunnel_and_is_told(user, internet):
     assert "is tunnelled" in user.motte("grant", "last", "--allow", HOST).stderr
     box.roots = Path(internet.ca).read_text()
     assert is_tunnelled(box)
+
+
+@pytest.mark.parametrize("allow, is_told", [([], True), ([OTHER], False)])
+def test_whoever_approves_a_host_is_told_of_its_tunnel(user, allow, is_told):
+    asked = user.write(user.top / "asked", "")
+    user.sh(f"motte-ask --allow {HOST} please", *user.policy(
+        network={"allow": allow}, approvals={"command": ["sh", "-c", f"cat > {asked}"]}))
+    assert ("is tunnelled" in str(json.loads(asked.read_text()).get("details"))) == is_told
 
 
 # Real clients that pin a key, have their own roots or bring a certificate

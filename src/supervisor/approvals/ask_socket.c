@@ -41,6 +41,10 @@ int ask_socket_request(struct approvals *approvals, const struct ask_message *me
     }
     if (wanted.kind == ACCESS_ALLOW && policy_check_narrowed(grants->policy, wanted.target) < 0)
         return 1;
+
+    const char *tunnel = grants_unasked_tunnel(grants, wanted);
+    if (tunnel)
+        json_object_set_new(question.fields, "details", json_pack("[s]", tunnel));
     return approvals_ask(approvals, question_copy(&question), waiter);
 }
 

@@ -129,6 +129,18 @@ bool grants_would_widen_rule(const struct grants *grants, struct access access)
     return false;
 }
 
+const char *grants_unasked_tunnel(const struct grants *grants, struct access access)
+{
+    struct endpoint place;
+
+    if (!is_rule(access) || access.tunnel || policy_has_network(grants->policy) ||
+        endpoint_parse_pattern(access.target, &place) < 0 ||
+        (place.port && !port_is_web(place.port)))
+        return NULL;
+    return "this box started with no network rule and does not trust the gateway, so its TLS to "
+           "that host is tunnelled, and not inspected";
+}
+
 bool grants_allow(struct grants *grants, struct access access)
 {
     SCOPED(rules_free) struct rules rules = {0};

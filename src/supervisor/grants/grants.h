@@ -69,6 +69,9 @@ bool grants_have(const struct grants *grants, struct access access);
 /* Whether it is a host to which the policy allows only some methods or paths. */
 bool grants_would_widen_rule(const struct grants *grants, struct access access);
 
+/* Why TLS to this host would be tunnelled although nobody asks for that, or NULL. */
+const char *grants_unasked_tunnel(const struct grants *grants, struct access access);
+
 /* Whether it is a host that any rule allows. */
 bool grants_allow(struct grants *grants, struct access access);
 
