@@ -219,6 +219,20 @@ def test_what_must_not_be_signed_is_refused_by_name(user, internet):
     assert "outside the box" in advice and "unless the host has a secret" in advice
 
 
+def test_each_call_that_the_manual_lists_is_refused(user, internet):
+    server = serve(internet)
+    box = Remote(user, *signing(user, internet), env=VARIABLES)
+    actions = """AssumeRoleWithSAML AssumeRoot GetSessionToken GetFederationToken CreateAccessKey
+        GetServiceBearerToken GetWebIdentityToken GetDelegatedAccessToken GetAuthorizationToken
+        CreateServiceSpecificCredential ResetServiceSpecificCredential GetCredentialsForIdentity
+        GetOpenIdToken GetClusterCredentials GetCredentials CreateBucketAccessKey ListUsers"""
+    paths = ["/v20180820/accessgrantsinstance/dataaccess", "/GetTemporaryGlueTableCredentials",
+             "/clusters/c/assume-role-for-pod-identity",
+             *(f"/?Action={action}" for action in actions.split())]
+    assert [path for path in paths if box.ask(*signed(path, "POST")).denied != "new_credential"
+            ] == [sent.path for sent in server.requests] == ["/?Action=ListUsers"]
+
+
 def test_reads_and_writes_count_as_for_any_secret(user, internet):
     serve(internet)
     network = {"allow": [S3, STS, {"host": OTHER, "untrusted": True}], "after_untrusted": "deny"}
