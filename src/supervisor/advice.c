@@ -127,10 +127,12 @@ static void mention_virtual_environment(const struct box_view *box, const char *
 static void mention_public(const struct policy *run)
 {
     BOXES_FOREACH (box, run)
-        if (box->egress == EGRESS_PUBLIC && !box->rules.public_only.count)
-            say("with `egress: public`, %s can send anything that it can read to any public host, "
+        if (box->egress == EGRESS_PUBLIC)
+            say("with `egress: public`, %s can send anything that it can read to any public "
+                "host%s, "
                 "and read what anyone has written there",
-                box == run ? "the box" : "a tool's box");
+                box == run ? "the box" : "a tool's box",
+                box->rules.public_only.count ? " that it was narrowed to" : "");
 }
 
 void advise_before(const struct box_plan *plan, const struct strv *sockets)

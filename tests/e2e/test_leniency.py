@@ -3,6 +3,7 @@ import gzip
 import random
 import subprocess
 import zlib
+from http.client import IncompleteRead
 
 import pytest
 
@@ -91,8 +92,11 @@ def test_ranges_of_a_file_that_is_stored_compressed(user, internet):
     def serve(it):
         data = files[it.path]
         first, last = map(int, it.headers.get("Range", "bytes=1-9")[6:].split("-"))
-        it.reply(data[first:last + 1], 206, {
-            "Content-Encoding": "gzip", "Content-Range": f"bytes {first}-{last}/{len(data)}"})
+        part = data[first:last + 1]
+        it.wfile.write(b"HTTP/1.1 206 Part\r\nContent-Encoding: gzip\r\n"
+                       b"Content-Range: bytes %d-%d/%d\r\n"
+                       b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n"
+                       % (first, last, len(data), len(part), part))
 
     def get(path, first, last):
         return box.ask(API, path, headers={"Range": f"bytes={first}-{last}"}).body
@@ -103,4 +107,5 @@ def test_ranges_of_a_file_that_is_stored_compressed(user, internet):
     assert get("/data", 0, 9) + get("/data", 10, len(files["/data"]) - 1) == files["/data"]
     assert {sent.headers["Accept-Encoding"] for sent in site.requests} == {"identity"}
     assert gzip.decompress(get("/leak", 0, len(files["/leak"]) - 1)) == COVERED
-    assert box.ask(API, "/leak").status == 502  # a range that nobody asked for
+    with pytest.raises((OSError, IncompleteRead)):  # a range that nobody has asked for
+        box.ask(API, "/leak")

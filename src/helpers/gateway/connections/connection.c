@@ -250,10 +250,10 @@ static enum progress detect_protocol(struct connection *connection)
 static enum progress check_target(struct connection *connection)
 {
     const struct endpoint *target = &connection->target;
+    const struct rule_set *rules = host_rules(target->host);
     struct rule_decision *decision = &connection->decision;
 
-    *decision = rules_decide(host_rules(target->host), (struct attempt){target->host, target->port},
-                             time(NULL));
+    *decision = rules_decide(rules, (struct attempt){target->host, target->port}, time(NULL));
     if ((connection->unlisted = ask_is_offered(target->host, target->port, *decision)))
         *decision = (struct rule_decision){0};
     if (!decision->reason && !meter_upload_left())
@@ -262,10 +262,9 @@ static enum progress check_target(struct connection *connection)
         connection_deny(connection, *decision, NULL);
     connection->scrubbed = cookies_are_kept(target);
     connection->inspected =
-        connection->scrubbed ||
-        rules_route(&(struct rule_set){config.rules.original, config.rules.deny}, target->host,
-                    target->port, time(NULL))
-            .narrowed;
+        connection->scrubbed || rules_route(&(struct rule_set){rules->original, rules->deny},
+                                            target->host, target->port, time(NULL))
+                                    .narrowed;
     if (port_is_web(target->port) || connection->inspected || connection->is_single)
         return connection_enter(connection, detect_protocol,
                                 decision->reason ? DENIED_SILENCE_MS : 0);
@@ -333,10 +332,13 @@ static void run(struct task *task)
     enum progress progress = MOVED;
 
     /* A revoked rule or port must end the connection before another byte can pass. */
+    if (decision->rule && !decision->reason && !allow_rules_have(decision->rule))
+        connection->revoked = decision->rule;
     if (connection->inbound.is_revoked) {
         progress = connection_abort(connection);
-    } else if (decision->rule && !decision->reason && !allow_rules_have(decision->rule)) {
-        connection_deny(connection, (struct rule_decision){REASON_REVOKED, decision->rule}, NULL);
+    } else if (connection->revoked) {
+        connection_deny(connection, (struct rule_decision){REASON_REVOKED, connection->revoked},
+                        NULL);
         progress = connection_abort(connection);
     }
     for (int steps = 0; progress == MOVED && steps < STEPS_IN_A_TURN; steps++)

@@ -29,6 +29,7 @@ struct connection {
     phase *phase;
     struct endpoint target;
     struct rule_decision decision; /* of the target */
+    const struct rule *revoked;    /* that had allowed it or one of its requests; or NULL */
     struct dial_failure failure;
     bool inspected; /* a rule or a secret looks at its requests; others are parsed too */
     bool scrubbed;  /* a secret may go there, or a session come from there */

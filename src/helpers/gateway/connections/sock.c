@@ -16,9 +16,11 @@ enum {
     RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH,
     RECORD_OVERHEAD = 64,
     LARGE_READ = 256 << 10,
+    MEDIUM_READ = 32 << 10,
     SMALL_READ = 4096,
-    LARGE_READS_BELOW =
-        8 << 20, /* reads are large while all buffers together hold less than this */
+    /* Reads shrink as all buffers together fill. */
+    LARGE_READS_BELOW = 8 << 20,
+    MEDIUM_READS_BELOW = 48 << 20,
 };
 
 int sock_open(struct sock *sock, int fd, struct task *task)
@@ -86,7 +88,9 @@ void sock_start_tls(struct sock *sock, SSL *tls)
 
 static bool read_socket(struct sock *sock, struct buffer *into)
 {
-    size_t room = buffers_held() < LARGE_READS_BELOW ? LARGE_READ : SMALL_READ;
+    size_t room = buffers_held() < LARGE_READS_BELOW    ? LARGE_READ
+                  : buffers_held() < MEDIUM_READS_BELOW ? MEDIUM_READ
+                                                        : SMALL_READ;
 
     if (!sock->watch.readable || sock->at_eof)
         return false;

@@ -165,7 +165,7 @@ static void run(struct task *task)
 
     /* A revoked rule ends the whole connection, before another byte can pass. */
     if (exchange->rule && !allow_rules_have(exchange->rule)) {
-        connection->decision = (struct rule_decision){.rule = exchange->rule};
+        connection->revoked = exchange->rule;
         loop_wake(&connection->task);
         return;
     }

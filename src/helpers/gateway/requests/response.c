@@ -9,6 +9,8 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 
+#include <inttypes.h>
+
 /*
  * A compressed body's length gives hints about a secret in it, so it is sent only after scrubbing.
  */
@@ -59,12 +61,13 @@ int response_decode(const struct http *response, struct buffer *body, size_t lim
  */
 static bool is_part(const struct http *response)
 {
-    AUTO_FREE char *all =
-        xformat("bytes 0-%ju/%ju", (uintmax_t)response->length - 1, (uintmax_t)response->length);
     const char *range;
 
     http_find(response, "Content-Range", &range);
-    return !text_is(range, all);
+
+    uintmax_t size = strtoumax(strrchr(range, '/') ? strrchr(range, '/') + 1 : "", NULL, 10);
+    AUTO_FREE char *all = xformat("bytes 0-%ju/%ju", size - 1, size);
+    return *range && !field_is(range, all);
 }
 
 static struct body_filter *choose_filter(const struct response_writer *writer,
