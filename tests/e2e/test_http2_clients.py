@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from conftest import SOAK, need
+from conftest import need
 from remote import attempts, denials
 from services import Nginx
 
@@ -182,18 +182,19 @@ func main() {
     all.Wait()
 }"""
 
-if SOAK:
-    @pytest.mark.parametrize("near, far", [(1, 1), (1, 2), (2, 1), (2, 2)])
-    def test_go_in_every_mix(user, internet, near, far):
-        need("go")
-        internet.name(HOST)
-        (internet.folder / "peer.go").write_text(GO)
-        subprocess.run(["go", "build", "peer.go"], check=True,
-                       **internet.options({"CGO_ENABLED": "0", "GOPROXY": "off"}))
-        user.write("peer", (internet.folder / "peer").read_bytes())
-        internet.daemon("env", f"GODEBUG=http2server={far - 1}", "./peer",
-                        *internet.certificate(HOST), port=443)
-        said = run(user, internet,
-                   f"chmod +x peer; GODEBUG=http2client={near - 1} ./peer https://{HOST}")
-        names = {1: "HTTP/1.1", 2: "HTTP/2.0"}
-        assert said.splitlines() == [f"{names[near]} {names[far]} 300000 7 {COVERED}"] * 200
+
+@pytest.mark.soak
+@pytest.mark.parametrize("near, far", [(1, 1), (1, 2), (2, 1), (2, 2)])
+def test_go_in_every_mix(user, internet, near, far):
+    need("go")
+    internet.name(HOST)
+    (internet.folder / "peer.go").write_text(GO)
+    subprocess.run(["go", "build", "peer.go"], check=True,
+                   **internet.options({"CGO_ENABLED": "0", "GOPROXY": "off"}))
+    user.write("peer", (internet.folder / "peer").read_bytes())
+    internet.daemon("env", f"GODEBUG=http2server={far - 1}", "./peer",
+                    *internet.certificate(HOST), port=443)
+    said = run(user, internet,
+               f"chmod +x peer; GODEBUG=http2client={near - 1} ./peer https://{HOST}")
+    names = {1: "HTTP/1.1", 2: "HTTP/2.0"}
+    assert said.splitlines() == [f"{names[near]} {names[far]} 300000 7 {COVERED}"] * 200

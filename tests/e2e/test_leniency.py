@@ -88,6 +88,11 @@ def test_every_coding_is_scrubbed_and_a_clean_body_is_untouched(user, internet, 
         assert (user.work / path[1:]).read_bytes() == expected, path
 
 
+def test_a_coding_that_is_none_is_scrubbed_as_plain_text(user, internet):
+    internet.web(API, routes={"/": lambda it: it.reply(VALUE, 200, {"Content-Encoding": "UTF-8"})})
+    assert start(user, internet).ask(API).body == COVERED
+
+
 def test_ranges_of_a_file_that_is_stored_compressed(user, internet):
     def serve(it):
         data = files[it.path]

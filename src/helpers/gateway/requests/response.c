@@ -33,8 +33,11 @@ static int find_coding(const struct http *response)
                  {"br", CODING_BROTLI},
                  {"zstd", CODING_ZSTD},
                  {"deflate", CODING_DEFLATE},
-                 /* Some S3 servers repeat how an object was uploaded. */
-                 {"aws-chunked", CODING_NONE}};
+                 /* Stores such as S3 repeat these from an upload, and clients ignore them. */
+                 {"aws-chunked", CODING_NONE},
+                 {"utf-8", CODING_NONE},
+                 {"binary", CODING_NONE},
+                 {"none", CODING_NONE}};
     const char *name, *extensions;
     size_t count = http_find(response, "Content-Encoding", &name);
 
