@@ -147,6 +147,14 @@ def test_a_deny_rule_also_denies_what_cannot_be_read(user, internet, server):
         (UNREADABLE[0], "unreadable")])
 
 
+def test_a_second_upgrade_header_opens_no_websocket(user, internet, server):
+    done = user.sh(f"""for second in other websocket; do
+        curl -so /dev/null -w '%{{http_code}} ' --http1.1 -H 'Connection: Upgrade' \\
+            -H 'Upgrade: h2c' -H "Upgrade: $second" 'https://{API}/graphql?query=%7Ba%7D'; done""",
+                   *network(user, internet, {"host": API, "graphql": ["query"]}))
+    assert (done.stdout, len(server.requests)) == ("200 403 ", 1)
+
+
 def test_mutations_wait_and_a_lasting_approval_covers_the_same_fields(user, internet, server):
     rule = {"host": API, "graphql": ["query", "mutation"], "confirm": ["POST"]}
     motte = user.start("echo; " + script_for(user, [

@@ -104,6 +104,8 @@ def test_a_list_that_git_would_not_write_is_refused(user, internet):
          "push"), (push(move + "Agent/a", None), "push"), (push(move + "agent%2Fa", None), "push"),
         (get("/a.git/info/refs?service=git-receive-pack"), None),
         (get("/a.git/info/refs?service=git-upload-pack"), "path"),
+        (get("/a.git/info/refs?service=git-receive-pack", Connection="Upgrade",
+             Upgrade="websocket"), "path"),
         *((each, "unreadable") for each in unreadable)])
     check(user, server, network(user, internet, API, deny=[{"host": API, "push": ["main"]}]), [
         (push(good, None), None), (push(None, pack=b""), None), (get("/a.git/info/refs"), None),

@@ -147,7 +147,7 @@ static const char *read_request(const struct http *request, struct span body,
     bool is_json = has_type(request, "application/json");
     const char *value;
 
-    if (http_find(request, "Upgrade", &value) && strcasecmp(value, "h2c") != 0)
+    if (http_lists(request, "Upgrade", "websocket"))
         return "the GraphQL in a WebSocket cannot be judged";
     if (!in_url)
         return "its URL repeats a parameter, or has a semicolon or a bad escape";

@@ -155,7 +155,7 @@ static const char *check_head(const struct http *request, bool *is_compressed)
 bool push_is_discovery(const struct http *request)
 {
     return text_is(http_method(request), "GET") && request->framing != BODY_CHUNKED &&
-           !request->length &&
+           !request->length && !http_lists(request, "Upgrade", "websocket") &&
            text_is(strchrnul(http_start(request), '?'), "?service=git-receive-pack");
 }
 
