@@ -334,6 +334,21 @@ def test_a_method_in_a_parameter_must_pass_as_well(user, internet, server):
           [(each, None) for each in hidden + UNCLEAR])
 
 
+def test_a_type_that_the_server_might_not_get_is_refused(user, internet, server):
+    """Rack takes a body with no type for a form, and nginx drops a name with an underscore."""
+    flags = network(user, internet, {"host": API, "graphql": ["query"]},
+                    {"host": API, "methods": ["POST"], "paths": ["/item"]})
+    cases = []
+    for target, body, kind in [
+            ("/item", "_method=DELETE", "text/plain"),
+            ("/graphql", {"query": "{a}", "variables": {"a": "&query=mutation{b}&"}}, JSON)]:
+        misspelt = post(body, None, target)
+        misspelt[2]["Content_Type"] = kind
+        cases += [(post(body, kind, target, Connection="other"), None), (misspelt, "ambiguous"),
+                  (post(body, kind, target, Connection="content-type"), "ambiguous")]
+    check(user, server, flags, cases)
+
+
 def test_a_method_in_a_parameter_waits_as_that_method(user, internet, server):
     motte = user.start("echo; " + script_for(user, [form("a=1"), FOR_RACK[0], FOR_RACK[-1]]),
                        *network(user, internet, {"host": API, "confirm": ["DELETE"]}))

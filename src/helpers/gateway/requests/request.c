@@ -95,6 +95,13 @@ static const char *const overrides[] = {
     NULL,
 };
 
+/* The body is judged by these. Many servers drop a name with an underscore. */
+static bool may_lose_body_field(const struct http *request, const char *name)
+{
+    return field_is_among(name, (const char *const[]){"Content-Type", "Content-Encoding", NULL}) &&
+           (strchr(name, '_') || http_is_hop(request, name));
+}
+
 /* What a server may read in another way than the rules do, or NULL. */
 static const char *find_override(const struct connection *connection, const struct http *request)
 {
@@ -104,7 +111,7 @@ static const char *find_override(const struct connection *connection, const stru
         if (islower((unsigned char)*letter))
             return "a method in lower case";
     FIELDS_FOREACH (field, request)
-        if (field_is_among(field->name, overrides))
+        if (field_is_among(field->name, overrides) || may_lose_body_field(request, field->name))
             return field->name;
     return NULL;
 }
