@@ -271,7 +271,7 @@ FOR_RACK = [
 FOR_OTHERS = [
     post("", None, "/item?a=1&_method=Delete"), get("/item?_METHOD=DELETE"),
     form("a=1;_method=DELETE"), form("+.method=DELETE"), form("_method%00x=DELETE"),
-    form("_method[]=DELETE"), form("%u005fmethod=DELETE"),
+    form("_method[]=DELETE"), form("%u005fmethod=DELETE"), form("\ufeff_method=DELETE"),
     form(part(NAMED + "'_method'", end="\n"), PARTS), form(part(NAMED + "\v_method"), PARTS),
     form({"a": [{"b": "\\"}], "_method": "delete"}, JSON),
     form('\ufeff{"\\u005fmethod": "\\u0044ELETE"}', "application/vnd.api+json", chunked=True),

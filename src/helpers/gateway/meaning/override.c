@@ -8,6 +8,7 @@
 #include <ctype.h>
 
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+#define BOM "\xef\xbb\xbf"
 #define NOT_A_METHOD "its _method is not the name of a method"
 #define UNCLEAR_PARTS "servers could disagree on the parts of its multipart body"
 
@@ -83,9 +84,10 @@ static const char *after_name(const char *text)
 
 /* A query, or a URL-encoded form */
 
+/* Express drops a byte order mark at the start of a form. */
 static void form_keep(struct form_scan *form, char byte)
 {
-    if (form->state == FORM_IN_METHOD || form->text.length || !byte || !strchr(" []", byte))
+    if (form->state == FORM_IN_METHOD || form->text.length || !byte || !strchr(" []" BOM, byte))
         keep(&form->text, byte);
 }
 
@@ -194,7 +196,7 @@ static void json_add_byte(struct json_scan *json, char byte, struct meaning *mea
     if (json->state == JSON_AT_START) {
         if (byte == '{')
             *json = (struct json_scan){JSON_AT_KEY, 1};
-        else if (!strchr(" \t\r\n\xef\xbb\xbf", byte))
+        else if (!strchr(" \t\r\n" BOM, byte))
             json->state = JSON_PAST_END;
     } else if (byte == '"') {
         json->in_string = true;
