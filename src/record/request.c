@@ -99,6 +99,8 @@ void request_details(const json_t *request, struct strv *lines)
         strv_take(lines, xformat("with the secret '%s'", json_word(request, "secret")));
     if (text_after(json_word(request, "operation"), "push "))
         strv_add(lines, "a lasting approval covers other refs of this repository too");
+    if (text_after(json_word(request, "operation"), "mutation "))
+        strv_add(lines, "a lasting approval covers this operation with any arguments");
     if (json_object_get(request, "body"))
         add_body(json_object_get(request, "body"), lines);
     if (reason)

@@ -172,6 +172,19 @@ def test_mutations_wait_and_a_lasting_approval_covers_the_same_fields(user, inte
         None, None, None, "refused", "refused"]
 
 
+def test_a_lasting_approval_of_a_fragment_covers_only_that_document(user, internet, server):
+    rule = {"host": API, "graphql": ["mutation"], "confirm": ["POST"]}
+    motte = user.start("echo; " + script_for(user, [
+        ask("mutation { ...F } fragment F on Mutation { %s }" % field, variables={"id": number})
+        for number, field in enumerate(["star", "star", "erase"])]), *network(user, internet, rule))
+    [asked] = waiting(user)
+    assert "this operation with any arguments" in user.motte("requests").stdout
+    user.motte("approve", asked["id"], "--for", "run")
+    user.motte("deny", waiting(user)[0]["id"])
+    assert [json.loads(line)[0] for line in motte.communicate()[0].splitlines()] == [
+        None, None, "refused"]
+
+
 def test_after_untrusted_content_a_query_is_no_write(user, internet, server):
     flags = [*user.policy(credentials={"secrets": {"t": {"from": "env:TOKEN", "hosts": [API]}}}),
              *network(user, internet, {"host": API, "graphql": ["query", "mutation"]},

@@ -1,6 +1,7 @@
 #include "helpers/gateway/meaning/graphql_document.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/hash.h"
 #include "lib/base/text.h"
 
 #include <ctype.h>
@@ -16,6 +17,7 @@ struct graphql_lexer {
     const char *start, *next; /* of this token, and of what follows it */
     char token;
     const char *error;
+    const char *text; /* the whole document */
 };
 
 static void refuse(struct graphql_lexer *lexer, const char *error)
@@ -222,6 +224,17 @@ static enum operation_kind read_kind(struct graphql_lexer *lexer)
     return OPERATION_QUERY;
 }
 
+/* A fragment may hold any fields, so the document's hash keeps two such operations apart. */
+static char *describe_operation(const char *name, const struct strv *fields, const char *text)
+{
+    AUTO_FREE char *listed = strv_join(fields, ", ");
+    AUTO_FREE char *shown = xformat("%s%s(%s)", name, *name ? " " : "", listed);
+
+    return strv_has(fields, FRAGMENT)
+               ? xformat("%s in document %.32s", shown, hash_bytes(text, strlen(text)).hex)
+               : take(&shown);
+}
+
 /* The box chooses the name freely, so the fields are what tells a person what it does. */
 static void read_operation(struct graphql_lexer *lexer, const char *wanted, struct strv *names,
                            struct meaning *meaning)
@@ -239,16 +252,13 @@ static void read_operation(struct graphql_lexer *lexer, const char *wanted, stru
     else if (names->count == GRAPHQL_OPERATIONS_MAX)
         refuse(lexer, "it has more than 256 GraphQL operations");
     strv_add(names, name);
-    if (!*wanted || text_is(wanted, name)) {
-        AUTO_FREE char *listed = strv_join(&fields, ", ");
-
-        meaning_add(meaning, kind, xformat("%s%s(%s)", name, *name ? " " : "", listed));
-    }
+    if (!*wanted || text_is(wanted, name))
+        meaning_add(meaning, kind, describe_operation(name, &fields, lexer->text));
 }
 
 const char *graphql_document_read(const char *text, const char *wanted, struct meaning *meaning)
 {
-    struct graphql_lexer lexer = {.next = text_after(text, "\xef\xbb\xbf") ?: text};
+    struct graphql_lexer lexer = {.next = text_after(text, "\xef\xbb\xbf") ?: text, .text = text};
     AUTO_STRV struct strv names = {0};
     size_t before = meaning->count;
 
