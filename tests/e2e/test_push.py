@@ -113,6 +113,15 @@ def test_a_list_that_git_would_not_write_is_refused(user, internet):
         (push(f"{'1' * 40} {'0' * 40} refs/heads/main", None), "deny_rule")])
 
 
+def test_the_empty_list_before_a_large_push_waits_only_where_no_rule_says_git(user, internet):
+    server, probe = internet.web(API), dict(pack=b"", target="/job/git-receive-pack")
+    flags = network(user, internet, {"host": API, "paths": ["/job/**"], "confirm": ["POST"]},
+                    {"host": API, "paths": ["/*.git/git-receive-pack"], "confirm": ["POST"]})
+    check(user, server, [*flags, *user.policy(approvals={"command": ["false"]})], [
+        (push(None, pack=b""), None), (push(None), "refused"), (push(None, **probe), "refused"),
+        (push(f"{'1' * 40} {'2' * 40} refs/heads/main", None), "refused")])
+
+
 @pytest.mark.parametrize("terms, said", [({}, "no"), ({"writes": False}, "yes")])
 def test_an_allowed_push_is_still_a_write_after_untrusted_content(user, internet, forge, terms,
                                                                   said):

@@ -464,11 +464,22 @@ unsigned rules_needs(const struct rules *rules, struct attempt attempt)
     return needs;
 }
 
+static bool spells_out_push(const char *pattern, const char *path)
+{
+    return text_is(strrchr(pattern, '/') ?: "", "/git-receive-pack") &&
+           url_path_surely_matches(pattern, path);
+}
+
+/* Only a server that speaks git does nothing for an empty push, so a rule must say that it does. */
 static bool allows_operation(const struct rules *allow, struct attempt attempt,
                              struct request_case request, time_t now)
 {
+    bool prepares = request.operation->kind == OPERATION_PREPARE;
+
     FOREACH (rule, allow)
-        if (rule_has_operations(rule) && !match_allow(rule, attempt, request, now))
+        if ((rule_has_operations(rule) ||
+             (prepares && any_path(rule, request.path, spells_out_push))) &&
+            !match_allow(rule, attempt, request, now))
             return true;
     return false;
 }
