@@ -41,6 +41,8 @@ sandbox:
                paths: ["/*/*/info/lfs/objects/batch", "/*/*/info/lfs/locks/verify"]}
             - {host: github-cloud.githubusercontent.com, methods: [GET], paths: ["/alambic/**"],
                owner: preset git}
+            - {host: github-cloud.s3.amazonaws.com, methods: [PUT], paths: ["/alambic/**"],
+               confirm: [PUT], owner: preset git}
             - {host: lfs.github.com, methods: [POST], paths: ["/*/*/objects/*/verify"],
                writes: false, owner: preset git}
         credentials:
@@ -63,31 +65,12 @@ sandbox:
         network:
           allow: [{host: github.com, port: 22, owner: preset git}]
 when:
-  # MOTTE_GIT_PUSH has the branches that need no approval. They are on GitHub, or else under
-  # MOTTE_GIT_URL. An LFS upload comes before the push and names no branch, so it cannot wait then.
   - if: [MOTTE_GIT_PUSH]
     unless: [MOTTE_GIT_URL]
-    sandbox:
-      tools:
-        git:
-          sandbox:
-            network:
-              allow:
-                - {host: github.com, push: ["${MOTTE_GIT_PUSH}"], owner: preset git}
-                - {host: github-cloud.s3.amazonaws.com, methods: [PUT], paths: ["/alambic/**"],
-                   owner: preset git}
-  - unless: [MOTTE_GIT_PUSH, MOTTE_GIT_URL]
-    sandbox: &confirm-uploads-to-github
-      tools:
-        git:
-          sandbox:
-            network:
-              allow:
-                - {host: github-cloud.s3.amazonaws.com, methods: [PUT], paths: ["/alambic/**"],
-                   confirm: [PUT], owner: preset git}
-  - if: [MOTTE_GIT_URL]
-    sandbox: *confirm-uploads-to-github
-  # Another forge, or one group or repository on it.
+    refuse: >-
+      MOTTE_GIT_PUSH would cover anyone's repositories; also set MOTTE_GIT_URL to yours, such as
+      https://github.com/OWNER
+  # A forge, or one group or repository on it.
   - if: [MOTTE_GIT_URL]
     sandbox:
       tools:
@@ -132,8 +115,9 @@ when:
                   paths: &uploads ["${MOTTE_GIT_URL.path}/**/info/lfs/objects/**"]
                   confirm: [PUT]
                   owner: preset git
-  - if: [MOTTE_GIT_URL]
-    and: [MOTTE_GIT_PUSH]
+  # The branches that need no approval. They need the URL, or a push could go to a stranger's
+  # repository. An LFS upload comes before the push and names no branch, so it cannot wait then.
+  - if: [MOTTE_GIT_PUSH]
     sandbox:
       tools:
         git:

@@ -50,8 +50,6 @@ const struct key policy_keys[] = {
      "is true is applied after this file's `sandbox`."},
     {"when.if", &condition_type, WHEN(any),
      "The section applies only if at least one of these environment variables is set."},
-    {"when.and", &condition_type, WHEN(also),
-     "The section applies only if at least one of these environment variables is set as well."},
     {"when.unless", &condition_type, WHEN(none),
      "The section applies only if none of these environment variables is set."},
     {"when.refuse", &text_type, WHEN(refusal),

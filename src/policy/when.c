@@ -9,7 +9,6 @@
 void condition_free(struct condition *condition)
 {
     strv_free(&condition->any);
-    strv_free(&condition->also);
     strv_free(&condition->none);
     free(condition->refusal);
 }
@@ -43,9 +42,7 @@ bool condition_holds(const struct condition *condition, const struct strv *refus
     STRV_FOREACH (name, &condition->any)
         if (!condition->refusal && assigns(refusals, name))
             return false;
-    return (!condition->any.count || any_is_set(&condition->any)) &&
-           (!condition->also.count || any_is_set(&condition->also)) &&
-           !any_is_set(&condition->none);
+    return (!condition->any.count || any_is_set(&condition->any)) && !any_is_set(&condition->none);
 }
 
 void condition_refuse(const struct condition *condition, const char *place, const char *why,

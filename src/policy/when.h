@@ -5,7 +5,7 @@
 
 /* One entry, except its `sandbox`. */
 struct condition {
-    struct strv any, also, none; /* `if`, `and` and `unless` */
+    struct strv any, none; /* `if` and `unless` */
     char *refusal;
 };
 

@@ -131,21 +131,30 @@ def test_an_allowed_push_is_still_a_write_after_untrusted_content(user, internet
     assert done.stdout.strip() == said and ("after untrusted" in done.stderr) == (said == "no")
 
 
-def test_with_the_preset_listed_branches_need_no_yes_and_others_wait(user, internet):
+def test_with_the_preset_only_listed_branches_under_the_url_need_no_yes(user, internet):
     need("git-lfs")
     hub = Hub(internet)
+    as_server(internet, "mkdir stranger; ln -s ../project.git stranger")
     user.write(user.home / ".gitconfig", ADA)
     host(user, "git lfs install --skip-repo")
-    motte = user.start(TRY + f"""git clone -q {HTTPS} .; {ADD}; try origin HEAD:agent/a
-        try origin HEAD:main""", "-p", "git", *trusting(user, internet, "git"),
-                       env={"GH_TOKEN": TOKEN, "MOTTE_GIT_PUSH": "fix/* agent/**"})
-    [asked] = waiting(user)
-    assert (asked["operation"], hub.stored) == ("push to refs/heads/main", CONTENT)
-    user.motte("deny", asked["id"])
+    flags = ["-p", "git", *trusting(user, internet, "git")]
+    env = {"GH_TOKEN": TOKEN, "MOTTE_GIT_PUSH": "fix/* agent/**"}
+    assert "also set MOTTE_GIT_URL" in user.sh("true", *flags, env=env, status=None).stderr
+    motte = user.start(TRY + f"""git clone -q {HTTPS} .; {COMMIT}; try origin HEAD:agent/a
+        try origin HEAD:main; {LARGE}; try {HTTPS.replace("acme", "stranger")} HEAD:agent/b
+        {ADD}; try origin HEAD:agent/c""", *flags,
+                       env={**env, "MOTTE_GIT_URL": "https://github.com/acme"})
+    for operation in ("push to refs/heads/main", "push to refs/heads/agent/b"):
+        [asked] = waiting(user)
+        assert asked.get("operation") == operation
+        user.motte("deny", asked["id"])
+    [upload] = waiting(user)
+    assert upload["method"] == "PUT"
+    user.motte("approve", upload["id"])
     stdout, stderr = motte.communicate()
-    assert stdout == "no\n" and "main (motte: the approval request was denied" in stderr
-    assert refs(internet) == ["refs/heads/agent/a", "refs/heads/main"]
-    assert hub.repository.subject() == "first"
+    assert stdout == "no\nno\nyes\n" and "main (motte: the approval request was denied" in stderr
+    assert refs(internet) == ["refs/heads/agent/a", "refs/heads/agent/c", "refs/heads/main"]
+    assert (hub.repository.subject(), hub.stored) == ("first", CONTENT)
 
 
 def test_the_preset_takes_another_forge(user, internet, forge):
