@@ -6,6 +6,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/net/decision.h"
 #include "policy/installed.h"
 
 #define SYSTEM_SETTINGS "/etc/containers/"

@@ -5,6 +5,7 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/net/decision.h"
 #include "lib/net/url.h"
 #include "policy/installed.h"
 #include "policy/preset.h"

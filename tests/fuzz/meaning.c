@@ -1,7 +1,7 @@
 /* A request whose GraphQL, push and `_method` are read: whole, and then in pieces. */
 #include "fuzz.h"
 #include "helpers/gateway/meaning/reading.h"
-#include "lib/net/rules.h"
+#include "lib/net/decision.h"
 
 static void add_line(struct http *request, const char *name, struct span *input)
 {

@@ -1,4 +1,5 @@
 #include "lib/base/alloc.h"
+#include "lib/net/decision.h"
 #include "policy/narrow.h"
 #include "unit.h"
 

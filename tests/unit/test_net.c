@@ -1,8 +1,8 @@
 #include "lib/base/alloc.h"
 #include "lib/net/address.h"
 #include "lib/net/certificate.h"
+#include "lib/net/decision.h"
 #include "lib/net/proxy.h"
-#include "lib/net/rules.h"
 #include "lib/net/url_path.h"
 
 #include "unit.h"

@@ -2,13 +2,15 @@
 #include "helpers/gateway/config.h"
 #include "helpers/gateway/host_rules.h"
 #include "lib/base/alloc.h"
+#include "lib/net/decision.h"
 #include "unit.h"
 
-#define SPECIAL \
-    "169.254.169.254 169.254.1.1 100.100.100.200 168.63.129.16 fd00:ec2::254 fd20:ce::254 " \
+#define SPECIAL                                                                              \
+    "169.254.169.254 169.254.1.1 100.100.100.200 168.63.129.16 fd00:ec2::254 fd20:ce::254 "  \
     "fe80::1 localhost 127.0.0.2 ::ffff:169.254.169.254 64:ff9b::a9fe:a9fe 64:ff9b::7f00:1 " \
     "2002:a9fe:a9fe::1 ::a9fe:a9fe 0.0.0.0 :: 224.0.0.1 240.0.0.1 192.0.0.192 29.172.0.9 "
-#define PRIVATE "10.1.2.3 172.16.0.1 192.168.1.1 100.64.0.1 fd12::1 ::ffff:10.1.2.3 64:ff9b::a01:203 "
+#define PRIVATE \
+    "10.1.2.3 172.16.0.1 192.168.1.1 100.64.0.1 fd12::1 ::ffff:10.1.2.3 64:ff9b::a01:203 "
 #define PUBLIC "11.22.33.1 ::ffff:11.22.33.1 2a0f::1 64:ff9b::b16:2101 "
 
 #define AUTO_SET SCOPED(rule_set_free)
@@ -79,9 +81,9 @@ static bool is_denied(const struct rule_set *set, const char *text, unsigned por
 
 TEST(a_denied_address_is_denied_in_every_form)
 {
-    AUTO_SET struct rule_set set = set_of(
-        "{'deny': ['11.22.33.0/25', '[2a0f::/16]:22', '127.0.0.1', "
-        "{'host': '12.0.0.0/8', 'methods': ['POST']}]}");
+    AUTO_SET struct rule_set set =
+        set_of("{'deny': ['11.22.33.0/25', '[2a0f::/16]:22', '127.0.0.1', "
+               "{'host': '12.0.0.0/8', 'methods': ['POST']}]}");
 
     assert_true(is_denied(&set, "11.22.33.127", 1) && is_denied(&set, "::ffff:11.22.33.1", 1));
     assert_true(is_denied(&set, "64:ff9b::b16:2101", 1) && is_denied(&set, "2a0f::1", 22));
@@ -93,14 +95,28 @@ TEST(a_denied_address_is_denied_in_every_form)
 TEST(a_range_has_one_spelling)
 {
     static const char *const same[][2] = {
-        {"10.0.0.0/8", "10.0.0.0/8"},         {"10.0.0.0/08:22", "10.0.0.0/8:22"},
-        {"FD12:0::/32", "[fd12::/32]"},       {"[fd12::/32]:22", "[fd12::/32]:22"},
+        {"10.0.0.0/8", "10.0.0.0/8"},          {"10.0.0.0/08:22", "10.0.0.0/8:22"},
+        {"FD12:0::/32", "[fd12::/32]"},        {"[fd12::/32]:22", "[fd12::/32]:22"},
         {"::ffff:10.0.0.0/104", "10.0.0.0/8"}, {"11.22.33.1/32", "11.22.33.1/32"},
     };
     static const char *const refused[] = {
-        "10.0.0.0/", "10.0.0.0/33", "10.0.0.1/8",  "10/8",           "10.0.0.0/-1", "10.0.0.0/8/8",
-        "::/129",    "[::/0",       "[::]/0",      "10.0.0.0/8:0",   "/8",          "*.10.0.0.0/8",
-        "[/",        "a.test/8",    "10.0.0.0/8,", "::ffff:0:0/95",  "10.0.0.0/4294967304",
+        "10.0.0.0/",
+        "10.0.0.0/33",
+        "10.0.0.1/8",
+        "10/8",
+        "10.0.0.0/-1",
+        "10.0.0.0/8/8",
+        "::/129",
+        "[::/0",
+        "[::]/0",
+        "10.0.0.0/8:0",
+        "/8",
+        "*.10.0.0.0/8",
+        "[/",
+        "a.test/8",
+        "10.0.0.0/8,",
+        "::ffff:0:0/95",
+        "10.0.0.0/4294967304",
     };
     struct endpoint endpoint;
 
@@ -123,8 +139,9 @@ TEST(the_rules_of_a_host_decide_as_all_rules_do)
         "{'host': 'a.test', 'expires': '2001-01-01'}, {'host': '0.0.0.0/0', 'paths': ['/x']}]}");
     for (size_t i = 0; i < 5000; i++) {
         AUTO_FREE char *other = xformat("h%zu.%s", below(1000), below(2) ? "a.test" : "example");
-        struct attempt attempt = {below(2) ? other : ONE_OF(hosts), ONE_OF(((unsigned[]){22, 80, 443})),
-                                  below(2) ? "GET" : "POST", below(2) ? "/x" : "/no"};
+        struct attempt attempt = {below(2) ? other : ONE_OF(hosts),
+                                  ONE_OF(((unsigned[]){22, 80, 443})), below(2) ? "GET" : "POST",
+                                  below(2) ? "/x" : "/no"};
         struct rule_decision all = rules_decide(&config.rules, attempt, time(NULL));
         struct rule_decision few = rules_decide(host_rules(attempt.host), attempt, time(NULL));
 
@@ -138,7 +155,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(public_covers_only_what_is_public),
-        cmocka_unit_test(a_wide_range_opens_private_addresses_only_on_request_and_special_ones_never),
+        cmocka_unit_test(
+            a_wide_range_opens_private_addresses_only_on_request_and_special_ones_never),
         cmocka_unit_test(a_denied_address_is_denied_in_every_form),
         cmocka_unit_test(a_range_has_one_spelling),
         cmocka_unit_test(the_rules_of_a_host_decide_as_all_rules_do),

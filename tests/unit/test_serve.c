@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "policy/narrow.h"
 
+#include "lib/net/decision.h"
 #include "unit.h"
 
 static void load(const char *text, struct policy *policy)

@@ -1,7 +1,7 @@
 /* Tracks whether the run has read untrusted content, and which requests then need approval. */
 #pragma once
 
-#include "lib/net/rules.h"
+#include "lib/net/decision.h"
 
 /* Call this before an allowed attempt proceeds. True if what comes back is untrusted. */
 bool taint_note_read(struct attempt attempt);

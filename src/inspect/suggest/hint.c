@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "lib/net/address.h"
+#include "lib/net/decision.h"
 #include "lib/net/url_path.h"
 #include "record/recorded.h"
 

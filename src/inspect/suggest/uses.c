@@ -2,6 +2,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/net/decision.h"
 #include "record/recorded.h"
 #include "record/verify.h"
 

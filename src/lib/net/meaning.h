@@ -1,6 +1,6 @@
 /*
  * What a request asks for beyond its method and path. The gateway reads it (gateway/meaning/), and
- * the rules judge it (rules.h). All of this is pure.
+ * the rules judge it (decision.h). All of this is pure.
  */
 #pragma once
 

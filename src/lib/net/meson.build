@@ -1,6 +1,7 @@
 lib_sources += files(
   'address.c',
   'certificate.c',
+  'decision.c',
   'host.c',
   'meaning.c',
   'proxy.c',

@@ -1,4 +1,4 @@
-/* The egress rules, and what they decide about an attempt. All of this is pure. */
+/* The egress rules, and the destinations that they cover. decision.h judges by them. Pure. */
 #pragma once
 
 #include "lib/base/json.h"
@@ -63,40 +63,23 @@ void rule_set_free(struct rule_set *set);
 bool rule_covers(const struct rule *rule, const char *host, unsigned port);
 const struct rule *rules_find(const struct rules *rules, const char *host, unsigned port);
 
+/* A deny rule with no port covers every port, and its range covers every address in it. */
+bool rule_covers_to_deny(const struct rule *rule, const char *host, unsigned port);
+
 bool rule_has_operations(const struct rule *rule); /* `graphql` or `push` */
 bool rule_allows_only_queries(const struct rule *rule);
 bool rule_is_narrowed(const struct rule *rule);  /* by those, methods or paths */
 bool rule_is_inspected(const struct rule *rule); /* narrowed, or it has `confirm` */
 time_t rule_end(const struct rule *rule);        /* when it expires, or 0 */
+bool rule_has_expired(const struct rule *rule, time_t now);
 struct endpoint_text rule_text(const struct rule *rule);
-
-/* A lookup has no port, and a connection no method or path. */
-struct attempt {
-    const char *host;
-    unsigned port;
-    const char *method, *path;
-    bool only_seems_to_read; /* a GET or the like, with a body or for a WebSocket */
-    /* Each of its methods and operations must pass. With NULL, no `graphql` or `push` allows it. */
-    const struct meaning *meaning;
-};
 
 struct rule_decision {
     enum reason reason;
     const struct rule *rule; /* that allowed, denied or has expired; else NULL */
 };
 
-/* What the rules need to know of a request's meaning. The methods are those in its body. */
-enum { NEEDS_GRAPHQL = 1, NEEDS_PUSH = 2, NEEDS_METHODS = 4 };
-unsigned rules_needs(const struct rules *rules, struct attempt attempt);
-
-/*
- * An attempt passes if any allow rule matches and no deny rule does. `egress: public` counts only
- * for a host and port that no allow rule covers, so it never undoes a narrow rule.
- */
-struct rule_decision rules_decide(const struct rule_set *set, struct attempt attempt, time_t now);
-
-/* Whether `egress: public` covers a host, by its spelling alone. It may be a wildcard or a range.
- */
+/* Whether `egress: public` covers a host, wildcard or range, by its spelling alone. */
 bool rules_open_to_public(const struct rule_set *set, const char *host, unsigned port);
 
 /*
@@ -110,10 +93,6 @@ struct rule_decision rules_decide_records(const struct rule_set *set, const char
 const struct rule *rules_deny_address(const struct rules *deny, struct in6_addr address,
                                       unsigned port);
 
-/* For a request that the rules refuse: the rule that asks for approval instead, or NULL. */
-const struct rule *rules_otherwise(const struct rule_set *set, struct attempt attempt,
-                                   struct rule_decision decision, time_t now);
-
 /* How to reach a destination, by all the allow rules in force together. */
 struct route {
     const char *address;
@@ -123,16 +102,6 @@ struct route {
     const struct rule *tunnel; /* one that has `tunnel`, or NULL */
 };
 struct route rules_route(const struct rule_set *set, const char *host, unsigned port, time_t now);
-
-/*
- * The flags of all allow rules that match an attempt, whether or not they let it pass. A query that
- * `graphql` allows counts as a GET. A push that `push` allows is exempt from other rules'
- * `confirm`.
- */
-struct rule_flags {
-    bool confirm, untrusted, harmless;
-};
-struct rule_flags rules_flags(const struct rules *allow, struct attempt attempt, time_t now);
 
 /* The number of the synthetic address of a name that an allow rule lists; else rules->count. */
 size_t rules_number(const struct rules *rules, const char *host);

@@ -4,6 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/net/decision.h"
 #include "policy/tunnels.h"
 #include "record/recorded.h"
 

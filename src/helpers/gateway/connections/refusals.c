@@ -4,6 +4,7 @@
 #include "helpers/gateway/connections/name_map.h"
 #include "helpers/gateway/report.h"
 #include "lib/base/buffer.h"
+#include "lib/net/decision.h"
 
 #include <netinet/ip.h>
 #include <netinet/ip6.h>

@@ -4,7 +4,7 @@
 #include "helpers/gateway/requests/response.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
-#include "lib/net/rules.h"
+#include "lib/net/decision.h"
 #include "lib/net/url_path.h"
 
 enum { PUSH_FIRST_BYTES = 4096 };
