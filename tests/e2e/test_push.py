@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from conftest import need
+from conftest import need, wait_for
 from gits import current_git
 from services import Nginx, Repository, as_server
 from test_applications import PASSWORD, Front, start_gitea
 from test_approvals import waiting
 from test_git_in_box import ADA, host
 from test_git_preset_lfs import ADD, CONTENT, Hub
-from test_meaning import check, get, post
+from test_meaning import check, get, post, script_for
 from test_rules import API, network
 from test_tool_presets import COMMIT, HTTPS, trusting
 from test_tools import TOKEN
@@ -120,6 +120,18 @@ def test_the_empty_list_before_a_large_push_waits_only_where_no_rule_says_git(us
     check(user, server, [*flags, *user.policy(approvals={"command": ["false"]})], [
         (push(None, pack=b""), None), (push(None), "refused"), (push(None, **probe), "refused"),
         (push(f"{'1' * 40} {'2' * 40} refs/heads/main", None), "refused")])
+
+
+def test_a_push_rule_that_is_revoked_spares_no_approval(user, internet):
+    server = internet.web(API)
+    send = script_for(user, [push(f"{'1' * 40} {'2' * 40} refs/heads/agent/a", None)])
+    motte = user.start(f"echo; {send} >first; read line; {send}",
+                       *user.policy(approvals={"command": ["false"]}),
+                       *network(user, internet, {"host": "*.example.com", "push": ["agent/**"]},
+                                {"host": API, "confirm": ["POST"]}))
+    wait_for(lambda: server.requests)
+    user.motte("revoke", "last", "--allow", "*.example.com")
+    assert json.loads(motte.communicate("\n")[0])[0] == "refused" and len(server.requests) == 1
 
 
 @pytest.mark.parametrize("terms, said", [({}, "no"), ({"writes": False}, "yes")])

@@ -23,12 +23,16 @@ bool taint_note_read(struct attempt attempt)
 const char *taint_check_request(struct attempt attempt, bool writes_with_secret,
                                 enum reason *reason)
 {
-    struct rule_flags flags = rules_flags(&host_rules(attempt.host)->original, attempt, time(NULL));
+    const struct rule_set *rules = host_rules(attempt.host);
+    struct rule_flags flags = rules_flags(&rules->original, attempt, time(NULL));
     bool is_tainted_write = config.run->has_read_untrusted && writes_with_secret && !flags.harmless;
 
     if (is_tainted_write && text_is(config.after_untrusted, "deny"))
         *reason = REASON_UNTRUSTED;
     if (is_tainted_write && text_is(config.after_untrusted, "confirm"))
         return "after_untrusted";
+    /* A `push` or `graphql` rule spares a request the approval only until it is revoked. */
+    if (attempt.meaning && attempt.meaning->count)
+        flags.confirm |= rules_flags(&rules->allow, attempt, time(NULL)).confirm;
     return flags.confirm ? "confirm" : NULL;
 }
