@@ -7,6 +7,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/json.h"
+#include "lib/base/strv.h"
 #include "lib/http/message.h"
 #include "lib/os/loop.h"
 
@@ -46,6 +47,7 @@ struct request {
     struct tenant *tenant;
     struct sandbox *sandbox;
     struct process *process; /* whose output it follows, or whose input it waits to add to */
+    struct strv parts;       /* of its path, decoded: one for each * of the route */
     const char *query;
     struct buffer body;
     json_t *message; /* the body, parsed */

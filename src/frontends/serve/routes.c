@@ -8,6 +8,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/net/host.h"
+#include "lib/net/url_path.h"
 
 #include <nettle/memops.h>
 
@@ -16,13 +17,21 @@ enum { API_BODY_MAX = 128 << 10, MESSAGE_MAX = 4 << 20 };
 #define BOX_FIELD "E2b-Sandbox-Id"
 #define AS_THE_USER "Basic dXNlcjo=" /* "user:" */
 
-enum route_need { NOTHING, KEY, TOKEN };
+enum route_need {
+    NOTHING,
+    KEY,
+    KEY_AND_SANDBOX, /* the path's first * is the id of one of that tenant's sandboxes */
+    TOKEN,           /* a sandbox's id and its access token */
+    OWN_CHECK,
+};
 
 struct endpoint_route {
-    const char *method, *path; /* a * is the id of one of the tenant's sandboxes */
+    const char *method, *path; /* a * is any one segment, which is then in the request's `parts` */
     enum route_need need;
     enum dialect dialect;
     handler *handle;
+    bool reads_body; /* the handler does, with peer_read_body */
+    handler *check;  /* for OWN_CHECK: fails, or calls routes_set_tenant */
 };
 
 static int show_health(struct peer *peer)
@@ -45,11 +54,11 @@ static const struct endpoint_route routes[] = {
     {"POST", "/v2/sandboxes", KEY, REST, api_create_v2},
     {"GET", "/sandboxes", KEY, REST, api_list},
     {"GET", "/v2/sandboxes", KEY, REST, api_list},
-    {"GET", "/sandboxes/*", KEY, REST, api_describe},
-    {"DELETE", "/sandboxes/*", KEY, REST, api_kill},
-    {"POST", "/sandboxes/*/connect", KEY, REST, api_connect},
-    {"POST", "/v2/sandboxes/*/connect", KEY, REST, api_connect},
-    {"POST", "/sandboxes/*/timeout", KEY, REST, api_set_timeout},
+    {"GET", "/sandboxes/*", KEY_AND_SANDBOX, REST, api_describe},
+    {"DELETE", "/sandboxes/*", KEY_AND_SANDBOX, REST, api_kill},
+    {"POST", "/sandboxes/*/connect", KEY_AND_SANDBOX, REST, api_connect},
+    {"POST", "/v2/sandboxes/*/connect", KEY_AND_SANDBOX, REST, api_connect},
+    {"POST", "/sandboxes/*/timeout", KEY_AND_SANDBOX, REST, api_set_timeout},
     {"POST", "/process.Process/Start", TOKEN, STREAM, commands_start},
     {"POST", "/process.Process/Connect", TOKEN, STREAM, commands_connect},
     {"POST", "/process.Process/List", TOKEN, UNARY, commands_list},
@@ -64,7 +73,7 @@ static const struct endpoint_route routes[] = {
     {"POST", "/filesystem.Filesystem/Remove", TOKEN, UNARY, files_remove},
     {"POST", "/filesystem.Filesystem/WatchDir", TOKEN, STREAM, files_watch},
     {"GET", "/files", TOKEN, REST, files_download},
-    {"POST", "/files", TOKEN, REST, files_upload},
+    {"POST", "/files", TOKEN, REST, files_upload, .reads_body = true},
 };
 
 /* Routes that are not offered. The first entry whose part is in the path applies. */
@@ -86,26 +95,32 @@ static const struct {
     {"", "motte's docs/integrations/e2b.md lists the routes"},
 };
 
-static bool path_matches(const char *pattern, const char *path, const char **id)
+static bool path_matches(const char *pattern, const char *path, struct strv *parts)
 {
-    size_t before = strcspn(pattern, "*");
+    for (; *pattern; pattern++) {
+        size_t length = strcspn(path, "/");
 
-    *id = NULL;
-    if (!pattern[before])
-        return text_is(pattern, path);
-    if (strncmp(pattern, path, before) != 0)
-        return false;
-    *id = path + before;
-    return text_is(pattern + before + 1, strchrnul(*id, '/'));
+        if (*pattern != '*' ? *pattern != *path : !length)
+            return false;
+        if (*pattern == '*' && parts) {
+            AUTO_FREE char *part = xstrndup(path, length);
+
+            strv_take(parts, url_decode(part));
+        }
+        path += *pattern == '*' ? length : 1;
+    }
+    return !*path;
 }
 
-static const struct endpoint_route *find_route(struct peer *peer, const char *path, const char **id)
+static const struct endpoint_route *find_route(struct peer *peer, const char *path)
 {
     for (const struct endpoint_route *route = routes; route < routes + COUNT(routes); route++)
         if (text_is(route->method, http_method(&peer->http)) &&
-            path_matches(route->path, path, id) &&
-            (route->handle != show_box_health || *peer_field(peer, BOX_FIELD)))
+            path_matches(route->path, path, NULL) &&
+            (route->handle != show_box_health || *peer_field(peer, BOX_FIELD))) {
+            path_matches(route->path, path, &peer->request.parts);
             return route;
+        }
     return NULL;
 }
 
@@ -132,23 +147,39 @@ static int check_host(struct peer *peer)
     return 0;
 }
 
-/* Another tenant's box is like one that never was. */
-static int check_key(struct peer *peer, const char *id, struct tenant **tenant)
+int routes_set_tenant(struct peer *peer, struct tenant *tenant)
 {
-    if (!(*tenant = config_tenant_of(&server.config, peer_field(peer, "X-API-Key"))))
-        return refuse(peer, UNAUTHORIZED, "X-API-Key is not a valid key for this server");
-    if (!id)
-        return 0;
+    if (tenant->requests >= server.peers_max / (server.config.tenant_count + 1))
+        return refuse(peer, TOO_MANY, "this key already has %zu requests in progress",
+                      tenant->requests);
+    tenant->requests++;
+    peer->request.tenant = tenant;
+    return 0;
+}
 
-    AUTO_FREE char *name = xstrndup(id, strcspn(id, "/"));
-    struct sandbox *sandbox = sandbox_find(name);
-    if (!sandbox || sandbox->tenant != *tenant)
-        return refuse(peer, NOT_FOUND, "there is no sandbox %.64s", name);
+int routes_check_key(struct peer *peer)
+{
+    struct tenant *tenant = config_tenant_of(&server.config, peer_field(peer, "X-API-Key"));
+
+    return tenant ? routes_set_tenant(peer, tenant)
+                  : refuse(peer, UNAUTHORIZED, "X-API-Key is not a valid key for this server");
+}
+
+/* Another tenant's box is like one that never was. */
+static int check_key_and_sandbox(struct peer *peer)
+{
+    const char *id = *peer->request.parts.items;
+    struct sandbox *sandbox = sandbox_find(id);
+
+    if (routes_check_key(peer) < 0)
+        return -1;
+    if (!sandbox || sandbox->tenant != peer->request.tenant)
+        return refuse(peer, NOT_FOUND, "there is no sandbox %.64s", id);
     sandbox_attach(sandbox, peer);
     return 0;
 }
 
-static int check_token(struct peer *peer, struct tenant **tenant)
+static int check_token(struct peer *peer)
 {
     const char *id = peer_field(peer, BOX_FIELD), *token = peer_field(peer, "X-Access-Token");
     const char *user = peer_field(peer, "Authorization");
@@ -164,33 +195,29 @@ static int check_token(struct peer *peer, struct tenant **tenant)
         return refuse(peer, UNAUTHORIZED, "X-Access-Token is not valid for this sandbox");
     if (*user && !text_is(user, AS_THE_USER))
         return refuse(peer, FORBIDDEN, ONE_USER);
-    *tenant = sandbox->tenant;
     sandbox_attach(sandbox, peer);
-    return 0;
+    return routes_set_tenant(peer, sandbox->tenant);
 }
 
-static int check_need(struct peer *peer, const char *id)
+static int check_need(struct peer *peer)
 {
-    enum route_need need = peer->request.route->need;
-    struct tenant *tenant;
+    const struct endpoint_route *route = peer->request.route;
+    handler *const checks[] = {
+        [NOTHING] = check_host,
+        [KEY] = routes_check_key,
+        [KEY_AND_SANDBOX] = check_key_and_sandbox,
+        [TOKEN] = check_token,
+        [OWN_CHECK] = route->check,
+    };
 
-    if (need == NOTHING)
-        return check_host(peer);
-    if ((need == KEY ? check_key(peer, id, &tenant) : check_token(peer, &tenant)) < 0)
-        return -1;
-    if (tenant->requests >= server.peers_max / (server.config.tenant_count + 1))
-        return refuse(peer, TOO_MANY, "this key already has %zu requests in progress",
-                      tenant->requests);
-    tenant->requests++;
-    peer->request.tenant = tenant;
-    return 0;
+    return checks[route->need](peer);
 }
 
 size_t routes_body_limit(const struct peer *peer)
 {
     const struct endpoint_route *route = peer->request.route;
 
-    return route->handle == files_upload ? 0 : route->dialect == REST ? API_BODY_MAX : MESSAGE_MAX;
+    return route->reads_body ? 0 : route->dialect == REST ? API_BODY_MAX : MESSAGE_MAX;
 }
 
 int routes_check_size(struct peer *peer, uint64_t size)
@@ -210,7 +237,7 @@ int routes_admit(struct peer *peer)
 {
     struct request *request = &peer->request;
     char *path = http_start(&peer->http), *query = strchrnul(path, '?');
-    const char *id, *type = peer_field(peer, "Content-Type");
+    const char *type = peer_field(peer, "Content-Type");
 
     if (*query)
         *query++ = '\0';
@@ -218,12 +245,12 @@ int routes_admit(struct peer *peer)
     request->wants_no_body = text_is(http_method(&peer->http), "HEAD");
     if (*peer_field(peer, "Origin"))
         return refuse(peer, FORBIDDEN, "this server does not accept requests from web pages");
-    if (!(request->route = find_route(peer, path, &id)))
+    if (!(request->route = find_route(peer, path)))
         return refuse_absent(peer, path);
     if (request->route->dialect != REST && !strcasestr(type, "json"))
         return refuse(peer, WRONG_TYPE, "this server supports the Connect protocol only with JSON");
     request->dialect = request->route->dialect;
-    if (check_need(peer, id) < 0)
+    if (check_need(peer) < 0)
         return -1;
     return routes_check_size(peer, peer->http.framing == BODY_SIZED ? peer->http.length : 0);
 }
@@ -257,7 +284,8 @@ int routes_handle(struct peer *peer)
 
     /* It may have ended while the body came. */
     if (request->sandbox && request->sandbox->phase != SANDBOX_READY)
-        return refuse(peer, request->route->need == KEY ? NOT_FOUND : BOX_GONE, BOX_HAS_ENDED);
+        return refuse(peer, request->route->need == KEY_AND_SANDBOX ? NOT_FOUND : BOX_GONE,
+                      BOX_HAS_ENDED);
     if (parse_message(request) < 0 || request->route->handle(peer) < 0)
         return -1;
     /* A stream may last for hours, and only buffers count toward the server's bound. */
@@ -279,4 +307,5 @@ void routes_release(struct peer *peer)
         sandbox_detach(peer);
     if (peer->request.tenant)
         peer->request.tenant->requests--;
+    strv_free(&peer->request.parts);
 }

@@ -6,6 +6,10 @@
 /* With the head: finds the route, the tenant and the box, or fails. */
 int routes_admit(struct peer *peer);
 
+/* For a route's own check. Both count the request toward its tenant's limit, or fail. */
+int routes_check_key(struct peer *peer);
+int routes_set_tenant(struct peer *peer, struct tenant *tenant);
+
 size_t routes_body_limit(const struct peer *peer); /* 0 if the handler reads the body itself */
 int routes_check_size(struct peer *peer, uint64_t size);
 
