@@ -1,11 +1,15 @@
 // The official client, driven by a test: a line [method, ...arguments] in, its result out.
-// The command line is that of the server.
+// The command line is that of the server. NEGOTIATION chooses the newer client, and its mode.
 import { createInterface } from "node:readline";
-import { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+
+const mode = JSON.parse(process.env.NEGOTIATION ?? "null");
+const { Client } = await import(
+  mode ? "@modelcontextprotocol/client" : "@modelcontextprotocol/sdk/client/index.js");
+const { StdioClientTransport } = await import(
+  mode ? "@modelcontextprotocol/client/stdio" : "@modelcontextprotocol/sdk/client/stdio.js");
 
 const [command, ...args] = process.argv.slice(2);
-const client = new Client({ name: "test", version: "1" });
+const client = new Client({ name: "test", version: "1" }, { versionNegotiation: { mode } });
 client.onerror = (error) => {
   console.log(JSON.stringify({ thrown: `the protocol was broken: ${error}` }));
 };

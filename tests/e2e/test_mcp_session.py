@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from conftest import MOTTE, SOURCE, need_node_20, wait_for
-from mcp_clients import ByHand, text_of
+from mcp_clients import ByHand, Official, text_of
 
 AGENTS = os.environ["MOTTE_TEST_AGENTS"]
 
@@ -41,6 +41,54 @@ def test_versions_and_bad_messages(user):
     assert "python, javascript, shell" in box.error("run_code", language="perl", code="")
     assert box.sh("ls", directory=None)["stdout"] == ""
     assert box.close() == ""
+
+
+@pytest.mark.parametrize("mode, version", [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
+def test_the_newer_client(user, mode, version):
+    """To choose a version it starts a server, terminates it, and starts another at once."""
+    earlier = ByHand(user)
+    earlier.sh("echo kept > a")
+    earlier.close()
+    box = Official(user, "--name", "mine", "--from", "last", "--allow", "docs.example.com",
+                   env={"NEGOTIATION": json.dumps(mode)})
+    assert box.use("getNegotiatedProtocolVersion") == {"result": version}
+    assert box.use("getServerVersion")["result"]["name"] == "motte"
+    assert "docs.example.com" in box.use("getInstructions")["result"]
+    assert box.sh("cat a; echo more >> a")["stdout"] == "kept\n"
+    assert "needs the argument" in box.error("run_command")
+    assert "no tool" in box.use("callTool", {"name": "apply"})["thrown"]
+    box.close()
+    assert "+more" in user.motte("diff", "last").stdout
+
+
+def test_requests_that_name_their_version(user):
+    def meta(version="2026-07-28", capabilities={}):
+        return {"io.modelcontextprotocol/protocolVersion": version,
+                "io.modelcontextprotocol/clientCapabilities": capabilities}
+
+    box = ByHand(user, version="2026-07-28")
+    assert box.hello["protocolVersion"] == "2025-11-25"
+    found = box.ask("server/discover", _meta=meta())["result"]
+    assert found["supportedVersions"][:2] == ["2026-07-28", "2025-11-25"]
+    listed = box.ask("tools/list", _meta=meta())["result"]
+    called = box.ask("tools/call", name="list_files", _meta=meta())["result"]
+    for result in found, listed:
+        assert (result["ttlMs"], result["cacheScope"]) == (0, "private")
+    for result in found, listed, called:
+        assert result["resultType"] == "complete"
+        assert result["_meta"]["io.modelcontextprotocol/serverInfo"]["name"] == "motte"
+    assert box.ask("tools/list")["result"] == {"tools": listed["tools"]}
+
+    touch = dict(name="run_command", arguments={"command": "touch a"})
+    refused = box.ask("tools/call", **touch, _meta=meta("2999-01-01"))["error"]
+    assert (refused["code"], refused["data"]) == (
+        -32022, {"supported": found["supportedVersions"], "requested": "2999-01-01"})
+    for wrong in meta(7), meta(capabilities=None):
+        assert box.ask("tools/call", **touch, _meta=wrong)["error"]["code"] == -32602
+    assert box.ask("server/discover")["error"]["code"] == -32602
+    assert box.sh("ls")["stdout"] == ""
+    box.ask("tools/call", **touch, _meta=meta())
+    assert box.sh("ls")["stdout"] == "a\n"
 
 
 def test_calls_overlap_up_to_a_limit_and_can_be_cancelled(user):

@@ -18,13 +18,30 @@ enum {
     GRACE_MS = 500, /* once the client has gone: for calls to finish, and again for them to stop */
 };
 
-enum rpc_error { NOT_JSON = -32700, BAD_REQUEST = -32600, NO_METHOD = -32601, BAD_PARAMS = -32602 };
+enum rpc_error {
+    NOT_JSON = -32700,
+    BAD_REQUEST = -32600,
+    NO_METHOD = -32601,
+    BAD_PARAMS = -32602,
+    BAD_VERSION = -32022,
+};
 
-static const char *const versions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
+#define META "io.modelcontextprotocol/"
+
+/* The first has no handshake: each request names it. A client chooses another with `initialize`. */
+static const char *const versions[] = {"2026-07-28", "2025-11-25", "2025-06-18",
+                                       "2025-03-26", "2024-11-05", NULL};
+
+struct rpc_request {
+    json_t *id;
+    const json_t *params;
+    bool is_stateless; /* it names its version */
+};
 
 struct open_call {
     json_t *id; /* NULL once it is cancelled */
     json_t *progress_token;
+    bool is_stateless;
     int64_t began_ns, notified_ns;
     struct worker worker;
 };
@@ -51,9 +68,28 @@ static void send_message(struct mcp_server *server, json_t *message)
         server->has_left = true;
 }
 
-static void send_result(struct mcp_server *server, json_t *id, json_t *result)
+static json_t *server_info(const struct mcp_server *server)
 {
-    send_message(server, json_pack("{sO so}", "id", id, "result", result));
+    return json_pack("{ss ss}", "name", server->toolset->name, "version", MOTTE_VERSION);
+}
+
+/* Takes `result`. */
+static void send_result(struct mcp_server *server, const struct rpc_request *request,
+                        json_t *result)
+{
+    if (request->is_stateless)
+        json_object_update_new(result, json_pack("{ss s{so}}", "resultType", "complete", "_meta",
+                                                 META "serverInfo", server_info(server)));
+    send_message(server, json_pack("{sO so}", "id", request->id, "result", result));
+}
+
+/* The tools describe this server's own policy, which the next server need not have. */
+static void send_uncached(struct mcp_server *server, const struct rpc_request *request,
+                          json_t *result)
+{
+    if (request->is_stateless)
+        json_object_update_new(result, json_pack("{si ss}", "ttlMs", 0, "cacheScope", "private"));
+    send_result(server, request, result);
 }
 
 /* With the pending error's message. */
@@ -78,47 +114,55 @@ static struct open_call *find_call(struct mcp_server *server, const json_t *id)
     return NULL;
 }
 
-static int on_initialize(struct mcp_server *server, json_t *id, const json_t *params)
+static int on_initialize(struct mcp_server *server, const struct rpc_request *request)
 {
-    const char *version = versions[0];
+    const char *version = versions[1];
 
-    for (size_t i = 0; i < COUNT(versions); i++)
-        if (text_is(json_word(params, "protocolVersion"), versions[i]))
+    for (size_t i = 1; versions[i]; i++)
+        if (text_is(json_word(request->params, "protocolVersion"), versions[i]))
             version = versions[i];
-    send_result(server, id,
-                json_pack("{ss s{s{}} s{ss ss} so}", "protocolVersion", version, "capabilities",
-                          "tools", "serverInfo", "name", server->toolset->name, "version",
-                          MOTTE_VERSION, "instructions",
+    send_result(server, request,
+                json_pack("{ss s{s{}} so so}", "protocolVersion", version, "capabilities", "tools",
+                          "serverInfo", server_info(server), "instructions",
                           json_bytes(server->toolset->instructions)));
     return 0;
 }
 
-static int on_ping(struct mcp_server *server, json_t *id,
-                   const json_t *params __attribute__((unused)))
+static int on_discover(struct mcp_server *server, const struct rpc_request *request)
 {
-    send_result(server, id, json_object());
+    if (!request->is_stateless)
+        return fail("server/discover needs " META "protocolVersion in its _meta");
+    send_uncached(server, request,
+                  json_pack("{so s{s{}} so}", "supportedVersions",
+                            json_bytes_list((char *const *)versions), "capabilities", "tools",
+                            "instructions", json_bytes(server->toolset->instructions)));
     return 0;
 }
 
-static int on_list(struct mcp_server *server, json_t *id,
-                   const json_t *params __attribute__((unused)))
+static int on_ping(struct mcp_server *server, const struct rpc_request *request)
+{
+    send_result(server, request, json_object());
+    return 0;
+}
+
+static int on_list(struct mcp_server *server, const struct rpc_request *request)
 {
     json_t *tools = json_array();
 
     for (const struct mcp_tool *const *tool = server->toolset->tools; *tool; tool++)
         json_array_append_new(tools, tool_describe(*tool, server->toolset->setting));
-    send_result(server, id, json_pack("{so}", "tools", tools));
+    send_uncached(server, request, json_pack("{so}", "tools", tools));
     return 0;
 }
 
-static int start_call(struct mcp_server *server, json_t *id, const json_t *params,
+static int start_call(struct mcp_server *server, const struct rpc_request *request,
                       const struct mcp_tool *tool, struct answer *answer)
 {
     const struct toolset *toolset = server->toolset;
     json_auto_t *arguments = NULL;
     struct worker worker;
 
-    if (tool_check(tool, json_object_get(params, "arguments"), &arguments) < 0)
+    if (tool_check(tool, json_object_get(request->params, "arguments"), &arguments) < 0)
         return -1;
     if (server->call_count == CALLS_AT_ONCE)
         return fail("%d calls are in progress, which is the maximum; call again when one has ended",
@@ -128,17 +172,22 @@ static int start_call(struct mcp_server *server, json_t *id, const json_t *param
     if (worker_start(tool, (struct tool_call){toolset->context, arguments}, answer, &worker) < 0)
         return -1;
 
-    json_t *token = id_in(json_object_get(params, "_meta"), "progressToken");
-    server->calls[server->call_count++] =
-        (struct open_call){json_incref(id), json_incref(token), clock_ns(), clock_ns(), worker};
+    json_t *token = id_in(json_object_get(request->params, "_meta"), "progressToken");
+    server->calls[server->call_count++] = (struct open_call){json_incref(request->id),
+                                                             json_incref(token),
+                                                             request->is_stateless,
+                                                             clock_ns(),
+                                                             clock_ns(),
+                                                             worker};
     return 0;
 }
 
 /*
  * What is wrong with the arguments goes into a result, where the model sees it and can correct it.
  */
-static int on_call(struct mcp_server *server, json_t *id, const json_t *params)
+static int on_call(struct mcp_server *server, const struct rpc_request *request)
 {
+    const json_t *params = request->params;
     const struct mcp_tool *const *tool = server->toolset->tools;
     SCOPED(answer_free) struct answer answer = {0};
 
@@ -146,21 +195,19 @@ static int on_call(struct mcp_server *server, json_t *id, const json_t *params)
         tool++;
     if (!*tool)
         return fail("there is no tool '%.100s'", json_word(params, "name"));
-    if (start_call(server, id, params, *tool, &answer) < 0) {
+    if (start_call(server, request, *tool, &answer) < 0) {
         answer_fail(&answer);
-        send_result(server, id, answer_describe(&answer));
+        send_result(server, request, answer_describe(&answer));
     }
     return 0;
 }
 
 static const struct {
     const char *name;
-    int (*handle)(struct mcp_server *server, json_t *id, const json_t *params);
+    int (*handle)(struct mcp_server *server, const struct rpc_request *request);
 } methods[] = {
-    {"initialize", on_initialize},
-    {"ping", on_ping},
-    {"tools/list", on_list},
-    {"tools/call", on_call},
+    {"initialize", on_initialize}, {"server/discover", on_discover}, {"ping", on_ping},
+    {"tools/list", on_list},       {"tools/call", on_call},
 };
 
 static void cancel(struct open_call *call)
@@ -185,26 +232,56 @@ static int check_request(struct mcp_server *server, const json_t *message)
     return 0;
 }
 
+static void refuse_version(struct mcp_server *server, json_t *id, json_t *requested)
+{
+    send_message(server,
+                 json_pack("{sO s{si ss s{so sO}}}", "id", id, "error", "code", BAD_VERSION,
+                           "message", "this protocol version is not supported", "data", "supported",
+                           json_bytes_list((char *const *)versions), "requested", requested));
+}
+
+static void answer_request(struct mcp_server *server, json_t *id, const char *method,
+                           const json_t *params)
+{
+    const json_t *meta = json_object_get(params, "_meta");
+    json_t *version = json_object_get(meta, META "protocolVersion");
+    struct rpc_request request = {id, params,
+                                  text_is(json_word(meta, META "protocolVersion"), versions[0])};
+    size_t i = 0, known = 0;
+
+    while (i < COUNT(methods) && !text_is(methods[i].name, method))
+        i++;
+    while (versions[known] && !text_is(versions[known], json_word(meta, META "protocolVersion")))
+        known++;
+    if (json_is_string(version) && !versions[known])
+        refuse_version(server, id, version);
+    else if ((version && !json_is_string(version)) ||
+             (request.is_stateless &&
+              !json_is_object(json_object_get(meta, META "clientCapabilities")))) {
+        (void)fail("_meta needs the string " META "protocolVersion and the object " META
+                   "clientCapabilities");
+        send_error(server, id, BAD_PARAMS);
+    } else if (i == COUNT(methods)) {
+        (void)fail("there is no method '%.100s'", method);
+        send_error(server, id, NO_METHOD);
+    } else if (methods[i].handle(server, &request) < 0)
+        send_error(server, id, BAD_PARAMS);
+}
+
 static void handle(struct mcp_server *server, const json_t *message)
 {
     const char *method = json_word(message, "method");
     const json_t *params = json_object_get(message, "params");
     json_t *id = id_in(message, "id");
-    size_t i = 0;
 
-    while (i < COUNT(methods) && !text_is(methods[i].name, method))
-        i++;
     if (!*method && (json_object_get(message, "result") || json_object_get(message, "error")))
         return; /* the server asks nothing, and to answer an answer could go on for ever */
     if (check_request(server, message) < 0)
         send_error(server, id, BAD_REQUEST);
     else if (!id && text_is(method, "notifications/cancelled"))
         cancel(find_call(server, id_in(params, "requestId")));
-    else if (id && i == COUNT(methods)) {
-        (void)fail("there is no method '%.100s'", method);
-        send_error(server, id, NO_METHOD);
-    } else if (id && methods[i].handle(server, id, params) < 0)
-        send_error(server, id, BAD_PARAMS);
+    else if (id)
+        answer_request(server, id, method, params);
 }
 
 static void take_message(struct mcp_server *server)
@@ -241,7 +318,8 @@ static void finish_call(struct mcp_server *server, struct open_call *call)
     json_auto_t *result = worker_finish(&call->worker), *id = call->id;
 
     if (id)
-        send_result(server, id, json_incref(result));
+        send_result(server, &(struct rpc_request){id, NULL, call->is_stateless},
+                    json_incref(result));
     json_decref(call->progress_token);
     *call = server->calls[--server->call_count];
 }
@@ -287,12 +365,26 @@ static void await_calls(struct mcp_server *server)
         continue;
 }
 
+/*
+ * A client may start a server only to ask for its versions, terminate it, and at once start
+ * another. So SIGTERM counts as the end of stdin, and the first has cleaned up when it exits.
+ */
+static void end_input(int number __attribute__((unused)))
+{
+    int kept = errno, null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+    dup2(null, STDIN_FILENO);
+    close(null);
+    errno = kept;
+}
+
 int mcp_server_run(const struct toolset *toolset)
 {
     struct mcp_server server = {toolset};
     int result = 0;
 
     signal(SIGPIPE, SIG_IGN);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = end_input, .sa_flags = SA_RESTART}, NULL);
     /* A reply is written whole, whatever the client has made of its pipe. */
     fcntl(STDOUT_FILENO, F_SETFL, fcntl(STDOUT_FILENO, F_GETFL) & ~O_NONBLOCK);
     while (!server.has_left && result == 0)
