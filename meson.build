@@ -68,6 +68,7 @@ foreach folder : [
 ]
   subdir('src' / folder)
 endforeach
+subdir('src/guest/interpreter') # Python, which the frontends carry as text
 
 # A program gets from these only the files that it calls.
 shared_sources = lib_sources + guest_sources + core_sources

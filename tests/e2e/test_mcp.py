@@ -35,7 +35,7 @@ def test_a_session_with_the_official_client(user):
                       code="import sums; print(sums.SIX * 7)")["stdout"] == "42\n"
     assert box.fields("run_code", language="javascript",
                       code="console.log(require('path').basename('a/b'))")["stdout"] == "b\n"
-    box.sh("rm -r lib/__pycache__; ln -s notes.txt link")
+    box.sh("rm -rf lib/__pycache__; ln -s notes.txt link")
     assert box.fields("list_files", depth=2) == {"truncated": False, "entries": [
         {"name": "lib", "type": "directory"}, {"name": "lib/sums.py", "type": "file", "size": 8},
         {"name": "link", "type": "symlink", "target": "notes.txt"},

@@ -1,5 +1,6 @@
 core_sources += files(
   'box_call.c',
+  'cell.c',
   'sandbox.c',
   'setting.c',
   'tools_changes.c',

@@ -1,6 +1,7 @@
 /* The tools that run a program: run_command, run_code and request_access. */
 #include "client/notes.h"
 #include "frontends/mcp/box_call.h"
+#include "frontends/mcp/cell.h"
 #include "frontends/mcp/tools.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -33,10 +34,11 @@ static const struct language {
     const char *programs[3]; /* the first that the box has */
     const char *for_stdin[3];
     const char *for_argument; /* the flag, if short code goes as an argument */
+    bool has_cells;
 } languages[] = {
     /* A shell would read a script bit by bit, and a command in it could eat the rest. */
     {"shell", {"bash", "sh"}, {"-c", "eval \"$(cat)\""}, "-c"},
-    {"python", {"python3", "python"}, {"-u", "-"}},
+    {"python", {"python3", "python"}, {"-u", "-"}, .has_cells = true},
     {"javascript", {"node", "nodejs"}, {"-"}},
 };
 
@@ -71,7 +73,8 @@ static void answer_stream(const struct clip *clip, const char *name, struct answ
         strv_take(&answer->paragraphs, xformat("[%s]\n%s", name, text));
 }
 
-static void answer_outcome(const struct box_call *box, struct answer *answer)
+static void answer_outcome(const struct box_call *box, const struct cell *cell,
+                           struct answer *answer)
 {
     answer->is_error = box->result.ending == ENDED_TIMEOUT;
     answer->fields =
@@ -80,9 +83,15 @@ static void answer_outcome(const struct box_call *box, struct answer *answer)
     answer_stream(&box->out, "stdout", answer);
     answer_stream(&box->err, "stderr", answer);
     if (answer->is_error)
-        strv_take(&answer->notes, xformat("it was killed after %g s; give a larger timeout_s, or "
-                                          "start it in the background",
-                                          box->timeout_s));
+        strv_take(&answer->notes,
+                  xformat("it was %s after %g s; give a larger timeout_s, or "
+                          "start it in the background",
+                          cell->has_run ? "interrupted" : "killed", box->timeout_s));
+    if (cell->has_run)
+        cell_answer(cell, answer);
+    else if (cell->refusal && box->result.status)
+        strv_take(&answer->notes,
+                  xformat("no variables are kept between calls, because %s", cell->refusal));
 }
 
 static int run_text(const struct tool_call *call, const struct language *language, const char *code,
@@ -92,17 +101,20 @@ static int run_text(const struct tool_call *call, const struct language *languag
     AUTO_BOX_CALL struct box_call box = {BOX_CALL_FOR(call), .spec = {.directory = directory},
                                          .timeout_s = argument_number(call, "timeout_s"),
                                          .keeps_output = true};
+    SCOPED(cell_free) struct cell cell = {0};
+    bool is_cell = language->has_cells && !json_is_true(json_object_get(call->arguments, "fresh"));
 
     if (box_call_open(&box, "code",
                       json_pack("{ss so*}", "language", language->name, "directory",
                                 directory ? json_bytes(directory) : NULL),
                       "code", code, strlen(code)) < 0 ||
-        run_in(language, code, &box) < 0 || box_call_finish(&box) < 0)
+        (is_cell && cell_run(&cell, &box, code) < 0) ||
+        (!cell.has_run && run_in(language, code, &box) < 0) || box_call_finish(&box) < 0)
         return -1;
     if (box.result.ending == ENDED_NO_PROGRAM)
         return fail("cannot run %s in the sandbox: %s", *language->programs,
                     strerror(box.result.status));
-    answer_outcome(&box, answer);
+    answer_outcome(&box, &cell, answer);
     notes_collect(&box.client, &answer->notes);
     return 0;
 }
@@ -121,17 +133,17 @@ static int run_code(const struct tool_call *call, struct answer *answer)
     return run_text(call, language, json_word(call->arguments, "code"), answer);
 }
 
-static const struct tool_field outcome_fields[] = {
-    {"exit_code", "The exit code; 128+n if signal n ended the command.", FIELD_INTEGER, true},
-    {"timed_out", NULL, FIELD_BOOLEAN, true},
-    {"stdout", NULL, FIELD_TEXT, true},
-    {"stderr", NULL, FIELD_TEXT, true},
-    {"stdout_omitted_bytes", "How much was omitted from the middle of this stream, if anything.",
-     FIELD_INTEGER},
-    {"stderr_omitted_bytes", "How much was omitted from the middle of this stream, if anything.",
-     FIELD_INTEGER},
-    {0},
-};
+#define OMITTED_TEXT "How much was omitted from the middle of this stream, if anything."
+
+// clang-format off
+#define OUTCOME_FIELDS \
+    {"exit_code", "The exit code; 128+n if signal n ended the command.", FIELD_INTEGER, true}, \
+    {"timed_out", NULL, FIELD_BOOLEAN, true}, \
+    {"stdout", NULL, FIELD_TEXT, true}, \
+    {"stderr", NULL, FIELD_TEXT, true}, \
+    {"stdout_omitted_bytes", OMITTED_TEXT, FIELD_INTEGER}, \
+    {"stderr_omitted_bytes", OMITTED_TEXT, FIELD_INTEGER}
+// clang-format on
 
 const struct mcp_tool run_command_tool = {
     "run_command",
@@ -146,25 +158,33 @@ const struct mcp_tool run_command_tool = {
         DIRECTORY_FIELD,
         TIMEOUT_FIELD,
         {0}},
-    outcome_fields,
+    (const struct tool_field[]){OUTCOME_FIELDS, {0}},
     run_command,
 };
 
 const struct mcp_tool run_code_tool = {
     "run_code",
     "Run code",
-    "Run a program in the same sandbox as run_command, and under the same rules. Each call starts "
+    "Run a program in the same sandbox as run_command, and under the same rules. If the sandbox "
+    "has ipykernel, "
+    "Python runs as the next cell of a notebook: variables and imports persist, and the last "
+    "expression and matplotlib figures are returned. Otherwise, and for the other languages, each "
+    "call starts "
     "a new interpreter (python3, node or bash), so print what you want to see, and save what you "
     "need later in files. Modules in the working directory can be imported.",
     TOOL_DESTROYS | TOOL_REACHES_OUT,
     (const struct tool_field[]){
         {"language", "The language of the code.", FIELD_TEXT, true,
          .choices = (const char *const[]){"python", "javascript", "shell", NULL}},
-        {"code", "The whole program.", FIELD_TEXT, true},
+        {"code", "The whole program, or the next cell.", FIELD_TEXT, true},
+        {"fresh", "Run Python in a new interpreter, apart from the notebook.", FIELD_BOOLEAN},
         DIRECTORY_FIELD,
         TIMEOUT_FIELD,
         {0}},
-    outcome_fields,
+    (const struct tool_field[]){
+        OUTCOME_FIELDS,
+        {"result", "The last expression's value and what was displayed, as text.", FIELD_TEXT},
+        {0}},
     run_code,
 };
 

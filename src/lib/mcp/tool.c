@@ -164,8 +164,9 @@ void answer_image(struct answer *answer, const char *type, const void *bytes, si
     AUTO_FREE char *text = xalloc(BASE64_ENCODE_RAW_LENGTH(length) + 1);
 
     base64_encode_raw(text, length, bytes);
-    json_decref(answer->image);
-    answer->image = json_pack("{ss ss ss}", "type", "image", "mimeType", type, "data", text);
+    answer->images = answer->images ?: json_array();
+    json_array_append_new(answer->images,
+                          json_pack("{ss ss ss}", "type", "image", "mimeType", type, "data", text));
 }
 
 void answer_fail(struct answer *answer)
@@ -194,8 +195,8 @@ json_t *answer_describe(const struct answer *answer)
     AUTO_STRV struct strv notes = {0};
 
     add_text(content, text);
-    if (answer->image)
-        json_array_append(content, answer->image);
+    if (answer->images)
+        json_array_extend(content, answer->images);
     STRV_FOREACH (note, &answer->notes) {
         strv_take(&notes, text_escape(note));
 
@@ -212,6 +213,6 @@ void answer_free(struct answer *answer)
 {
     strv_free(&answer->paragraphs);
     strv_free(&answer->notes);
-    json_decref(take(&answer->image));
+    json_decref(take(&answer->images));
     json_decref(take(&answer->fields));
 }

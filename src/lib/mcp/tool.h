@@ -27,7 +27,7 @@ struct tool_field {
 /* All zeroes is empty. */
 struct answer {
     struct strv paragraphs;
-    json_t *image;
+    json_t *images;    /* a list, or NULL */
     json_t *fields;    /* those of the tool's `results` */
     struct strv notes; /* motte's own remarks, beside the paragraphs and in the fields */
     bool is_error;

@@ -1,0 +1,43 @@
+"""The formats that E2B adds to a result: `data` for a table, `chart` for a figure, and `json`."""
+from __future__ import annotations
+
+import contextlib
+import json
+from typing import Any, Callable
+
+from .charts import VALUES_MAX, describe_figure, plain
+
+
+def describe_table(table: Any) -> Any:
+    names = [str(name) for name in table.columns]
+    if table.size > VALUES_MAX or len(set(names)) < len(names):
+        return None
+    return {name: [plain(value) for value in table.iloc[:, number]]
+            for number, name in enumerate(names)}
+
+
+def describe_container(container: Any) -> Any:
+    return json.loads(json.dumps(container, allow_nan=False))
+
+
+def bundle_of(kind: str, describe: Callable[[Any], Any]) -> Callable[[Any], dict[str, Any]]:
+    def bundle(value: Any) -> dict[str, Any]:
+        # The result has its text or its picture anyway, and the cell itself did not fail.
+        with contextlib.suppress(Exception):
+            description = describe(value)
+            if description is not None:
+                return {kind: description}
+        return {}
+
+    return bundle
+
+
+def register(shell: Any) -> None:
+    """By name, so that neither pandas nor matplotlib is imported for it."""
+    formatter = shell.display_formatter.mimebundle_formatter
+    for module in "pandas", "pandas.core.frame":
+        formatter.for_type_by_name(module, "DataFrame", bundle_of("e2b/data", describe_table))
+    formatter.for_type_by_name("matplotlib.figure", "Figure",
+                               bundle_of("e2b/chart", describe_figure))
+    for container in dict, list:
+        formatter.for_type(container, bundle_of("application/json", describe_container))
