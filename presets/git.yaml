@@ -30,19 +30,14 @@ sandbox:
             GIT_PAGER: cat
             GIT_EDITOR: ":"
         network:
-          # The agent also chooses what `origin` means, so the push is confirmed here.
           allow:
             - {host: github.com, methods: [GET], paths: ["/*/*/info/refs"], owner: preset git}
             - {host: github.com, paths: ["/*/*/git-upload-pack"], writes: false, owner: preset git}
-            - {host: github.com, paths: ["/*/*/git-receive-pack"], methods: [POST], confirm: [POST],
-               owner: preset git}
             # LFS. These two paths only query. Content goes to another host, before the push.
             - {host: github.com, methods: [POST], writes: false, owner: preset git,
                paths: ["/*/*/info/lfs/objects/batch", "/*/*/info/lfs/locks/verify"]}
             - {host: github-cloud.githubusercontent.com, methods: [GET], paths: ["/alambic/**"],
                owner: preset git}
-            - {host: github-cloud.s3.amazonaws.com, methods: [PUT], paths: ["/alambic/**"],
-               confirm: [PUT], owner: preset git}
             - {host: lfs.github.com, methods: [POST], paths: ["/*/*/objects/*/verify"],
                writes: false, owner: preset git}
         credentials:
@@ -65,12 +60,28 @@ sandbox:
         network:
           allow: [{host: github.com, port: 22, owner: preset git}]
 when:
+  # The agent also chooses what `origin` means, so the push is confirmed at the gateway.
+  - unless: [MOTTE_GIT_PUSH_ONLY]
+    sandbox:
+      tools:
+        git:
+          sandbox:
+            network:
+              allow:
+                - {host: github.com, paths: ["/*/*/git-receive-pack"], methods: [POST],
+                   confirm: [POST], owner: preset git}
+                - {host: github-cloud.s3.amazonaws.com, methods: [PUT], paths: ["/alambic/**"],
+                   confirm: [PUT], owner: preset git}
+  - if: [MOTTE_GIT_PUSH_ONLY]
+    sandbox:
+      tools:
+        ssh: {args: {deny: [["*receive-pack*"]]}}
   - if: [MOTTE_GIT_PUSH]
     unless: [MOTTE_GIT_URL]
     refuse: >-
       MOTTE_GIT_PUSH would cover anyone's repositories; also set MOTTE_GIT_URL to yours, such as
       https://github.com/OWNER
-  # A forge, or one group or repository on it.
+  # A forge, or one group or repository on it. A repository's name may be with or without .git.
   - if: [MOTTE_GIT_URL]
     sandbox:
       tools:
@@ -82,18 +93,22 @@ when:
                   methods: [GET]
                   private: true
                   paths: ["${MOTTE_GIT_URL.path}/**/info/refs",
-                          "${MOTTE_GIT_URL.path}/**/info/lfs/objects/**"]
+                          "${MOTTE_GIT_URL.path}/**/info/lfs/objects/**",
+                          "${MOTTE_GIT_URL.other_path}/info/refs",
+                          "${MOTTE_GIT_URL.other_path}/info/lfs/objects/**"]
                   owner: preset git
                 - host: "${MOTTE_GIT_URL.host}"
                   methods: [POST]
                   paths: ["${MOTTE_GIT_URL.path}/**/git-upload-pack",
                           "${MOTTE_GIT_URL.path}/**/info/lfs/objects/batch",
                           "${MOTTE_GIT_URL.path}/**/info/lfs/locks/verify",
-                          "${MOTTE_GIT_URL.path}/**/info/lfs/verify"]
+                          "${MOTTE_GIT_URL.path}/**/info/lfs/verify",
+                          "${MOTTE_GIT_URL.other_path}/git-upload-pack",
+                          "${MOTTE_GIT_URL.other_path}/info/lfs/objects/batch",
+                          "${MOTTE_GIT_URL.other_path}/info/lfs/locks/verify",
+                          "${MOTTE_GIT_URL.other_path}/info/lfs/verify"]
                   writes: false
                   owner: preset git
-                - {host: "${MOTTE_GIT_URL.host}", methods: [POST], confirm: [POST],
-                   paths: ["${MOTTE_GIT_URL.path}/**/git-receive-pack"], owner: preset git}
             credentials:
               secrets:
                 forge: {from: "env:MOTTE_GIT_TOKEN", hosts: ["${MOTTE_GIT_URL.host}"],
@@ -103,7 +118,18 @@ when:
             network:
               allow: [{host: "${MOTTE_GIT_URL.name}", port: 22, private: true, owner: preset git}]
   - if: [MOTTE_GIT_URL]
-    unless: [MOTTE_GIT_PUSH]
+    unless: [MOTTE_GIT_PUSH_ONLY]
+    sandbox:
+      tools:
+        git:
+          sandbox:
+            network:
+              allow:
+                - {host: "${MOTTE_GIT_URL.host}", methods: [POST], confirm: [POST],
+                   paths: ["${MOTTE_GIT_URL.path}/**/git-receive-pack",
+                           "${MOTTE_GIT_URL.other_path}/git-receive-pack"], owner: preset git}
+  - if: [MOTTE_GIT_URL]
+    unless: [MOTTE_GIT_PUSH, MOTTE_GIT_PUSH_ONLY]
     sandbox:
       tools:
         git:
@@ -112,7 +138,8 @@ when:
               allow:
                 - host: "${MOTTE_GIT_URL.host}"
                   methods: [PUT]
-                  paths: &uploads ["${MOTTE_GIT_URL.path}/**/info/lfs/objects/**"]
+                  paths: &uploads ["${MOTTE_GIT_URL.path}/**/info/lfs/objects/**",
+                                   "${MOTTE_GIT_URL.other_path}/info/lfs/objects/**"]
                   confirm: [PUT]
                   owner: preset git
   # The branches that need no approval. They need the URL, or a push could go to a stranger's
@@ -126,5 +153,7 @@ when:
               allow:
                 - {host: "${MOTTE_GIT_URL.host}", methods: [PUT], paths: *uploads,
                    owner: preset git}
-                - {host: "${MOTTE_GIT_URL.host}", paths: ["${MOTTE_GIT_URL.path}/**"],
+                - {host: "${MOTTE_GIT_URL.host}",
+                   paths: ["${MOTTE_GIT_URL.path}/**",
+                           "${MOTTE_GIT_URL.other_path}/git-receive-pack"],
                    push: ["${MOTTE_GIT_PUSH}"], owner: preset git}

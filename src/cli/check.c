@@ -1,12 +1,14 @@
 /* motte check */
 #include "boundary/boundary.h"
+#include "box/keystore.h"
 #include "cli/commands.h"
 #include "inspect/suggest/stale_rules.h"
 #include "lib/base/error.h"
+#include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 
-enum { EXIT_NOTED = 1 };
+enum { EXIT_NOTED = 1, ROOTS_BYTES_MAX = 16 << 20 };
 
 /* Only a note: the policy may be meant for another folder or another machine. */
 static size_t note_missing(const char *key, const struct strv *paths)
@@ -19,6 +21,24 @@ static size_t note_missing(const char *key, const struct strv *paths)
                 strerror(errno));
             count++;
         }
+    return count;
+}
+
+static size_t note_roots(const struct strv *files)
+{
+    size_t count = note_missing("ca", files);
+
+    STRV_FOREACH (file, files) {
+        AUTO_FREE char *text = NULL;
+
+        if (access(file, F_OK) < 0 ||
+            (read_file(AT_FDCWD, file, ROOTS_BYTES_MAX, &text, NULL) == 0 &&
+             pem_next(&(struct pem_walk){text})))
+            continue;
+        say("note: `ca` names %s, which %s, so no run would start", file,
+            text ? "has no certificate in PEM" : "is not a readable file");
+        count++;
+    }
     return count;
 }
 
@@ -62,7 +82,7 @@ static size_t say_notes(const struct policy *policy, const struct arguments *arg
     BOXES_FOREACH (box, policy) {
         count += note_missing("read", &box->read);
         count += note_missing("write", &box->write);
-        count += note_missing("ca", &box->roots);
+        count += note_roots(&box->roots);
         FOREACH (database, &box->data)
             count += note_missing("data", &(struct strv){(char *[]){database->from.sqlite, NULL}});
     }
@@ -118,7 +138,8 @@ const struct command check_command = {
         "resolved from the working directory. The exit status is 0 if the policy is valid,\n"
         "and 125 if it is not.\n\n"
         "It also prints notes about allow rules that have expired or will expire soon, cover\n"
-        "hosts where anyone can publish, were never used in recorded runs, or have no owner.\n\n"
+        "hosts where anyone can publish, are undone by another rule, were never used in\n"
+        "recorded runs, or have no owner.\n\n"
         "examples:\n"
         "  motte check policy.yaml\n"
         "  motte check base.yaml mine.yaml --json\n"

@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/proto/aws_key.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 
 const char *secret_aws_profile(void)
@@ -41,6 +42,18 @@ int aws_set_profile(const struct setting *setting, struct secret_source *source,
     return source->file && source->config ? 0 : -1;
 }
 
+/* Nearly all names are in lower case. A few, such as IoTSecuredTunneling, are mixed. */
+static void add_spellings(struct strv *services, const char *name)
+{
+    AUTO_FREE char *lower = xstrdup(name);
+
+    for (char *letter = lower; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    strv_add_once(services, lower);
+    if (fnmatch("?*[a-z][A-Z]*", name, 0) == 0)
+        strv_add_once(services, name);
+}
+
 int aws_add_service(const struct setting *setting)
 {
     enum { SERVICE_BYTES_MAX = 63 };
@@ -50,7 +63,7 @@ int aws_add_service(const struct setting *setting)
 
     if (!*name || strlen(name) > SERVICE_BYTES_MAX || name[strspn(name, LETTERS DIGITS "-_.")])
         return fail("aws takes the names that services have in a signature, like [s3, bedrock]");
-    strv_add_once(&secret->aws, name);
+    add_spellings(&secret->aws, name);
     if (from->variable || from->file || from->command.count)
         return 0;
     if (!*(getenv(AWS_ID_VARIABLE) ?: ""))

@@ -7,6 +7,8 @@
 #include "policy/types.h"
 #include "policy/when.h"
 
+#include <fnmatch.h>
+
 #define FIELD(name) offsetof(struct policy, name)
 #define RULE(name) offsetof(struct rule, name)
 #define SECRET(name) offsetof(struct secret, name)
@@ -57,7 +59,8 @@ const struct key policy_keys[] = {
      "effect if the policy passes or sets the variable named in `if`."},
     {"when.sandbox", &when_sandbox_type, 0,
      "The `sandbox` keys to apply when the condition is true. In their values, ${NAME} is "
-     "replaced by an environment variable, and ${NAME.host}, ${NAME.name} and ${NAME.path} by "
+     "replaced by an environment variable, and ${NAME.host}, ${NAME.name}, ${NAME.path} and "
+     "${NAME.other_path} by "
      "those parts of the URL in it."},
     {"sandbox", &section_type, 0,
      "The settings of the box, and everything that it is granted. By default, nothing is granted."},
@@ -239,7 +242,7 @@ const struct key policy_keys[] = {
      "cookies."},
     {"sandbox.network.deny", &rules_type, FIELD(rules.deny),
      "Destinations that the box may not connect to. Deny rules take precedence over allow rules "
-     "and grants."},
+     "and grants. Those of the agent's box hold in the boxes of its tools too."},
     {"sandbox.network.deny.host", &host_type, RULE(host),
      "The host to deny: a name, *.name for all of its subdomains, an IP address or a range. An "
      "address or a range also blocks the names that resolve to it."},
@@ -255,6 +258,8 @@ const struct key policy_keys[] = {
     {"sandbox.network.deny.push", &branches_type, RULE(push),
      "Deny only git pushes over HTTPS that change or delete these branches, and pushes that "
      "cannot be read. Matching ignores case."},
+    {"sandbox.network.deny.agent_only", &boolean_type, RULE(agent_only),
+     "Set to true if the boxes of tools are exempt from this rule."},
     {"sandbox.network.deny.owner", &text_type, RULE(owner),
      "The person or team to ask about this rule."},
     {"sandbox.network.after_untrusted", &choice_type, FIELD(after_untrusted),
@@ -472,6 +477,43 @@ static const struct key *nearest_key(const char *section, const char *name)
     return nearest;
 }
 
+/* For keys that people expect, where the nearest spelling would mislead. */
+static const char *advise_on_unknown(const char *section, const char *name)
+{
+#define ANY_RULE "sandbox.@(network.allow|network.deny|setup.allow)."
+    // clang-format off
+    static const char *const advice[][2] = {
+        {"*.secrets.region?(s)", "an AWS key signs for any region of its `hosts`. Set the client's region with AWS_REGION in `env.set`"},
+        {"*.secrets.profile", "write `from: profile:NAME`"},
+        {"*.secrets.service?(s)", "list AWS services in `aws`"},
+        {"*.network.@(allow|deny).@(branch?(es)|ref?(s))", "list the branches in `push`"},
+        {"*.network.@(allow|deny).@(operation?(s)|mutation?(s)|query|queries)", "list the kinds of operation in `graphql`, like [query]"},
+        {"*.network.@(allow|deny).@(force*|tags)", "`push` goes only by branch: it allows no tag, and cannot tell a forced push from another"},
+        {ANY_RULE "@(repo?(s)|repository|repositories)", "list repositories in `paths`, like [/acme/app.git]"},
+        {ANY_RULE "@(hosts|ports|domains)", "a rule has one `host` and one `port`, so write a rule for each"},
+        {ANY_RULE "@(url|domain|name|ip|cidr|range)", "put the name, address or range in `host`, and any path in `paths`"},
+        {ANY_RULE "@(protocol|proto|scheme)", "every rule is for TCP, so give only its `port`"},
+        {ANY_RULE "@(inspect|passthrough|tls|mitm)", "to leave TLS uninspected, give an allow rule `tunnel: true`"},
+        {ANY_RULE "@(ca|insecure|verify)", "servers are always verified. List a private authority in `network.ca`"},
+        {ANY_RULE "path", "did you mean 'paths'?"},
+        {ANY_RULE "*.*", "write a host and its port as HOST:PORT, with no space, or start a rule with `host:`"},
+        {"*.network.@(tunnel?(s)|confirm|push|graphql|methods|paths|private)", "it belongs in a rule, beside its `host`"},
+        {"*.network.allow.@(deny|except|exclude)", "put exceptions in rules of their own, under `network.deny`"},
+        {"*.network.deny.@(allow|except|exclude)", "a deny rule has no exceptions, so narrow it, or allow only what is needed"},
+        {"*.network.deny.@(confirm|otherwise|expires|private|address|tunnel|untrusted|writes)", "only an allow rule can have it"},
+        {"*.network.@(block?(ed|list)|denylist|blacklist)", "did you mean 'deny'?"},
+        {"*.network.@(allowlist|whitelist|hosts|domains)", "did you mean 'allow'?"},
+        {"*.network.@(public|default|mode)", "`egress` says what happens to hosts that no rule lists"},
+    };
+    // clang-format on
+    AUTO_FREE char *path = xformat("%s.%s", section, name);
+
+    for (size_t i = 0; i < COUNT(advice); i++)
+        if (fnmatch(advice[i][0], path, FNM_EXTMATCH) == 0)
+            return advice[i][1];
+    return NULL;
+}
+
 static void explain_unknown(const char *section, const char *name)
 {
     const struct key *nearest = nearest_key(section, last_part(name));
@@ -484,7 +526,10 @@ static void explain_unknown(const char *section, const char *name)
             strv_add(&names, key_name(key));
 
     AUTO_FREE char *known = strv_join(&names, ", ");
-    if (!nearest)
+    const char *advice = advise_on_unknown(section, name);
+    if (advice)
+        (void)fail("%s; %s", what, advice);
+    else if (!nearest)
         (void)fail("%s; the keys here are %s", what, known);
     else if (text_is(section, "sandbox.tools") && text_after(nearest->path, "sandbox.") &&
              !text_after(nearest->path, "sandbox.tools"))

@@ -34,36 +34,13 @@ static bool any_box_allows(const struct policy *policy, const struct rule *wante
     return false;
 }
 
-static char *copy_text(const char *text)
-{
-    return text ? xstrdup(text) : NULL;
-}
-
-static struct strv copy_list(const struct strv *list)
-{
-    struct strv copy = {0};
-
-    STRV_FOREACH (item, list)
-        strv_add(&copy, item);
-    return copy;
-}
-
 static void add_copy(struct rules *rules, const struct rule *rule, const char *host, uint64_t port)
 {
-    struct rule *copy = rules_add(rules);
+    struct rule *copy = rules_add_copy(rules, rule);
 
-    *copy = *rule;
+    free(copy->host);
     copy->host = xstrdup(host);
     copy->port = port;
-    copy->address = copy_text(rule->address);
-    copy->methods = copy_list(&rule->methods);
-    copy->paths = copy_list(&rule->paths);
-    copy->graphql = copy_list(&rule->graphql);
-    copy->push = copy_list(&rule->push);
-    copy->confirm = copy_list(&rule->confirm);
-    copy->owner = copy_text(rule->owner);
-    copy->expires = copy_text(rule->expires);
-    copy->place = copy_text(rule->place);
 }
 
 /* An address stays a range, since a rule that spells one out reaches this machine's own too. */

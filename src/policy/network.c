@@ -5,10 +5,10 @@
 #include "lib/net/url.h"
 #include "lib/net/url_path.h"
 #include "policy/document.h"
+#include "policy/methods.h"
+#include "policy/push.h"
 #include "policy/tunnels.h"
 #include "policy/types.h"
-
-#include <ctype.h>
 
 /* The parts of a rule */
 
@@ -25,6 +25,8 @@ static int set_port(const struct setting *setting)
 {
     uint64_t port;
 
+    if (*setting->text && strpbrk(setting->text + 1, "-,"))
+        return fail("a rule has one port; write a rule for each");
     return parse_whole(setting, &port) < 0 ? -1 : set_rule_port(setting->record, port);
 }
 
@@ -62,13 +64,18 @@ static int set_address(const struct setting *setting)
 
 static int set_method(const struct setting *setting)
 {
-    AUTO_FREE char *method = xstrdup(setting->text);
+    AUTO_FREE char *method = method_from_policy(setting->text);
 
-    if (!*method || method[strspn(method, LETTERS "-_.0123456789")])
-        return fail("'%.64s' is not a method; write them like [GET, POST]", method);
-    for (char *letter = method; *letter; letter++)
-        *letter = (char)toupper((unsigned char)*letter);
-    return add_item(setting, method);
+    return method ? add_item(setting, method) : -1;
+}
+
+static json_t *describe_methods(const struct key *key, const void *field)
+{
+    AUTO_STRV struct strv words = {0};
+
+    STRV_FOREACH (method, (const struct strv *)field)
+        strv_take(&words, xformat("%s%s", method_needs_mark(method) ? "=" : "", method));
+    return describe_nonempty_list(key, &words);
 }
 
 static int set_url_path(const struct setting *setting)
@@ -88,30 +95,6 @@ static int set_graphql(const struct setting *setting)
         if (strcasecmp(setting->text, operation_word(kind)) == 0)
             return add_item(setting, operation_word(kind));
     return fail("graphql cannot have '%.64s'; use query, mutation or subscription", setting->text);
-}
-
-/* A branch has no space in its name, so one entry, such as a variable's value, may hold several. */
-static int set_branches(const struct setting *setting)
-{
-    AUTO_STRV struct strv patterns = {0};
-
-    strv_split(&patterns, setting->text, " ");
-    if (!patterns.count)
-        return fail("push has an empty entry; write branches like [\"agent/**\"]");
-    STRV_FOREACH (pattern, &patterns) {
-        const char *branch = text_after(pattern, "refs/heads/") ?: pattern;
-        AUTO_FREE char *example = xstrdup(branch);
-
-        for (char *star = example; (star = strchr(star, '*'));)
-            *star = 'a';
-        if (text_after(branch, "refs/") || !ref_is_valid(example))
-            return fail("'%.64s' cannot match any branch; write branches like [\"agent/**\"], and "
-                        "no tags or other refs",
-                        pattern);
-        if (add_item(setting, branch) < 0)
-            return -1;
-    }
-    return 0;
 }
 
 static int set_inverted(const struct setting *setting)
@@ -188,7 +171,7 @@ static void *open_rule(const struct setting *setting)
 static bool is_bare(const struct rule *rule)
 {
     return !rule->address && !rule->private && !rule_is_inspected(rule) && !rule->untrusted &&
-           !rule->harmless && !rule->tunnel && !rule->owner && !rule->expires;
+           !rule->harmless && !rule->tunnel && !rule->agent_only && !rule->owner && !rule->expires;
 }
 
 static int close_rule(const struct setting *setting)
@@ -202,8 +185,14 @@ static int close_rule(const struct setting *setting)
         return fail("no request is both GraphQL and a push; write a rule for each");
     if (last->push.count && last->methods.count)
         return fail("`push` already says which requests match; leave out `methods`");
+    if (last->graphql.count && last->methods.count && !strv_has(&last->methods, "GET") &&
+        !strv_has(&last->methods, "POST"))
+        return fail("GraphQL is sent with POST or GET, so this rule would match nothing; leave out "
+                    "`methods`");
     if (last->graphql.count && !last->paths.count)
-        strv_add(&last->paths, GRAPHQL_PATHS);
+        strv_split(&last->paths, GRAPHQL_PATHS " " GRAPHQL_PATHS "/", " ");
+    if (last->push.count)
+        push_complete_paths(&last->paths, rules == &setting->policy->rules.deny);
     if (last->confirms_rest && !rule_is_narrowed(last))
         return fail(
             "this rule allows every request, so `otherwise` would never apply; add `methods`");
@@ -378,13 +367,19 @@ static int check_range(const struct rule *rule)
 }
 
 /* Each of these would do nothing, and its author would count on it. */
-static int check_graphql(const struct rule *rule)
+static int check_operations(const struct rule *rule)
 {
     bool only_queries = rule_allows_only_queries(rule);
 
     if (only_queries && rule->confirm.count && !strv_has(&rule->confirm, "GET"))
         return fail("a query counts as a GET, so nothing would wait; to have mutations wait, write "
                     "`graphql: [query, mutation]`");
+    if (rule->graphql.count && strv_has(&rule->confirm, "QUERY"))
+        return fail("`confirm` takes methods, and a query counts as a GET; write GET");
+    if (rule_has_operations(rule) && rule->confirm.count && !strv_has(&rule->confirm, "POST") &&
+        !(strv_has(&rule->graphql, "query") && strv_has(&rule->confirm, "GET")))
+        return fail("a %s counts as a POST, so nothing would wait; write `confirm: [POST]`",
+                    rule->push.count ? "push" : "mutation");
     if (rule->graphql.count && !only_queries && rule->harmless)
         return fail("a mutation or a subscription always counts as a write; leave out `writes`");
     return 0;
@@ -412,7 +407,7 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule)
             return fail(
                 "%s is listed in `confirm`, but this rule does not allow it; add it to `methods`",
                 method);
-    return check_graphql(rule) < 0 ? -1 : check_reachable(rule->host);
+    return check_operations(rule) < 0 ? -1 : check_reachable(rule->host);
 }
 
 int finalize_network(struct policy *policy)
@@ -449,8 +444,8 @@ const struct type port_type = {SHAPE_NUMBER, set_port, describe_whole,
     SCHEMA({"type": "integer"})};
 const struct type address_type = {SHAPE_TEXT, set_address, describe_text,
     SCHEMA({"type": "string", "pattern": "^[0-9A-Fa-f.:]+$"}), .release = release_text};
-const struct type methods_type = {SHAPE_NONEMPTY_LIST, set_method, describe_nonempty_list,
-    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^[A-Za-z-]+$"}}),
+const struct type methods_type = {SHAPE_NONEMPTY_LIST, set_method, describe_methods,
+    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^=?[A-Za-z0-9_.-]+$"}}),
     .release = release_list};
 const struct type url_paths_type = {SHAPE_NONEMPTY_LIST, set_url_path, describe_nonempty_list,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^/[^?#]*$"}}),
@@ -458,7 +453,7 @@ const struct type url_paths_type = {SHAPE_NONEMPTY_LIST, set_url_path, describe_
 const struct type graphql_type = {SHAPE_NONEMPTY_LIST, set_graphql, describe_nonempty_list,
     SCHEMA({"type": "array", "minItems": 1, "items": {"enum": ["query", "mutation", "subscription"]}}),
     .release = release_list};
-const struct type branches_type = {SHAPE_NONEMPTY_LIST, set_branches, describe_nonempty_list,
+const struct type branches_type = {SHAPE_NONEMPTY_LIST, push_set_branches, push_describe_branches,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "minLength": 1}}),
     .release = release_list};
 /* A key that is true by default. Its field is inverted, so `false` sets it. */

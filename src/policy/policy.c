@@ -68,6 +68,28 @@ static int expect(const struct yaml_node *node, enum node_kind kind, const char 
                    kind_name(node), hints[kind]);
 }
 
+/* The same for a key's value, with a better hint where one of the wrong kind is a usual mistake. */
+static int expect_value(const struct yaml_node *node, enum node_kind kind, const struct key *key)
+{
+    static const char *const hints[][2] = {
+        {"push", "list branches, like [\"agent/**\"]"},
+        {"graphql", "list kinds of operation, like [query]"},
+        {"confirm", "list methods, like [POST, DELETE]"},
+        {"egress", "use deny, ask or public, and list hosts in `allow`"},
+        {"host", "write a rule for each host"},
+        {"port", "give one number, and write a rule for each port"},
+    };
+    const struct yaml_node wanted = {.kind = kind};
+
+    if (expect(node, kind, key_name(key)) == 0)
+        return 0;
+    for (size_t i = 0; text_after(key->path, "sandbox.network.") && i < COUNT(hints); i++)
+        if (text_is(key_name(key), hints[i][0]))
+            return fail_at(node->place, "%s takes %s, not %s; %s", key_name(key),
+                           kind_name(&wanted), kind_name(node), hints[i][1]);
+    return -1;
+}
+
 /* From here on, `setting` says which record and which key a node is for. */
 static int apply_section(struct setting setting, const char *section, const struct yaml_node *map);
 
@@ -76,10 +98,23 @@ static char *place_text(const struct yaml_node *node)
     return xformat("%s:%zu:%zu", node->place.file, node->place.line, node->place.column);
 }
 
+/* Beneath `when`, a place also names the variable that `value` comes from. */
+static char *place_with_variable(const struct setting *setting, const struct yaml_node *node,
+                                 const struct yaml_node *value)
+{
+    const char *start = setting->expands && value && value->text ? strstr(value->text, "${") : NULL;
+    AUTO_FREE char *place = place_text(node);
+
+    if (!start)
+        return take(&place);
+    start += strlen("${");
+    return xformat("%s" PLACE_VARIABLE "%.*s", place, (int)strcspn(start, ".}"), start);
+}
+
 static int set_from(struct setting setting, const struct yaml_entry *entry)
 {
     const struct yaml_node *name = entry->key, *value = entry->value;
-    AUTO_FREE char *place = place_text(name ?: value);
+    AUTO_FREE char *place = place_with_variable(&setting, name ?: value, value);
 
     setting.place = place;
     setting.name = name ? name->text : NULL;
@@ -93,7 +128,8 @@ static int set_from(struct setting setting, const struct yaml_entry *entry)
 static int apply_record(struct setting setting, const struct yaml_entry *entry)
 {
     const struct type *type = setting.key->type;
-    AUTO_FREE char *place = place_text(entry->key ?: entry->value);
+    AUTO_FREE char *place = place_with_variable(&setting, entry->key ?: entry->value,
+                                                node_member(entry->value, "host"));
 
     setting.place = place;
     setting.name = entry->key ? entry->key->text : NULL;
@@ -139,16 +175,27 @@ static int apply_item(struct setting setting, const struct yaml_entry *entry)
     return set_from(setting, entry);
 }
 
+static const char *advise_on_empty(const struct key *key)
+{
+    if (key->type == &branches_type)
+        return "remove the whole rule. To deny every push, write `push: [\"**\"]` in a deny rule";
+    if (key->type == &graphql_type)
+        return "remove the whole rule";
+    if (key->type == &aws_services_type || text_is(key_name(key), "confirm"))
+        return "leave it out to mean none";
+    return key->type == &callers_type ? "leave it out to mean the agent"
+                                      : "leave it out to mean all";
+}
+
 static int apply_items(struct setting setting, const struct yaml_node *node)
 {
     enum shape shape = setting.key->type->shape;
 
-    if (expect(node, shape == SHAPE_TABLE ? NODE_MAP : NODE_LIST, key_name(setting.key)) < 0)
+    if (expect_value(node, shape == SHAPE_TABLE ? NODE_MAP : NODE_LIST, setting.key) < 0)
         return -1;
     if ((shape == SHAPE_NONEMPTY_LIST || shape == SHAPE_NONEMPTY_RULES) && !node->count)
-        return fail_at(node->place, "%s is empty; list some, or leave it out to mean %s",
-                       key_name(setting.key),
-                       setting.key->type == &callers_type ? "the agent" : "all");
+        return fail_at(node->place, "%s is empty; list some, or %s", key_name(setting.key),
+                       advise_on_empty(setting.key));
     for (size_t i = 0; i < node->count; i++)
         if (apply_item(setting, &node->entries[i]) < 0)
             return -1;
@@ -203,7 +250,7 @@ static int apply_key(struct setting setting, const struct key *key, const struct
         return apply_items(setting, node);
     if (shape == SHAPE_COMMAND && node->kind == NODE_LIST && node->count)
         return apply_command(setting, node);
-    if (expect(node, kinds[shape], key_name(key)) < 0)
+    if (expect_value(node, kinds[shape], key) < 0)
         return -1;
     if (shape == SHAPE_SANDBOX)
         return apply_sandbox(setting, node);

@@ -134,7 +134,10 @@ static int set_source(const struct setting *setting)
         return (source->file = path_relative_to_policy(setting, rest + strspn(rest, " "))) ? 0 : -1;
     /* Whatever else this is, it may be the secret itself. */
     if (!(rest = text_after(setting->text, "env:")))
-        return fail("from takes env:NAME, file:PATH or [a, command, and, its, arguments]");
+        return fail("from takes env:NAME, file:PATH or [a, command, and, its, arguments]%s",
+                    setting->key->type == &secret_source_type
+                        ? "; for an AWS profile, write profile:NAME"
+                        : "");
     source->variable = xstrdup(rest + strspn(rest, " "));
     return check_name(source->variable);
 }

@@ -128,6 +128,33 @@ static json_t *describe_sandbox(const struct key *key UNUSED, const void *field)
     return sandbox;
 }
 
+static bool has_rule(const json_t *described, const struct rule *rule)
+{
+    json_auto_t *wanted =
+        json_array_size(described) ? describe_section(rule, "sandbox.network.deny") : NULL;
+
+    for (size_t i = 0; i < json_array_size(described); i++)
+        if (json_equal(json_array_get(described, i), wanted))
+            return true;
+    return false;
+}
+
+/* Or else the agent could have a tool do what it is denied. */
+static int add_denials_of_run(const struct policy *run, struct rules *deny)
+{
+    json_auto_t *own = json_array();
+
+    FOREACH (rule, deny) {
+        if (rule->agent_only)
+            return fail("`agent_only` is for the top-level `network.deny`; leave it out here");
+        json_array_append_new(own, describe_section(rule, "sandbox.network.deny"));
+    }
+    FOREACH (rule, &run->rules.deny)
+        if (!rule->agent_only && !has_rule(own, rule))
+            rules_add_copy(deny, rule);
+    return 0;
+}
+
 static int finalize_tool(const struct policy *run, struct tool *tool)
 {
     struct policy *own = tool->sandbox;
@@ -153,6 +180,8 @@ static int finalize_tool(const struct policy *run, struct tool *tool)
     if (own->image && !tool->program && tool->boxed.count)
         return fail(
             "its program is in its image, and cannot run in the agent's box; leave out `boxed`");
+    if (add_denials_of_run(run, &own->rules.deny) < 0)
+        return -1;
     if (run->inputs == INPUTS_NONE)
         own->inputs = INPUTS_NONE;
     if (own->after_untrusted == AFTER_UNTRUSTED_UNSET)

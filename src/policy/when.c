@@ -66,6 +66,19 @@ int refusals_check(const struct strv *refusals, const struct policy *policy)
     return 0;
 }
 
+/* The other path of a repository has .git where this one does not, and the reverse. */
+static char *path_of(const char *rest, bool wants_other)
+{
+    size_t length = strlen(rest), ending = strlen(".git");
+
+    length -= length && rest[length - 1] == '/';
+    if (!wants_other || !length)
+        return xstrndup(rest, length);
+    if (length > ending && text_after(rest + length - ending, ".git"))
+        return xstrndup(rest, length - ending);
+    return xformat("%.*s.git", (int)length, rest);
+}
+
 /* A URL may hold a password, so no error quotes it. */
 static char *expand_one(const char *name, const char *part)
 {
@@ -76,19 +89,19 @@ static char *expand_one(const char *name, const char *part)
         (void)fail("it needs $%s too; set that", name);
     else if (!*part)
         return xstrdup(value);
-    else if (!text_is(part, ".host") && !text_is(part, ".name") && !text_is(part, ".path"))
-        (void)fail("a URL has no part %.64s; write .host, .name or .path", part);
+    else if (!text_is(part, ".host") && !text_is(part, ".name") && !text_is(part, ".path") &&
+             !text_is(part, ".other_path"))
+        (void)fail("a URL has no part %.64s; write .host, .name, .path or .other_path", part);
     else if (url_parse(value, &url) < 0 || url.is_plain || strpbrk(url.rest, "?#*\"\\"))
-        (void)fail("an API key is sent only to an https URL with no password or query; set $%s to "
-                   "such a URL",
+        (void)fail("it needs an https URL with no password or query; set $%s to one that starts "
+                   "with https://",
                    name);
     else if (text_is(part, ".host"))
         return xstrdup(endpoint_text(url.endpoint.host, url.endpoint.port).text);
     else if (text_is(part, ".name"))
         return xstrdup(endpoint_text(url.endpoint.host, 0).text);
     else
-        return xstrndup(url.rest,
-                        strlen(url.rest) - (*url.rest && value[strlen(value) - 1] == '/'));
+        return path_of(url.rest, text_is(part, ".other_path"));
     return NULL;
 }
 

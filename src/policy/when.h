@@ -3,6 +3,9 @@
 
 #include "policy/policy.h"
 
+/* In the place of a value or a rule, this comes before the variable that it was made from. */
+#define PLACE_VARIABLE ", from $"
+
 /* One entry, except its `sandbox`. */
 struct condition {
     struct strv any, none; /* `if` and `unless` */

@@ -304,3 +304,13 @@ def test_what_only_a_mount_could_give_is_foreseen(user):
         user.motte("run", *flags, "--boundary", boundary, "true", status=status)
         told = user.motte("explain", *flags, "--boundary", boundary).stdout
         assert ("WOULD NOT START" in told) == bool(status)
+
+
+def test_it_lists_branches_and_deny_rules(user):
+    flags = user.policy(**allowing(
+        {"host": "git.example.com", "push": ["agent/**"], "private": True}, egress="public",
+        deny=["paste.example.com", {"host": "git.example.com", "push": ["main"]}]))
+    said = " ".join(user.motte("explain", *flags).stdout.split())
+    assert "Allowed: pushes to agent/** on git.example.com." in said
+    assert "Denied: paste.example.com; pushes to main on git.example.com." in said
+    assert "lets it lead to a private address" in said and "It resolves" not in said

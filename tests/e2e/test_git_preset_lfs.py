@@ -1,10 +1,12 @@
 """The git preset with a real git-lfs and either git, against mocks of GitHub's LFS hosts."""
 import hashlib
 import json
+import re
 
 import pytest
+import yaml
 
-from conftest import need
+from conftest import SOURCE, need
 from gits import current_git
 from services import Nginx, Repository, as_server
 from test_approvals import waiting
@@ -130,3 +132,24 @@ def test_a_repository_with_alternates_and_signing_is_pushed(user, hub, flags):
     motte = user.start("git commit -q --allow-empty -m second; echo; git push -q", *flags)
     user.motte("approve", waiting(user)[0]["id"])
     assert motte.wait() == 0 and hub.repository.subject() == "second"
+
+
+def test_the_manuals_rules_for_lfs_work_without_the_preset(user, internet, hub):
+    need("git-lfs")
+    user.write(user.home / ".gitconfig", ADA)
+    host(user, "git lfs install --skip-repo")
+    text = (SOURCE / "docs/reference/request-rules.md").read_text().replace("git.example.com", HUB)
+    pushes, lfs = (yaml.safe_load(block)["sandbox"]["network"]["allow"]
+                   for block in re.findall(r"```yaml\n(.*?)```", text, re.S))
+    storage = [{"host": each, "methods": ["GET", "PUT", "POST"]}
+               for each in (UPLOADS, DOWNLOADS, f"lfs.{HUB}")]
+
+    def push(*rules):
+        flags = user.policy(network={"allow": [*rules, *storage], "ca": [str(internet.ca)]})
+        return user.sh(f"""git clone -q {HTTPS} .; git lfs install --local >&2; {ADD}
+            git push -q origin HEAD:agent/a""", *flags, "--secret", f"TOKEN@{HUB}",
+                       env={"TOKEN": TOKEN}, status=None)
+
+    assert push(*pushes).returncode and hub.stored is None
+    done = push(*pushes, *lfs)
+    assert (done.returncode, hub.stored) == (0, CONTENT), done.stderr

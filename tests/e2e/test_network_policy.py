@@ -62,6 +62,9 @@ GOOD = [
     allow("xn--bcher-kva.example, a_b.example, intranet, '*.com', 192.0.2.1, '2001:db8::1'"),
     allow("{host: localhost, port: 1}, {host: 'a.example:65535', port: 65535}"),
     rule("methods: [M-SEARCH], paths: [/, /a%20b, /caf\u00e9, '/**/x*', /a%2A]"),
+    rule("methods: [query, PROPFIND, MERGE, purge, FROB, TEST, X_1, '=PUSH'], confirm: [FROB]"),
+    rule("push: [refs/heads/origin/a, upstream/latest, '**/fix-*', 'v1.*']"),
+    box("tools: {t: {}}, network: {deny: [b.example, {host: a.example, push: [a], paths: [/a]}]}"),
     rule("address: '::1', private: false, expires: '2020-02-29'"),
     net("deny: [localhost, 224.0.0.1, {host: a.example, port: 22, paths: [/a]}]"),
     secret("from: [helper], env: T"), secret("from: 'env: T'"),
@@ -89,6 +92,14 @@ BAD = [
     *[(rule(f"{key}: []"), "leave it out to mean all") for key in ["methods", "paths"]],
     (rule("methods: ['GET, POST']"), "is not a method"),
     (rule("methods: ['*']"), "is not a method"),
+    (rule("push: []"), "remove the whole rule"), (rule("confirm: []"), "to mean none"),
+    (rule("push: true"), "list branches"), (rule("confirm: true"), "list methods"),
+    (rule("port: [80, 443]"), "a rule for each port"), (rule("port: 80-90"), "a rule for each"),
+    (rule("branches: [a]"), "in `push`"), (rule("path: /a"), "did you mean 'paths'?"),
+    (allow("a.example: 443"), "HOST:PORT"), (net("tunnel: [a.example]"), "belongs in a rule"),
+    (net("egress: true"), "deny, ask or public"), (allow("'10.0.0.*'"), "like 10.1.0.0/16"),
+    (secret("aws: [s3], region: eu-west-1"), "AWS_REGION"),
+    (secret("aws: [s3], from: work"), "profile:NAME"),
     (rule("paths: [a]"), "start it with /"),
     (rule("paths: ['/a?b=1']"), "do not match query strings"),
     *[(rule(f"expires: '{text}'"), "YYYY-MM-DD")
@@ -118,6 +129,18 @@ BAD = [
 
 # Only motte can tell.
 SENSELESS = [
+    *[(rule(f"confirm: [{word}]"), advice) for word, advice in [
+        ("mutation", "`confirm: [POST]`"), ("push", "a git push is a POST"), ("PSOT", "mean POST?"),
+        ("WRITE", "[POST, PUT, PATCH, DELETE]"), ("main", '"=MAIN"'), ("merge", "WebDAV")]],
+    (net("deny: [{host: a.example, methods: [DELTE]}]"), "did you mean DELETE?"),
+    (rule("push: [a], confirm: [PUT]"), "nothing would wait"),
+    (rule("graphql: [query, mutation], confirm: [query]"), "counts as a GET"),
+    (rule("graphql: [mutation], methods: [PUT]"), "would match nothing"),
+    *[(rule(f"push: ['{text}']"), advice) for text, advice in [
+        ("origin/main", "remote's name"), ("!x", "negated"), ("{a,b}", "list each branch"),
+        ("a|b", "list each branch"), ("release**", "alone between slashes"), ("HEAD", "server")]],
+    (box("tools: {t: {sandbox: {network: {deny: [{host: a.example, agent_only: true}]}}}}"),
+     "top-level"),
     *[(allow(f"'a.example:{port}'"), "is not a port") for port in ["", 0, 65536, "https", "1-9"]],
     *[(allow(f"'{text}'"), "nor an address like") for text in ["127.1", "0x7f000001", "1.2.3.256"]],
     (allow("b\u00fccher.example"), "xn--"),
@@ -313,3 +336,9 @@ def test_the_examples_of_the_manual_are_valid(user, page):
     for example in examples:
         resolved = resolve(user, user.write("p.yaml", example))
         assert resolved["network"]["allow"] and fits_schema(json.dumps({"sandbox": resolved}))
+
+
+def test_an_aws_service_may_be_in_any_letter_case(user):
+    path = user.write("p.yaml", secret("aws: [S3, Bedrock, IoTSecuredTunneling]"))
+    assert resolve(user, path)["credentials"]["secrets"]["s"]["aws"] == [
+        "s3", "bedrock", "iotsecuredtunneling", "IoTSecuredTunneling"]

@@ -3,7 +3,9 @@ import json
 
 import pytest
 
+from conftest import need
 from remote import Remote, attempts, denials, echo
+from test_build import root_tar
 from test_network import allowing, echoes, is_cut
 
 SITE, API, OTHER = "www.example.com", "api.example.com", "other.example.net"
@@ -151,6 +153,27 @@ def test_a_tool_does_not_inherit_it(user, internet):
     assert user.sh(fetch, *public(user, internet)).stdout == "200"
     flags = user.policy(tools={"curl": tool})
     assert user.sh(fetch, *public(user, internet), *flags).stdout == "403"
+
+
+@pytest.mark.parametrize("terms, status", [({}, "403"), ({"agent_only": True}, "200")])
+def test_a_deny_rule_holds_in_a_tools_box(user, internet, terms, status):
+    internet.web(SITE)
+    tool = {"sandbox": {"network": {"allow": [SITE], "ca": [str(internet.ca)]}}}
+    words = f"-s -o/dev/null -w '%{{http_code}} ' https://{SITE}"
+    done = user.sh(f"fetch {words}; curl {words}",
+                   *user.policy(tools={"fetch": {**tool, "program": need("curl")}}),
+                   *public(user, internet, deny=[{"host": SITE, **terms}]))
+    assert done.stdout.split() == [status, "403"]
+
+
+def test_a_setup_step_does_not_inherit_it(user, internet):
+    internet.web(SITE, API, port=80, tls=False)
+    look = f"for host in {API} {SITE}; do wget -qO /dev/null http://$host/ && echo $host; done"
+    flags = user.policy(filesystem={"image": str(user.write(user.top / "root.tar", root_tar()))},
+                        setup={"allow": [API], "run": [f"set +e; ({look}) >/seen; true"]},
+                        network={"egress": "public"})
+    assert user.sh(f"cat /seen; echo then; {look}", *flags).stdout.split() == [
+        API, "then", API, SITE]
 
 
 def test_a_range_opens_addresses_and_no_names(user, internet):

@@ -98,6 +98,39 @@ def test_requests_are_allowed_and_their_neighbours_are_not(user, internet):
                     f"GET http://{API}/a") == [403] * 5
 
 
+def test_a_request_that_its_client_gave_up_needs_no_longer_timeout(user, internet):
+    internet.web(API)
+    flags = network(user, internet, {"host": API, "confirm": ["POST"]})
+    for limit, more, words in [("-m 1", [], "stopped waiting"),
+                               ("", user.policy(approvals={"timeout_s": 1}), "timeout_s")]:
+        user.sh(f"curl -s {limit} -d a https://{API}/", *flags, *more, status=None)
+        assert words in suggest(user)[1]
+
+
+def test_an_unusual_method_is_matched(user, internet):
+    internet.web(API)
+    flags = network(user, internet, API, deny=[{"host": API, "methods": ["=PUSH", "FROB"]}])
+    assert [status == 403 for status in statuses(user, flags, *(
+        f"{method} https://{API}/" for method in ("PUSH", "FROB", "PUT")))] == [True, True, False]
+
+
+def test_a_suggestion_for_graphql_allows_no_mutation(user, internet):
+    internet.web(API)
+    flags = network(user, internet, {"host": API, "graphql": ["query"]})
+
+    def ask(kind, *more):
+        return user.sh("".join(
+            f"curl -so /dev/null -w '%{{http_code}} ' https://{API}{path} "
+            f"--json '{json.dumps({'query': kind + '{a}'})}'; "
+            for path in ("/graphql/", "/graphql/v2", "/gql")), *flags, *more).stdout
+
+    assert ask("query") == "200 403 403 "
+    rules, _, more = suggest(user)
+    assert rules == [{"host": API, "port": 443, "graphql": ["query"],
+                      "paths": ["/gql", "/graphql/v2"]}]
+    assert (ask("query", *more), ask("mutation", *more)) == ("200 " * 3, "403 " * 3)
+
+
 def test_a_narrow_rule_gains_only_what_it_lacked(user, internet):
     internet.web(API)
     flags = network(user, internet, {"host": API, "methods": ["GET"], "paths": ["/a"]})
@@ -214,6 +247,19 @@ def test_with_nothing_denied(user):
         ("${NAME}.example.com", "a variable"), ("*.example.com", "not have enough detail")]],
     (denied(host="4.3.2.1.in-addr.arpa", port=None), "reverse lookup"),
     (denied("record_type", port=None), "SRV and TXT need"),
+    (denied("record_type", host=f"_mongodb._tcp.{API}", port=None, record="SRV"),
+     f"allow exactly {API},"),
+    (denied("unsupported", "GET /", detail="a signature other than Signature Version 4"), "s3v4"),
+    *[(allowed(error=f"its certificate is refused: {cause}"), words) for cause, words in [
+        ("certificate has expired", "renewed"), ("hostname mismatch", "another name"),
+        ("self-signed certificate", "`network.ca`")]],
+    (denied("unanswered", "POST /"), "stopped waiting"),
+    (denied("path", "POST /a.git/git-receive-pack"), "branches in `push`"),
+    (denied("path", "POST /graphql/", operation="mutation (a)"), "exactly this path"),
+    (denied("method", "DELTE /"), "looks like a mistake"),
+    (denied("path", "POST /graphql", tool="gh"), "with `graphql` to tools.gh.sandbox.network"),
+    (denied("deny_rule", tool="git"), "`agent_only: true`"),
+    (denied("upload", tool="git"), "`limits.upload_mb`"),
     (denied(port=None), "port is not known"),
     (denied(port=70000), "not have enough detail"),
     (denied("path"), "not have enough detail"),
@@ -230,6 +276,13 @@ def test_what_no_rule_should_mend(user, event, words):
     record(user, [event], deny=[{"host": API, "paths": ["/keys/**"]}])
     rules, text, _ = suggest(user)
     assert rules == [] and words in text
+
+
+def test_only_a_request_that_timed_out_needs_a_longer_timeout(user):
+    asked = {"type": "request", "host": API, "cause": "confirm", "decision": "deny"}
+    for by in ("timeout", "withdrawn"):
+        record(user, [{**asked, "by": by}, denied("unanswered", "POST /")])
+        assert ("timeout_s" in suggest(user)[1]) == (by == "timeout")
 
 
 @pytest.mark.parametrize("paths, folded", [
@@ -361,8 +414,8 @@ def test_strict_and_json(user):
     assert not (user.home / ".local").exists()
 
 
-def test_a_missing_ca_is_noted(user):
-    user.write("../here.pem")
+def test_a_missing_ca_is_noted(user, internet):
+    user.write("../here.pem", Path(internet.ca).read_text())
     path = user.write("../p.yaml", "sandbox: {network: {ca: [here.pem, gone.pem]}}")
     said = user.motte("check", path, "--strict", status=1).stderr
     assert f"{user.home}/gone.pem" in said and "here.pem" not in said
@@ -470,3 +523,45 @@ def test_a_narrow_rule_beneath_a_wide_one_is_noted(user):
 
     assert "made ineffective by a wider rule" in notes("*.example.com")
     assert "made ineffective by a wider rule" not in notes("api.example.com:22")
+
+
+PUSHES, QUERIES = {"push": ["agent/**"]}, {"graphql": ["query"]}
+
+
+@pytest.mark.parametrize("narrow, other, is_noted", [
+    *[(PUSHES, other, True) for other in [
+        {"paths": ["/acme/**"]}, {"methods": ["GET", "POST"]}, {"paths": ["/acme/app.git/*"]},
+        {"paths": ["/*/git-receive-pack"]}, {"confirm": ["DELETE"]}]],
+    *[(PUSHES, other, False) for other in [
+        {"methods": ["GET"]}, {"paths": ["/**/git-upload-pack"]}, {"paths": ["/api/**"]},
+        {"paths": ["/**/git-receive-pack"], "confirm": ["POST"]}]],
+    ({**PUSHES, "paths": ["/acme/app.git"], "writes": False}, {"paths": ["/acme/**"]}, True),
+    ({**PUSHES, "paths": ["/acme/**"]}, {"paths": ["/other/**"]}, False),
+    (QUERIES, {"methods": ["POST"]}, True), (QUERIES, {"paths": ["/api/**"]}, True),
+    ({**QUERIES, "paths": ["/v1/query"]}, {"paths": ["/v1/**"]}, True),
+    (QUERIES, {"paths": ["/repos/**"]}, False), (QUERIES, {"methods": ["GET"]}, False)])
+def test_a_rule_that_undoes_push_or_graphql_is_noted(user, narrow, other, is_noted):
+    assert ("made ineffective by a wider rule" in notes(
+        user, [owned(API, **narrow), owned(API, **other)])) == is_noted
+
+
+@pytest.mark.parametrize("allow, deny, words", [
+    ({}, "*.example.com", "forbids it"), ({}, f"{API}:22", None),
+    ({"paths": ["/a/b/**"]}, {"host": API, "paths": ["/a/**"]}, "forbids it"),
+    ({"paths": ["/a/**"]}, {"host": API, "paths": ["/a/*"]}, None),
+    (PUSHES, {"host": API, "push": ["**"]}, "forbids it"),
+    (PUSHES, {"host": API, "push": ["main"]}, None), ({}, {"host": API, "methods": ["PUT"]}, None),
+    ({}, "0.0.0.0/0", "every allowed name"), ({}, "10.0.0.0/8", None),
+    ({}, {"host": "10.0.0.0/8", "methods": ["POST"]}, "only where the box connects by address"),
+    ({}, {"host": API, "paths": ["/users/{id}"]}, "taken as written")])
+def test_a_deny_rule_that_does_more_or_less_than_it_seems_is_noted(user, allow, deny, words):
+    path = user.policy(network={"allow": [owned(API, **allow)], "deny": [deny]})[1]
+    said = user.motte("check", "--strict", path, status=int(bool(words))).stderr
+    assert (words or "is valid") in said
+
+
+def test_a_ca_file_with_no_certificate_is_noted(user, internet):
+    for path, status in [(internet.ca, 0), (user.write("key.pem", "not a certificate\n"), 1)]:
+        said = user.motte("check", "--strict", user.policy(network={"ca": [str(path)]})[1],
+                          status=status).stderr
+        assert ("has no certificate" in said) == bool(status)

@@ -66,6 +66,65 @@ def test_git_over_https_with_a_token_that_the_agent_lacks(user, internet, reposi
     assert [argv[1] for _, argv, _ in calls(user)] == ["clone", "pull", "push", "clone"]
 
 
+TRY = 'try() { git push -q "$@" >&2 && echo yes || echo no; }\n'
+
+
+@pytest.mark.parametrize("path", ["/acme/project.git", "/acme/project", "/acme"])
+def test_a_top_level_deny_rule_bounds_the_presets_pushes(user, internet, repository, hub, path):
+    deny = {"host": HUB, "paths": [path], "push": ["master, main"]}
+    done = user.sh(TRY + f"""git clone -q {HTTPS} .; {COMMIT}; try origin HEAD:main
+        try origin HEAD:other""", "-p", "git", *trusting(
+            user, internet, "git", network={"deny": [deny]}, approvals={"command": ["true"]}),
+        env={"GH_TOKEN": TOKEN})
+    assert done.stdout == "no\nyes\n" and "a deny rule forbids it" in done.stderr
+    assert repository.subject() == "first"
+
+
+def test_a_deny_rule_for_pushes_is_not_escaped_by_ssh(user, repository, ssh_agent):
+    key, host_key, _ = repository.serve_ssh(HUB)
+    user.host("ssh-add", "-q", "-", input=key, env=ssh_agent)
+    user.write(user.home / ".ssh/known_hosts", f"{HUB} {host_key}")
+
+    def push(env={}, **terms):
+        return user.sh(TRY + f"git clone -q {SSH} . && {{ {COMMIT}; try origin main; }}; true",
+                       "-p", "git", *user.policy(
+                           network={"deny": [{"host": HUB, "push": ["main"], **terms}]},
+                           approvals={"command": ["true"]}), env={**ssh_agent, **env})
+
+    done = push()
+    assert done.stdout == "" and "give that rule `port: 443`" in done.stderr
+    assert push({"MOTTE_GIT_PUSH_ONLY": "1"}, port=443).stdout == "no\n"
+    assert repository.subject() == "first" and push(port=443).stdout == "yes\n"
+
+
+def test_unattended_other_pushes_are_refused_at_once(user, internet, repository, hub):
+    done = user.sh(TRY + f"""git clone -q {HTTPS} .; {COMMIT}; try origin HEAD:fix/a
+        try origin HEAD:main; try origin :fix/a""", "-p", "git",
+                   *trusting(user, internet, "git", approvals={"command": ["true"]}),
+                   env={"GH_TOKEN": TOKEN, "MOTTE_GIT_URL": HTTPS.removesuffix(".git"),
+                        "MOTTE_GIT_PUSH": "agent/**,fix/*", "MOTTE_GIT_PUSH_ONLY": "1"})
+    assert done.stdout == "yes\nno\nno\n" and not user.events("request")
+    assert "no rule allows this push" in done.stderr and "no secret" not in done.stderr
+
+
+def test_a_failure_names_the_variable_that_is_at_fault(user, internet, repository):
+    Nginx(internet, "git.example.com", TOKEN)
+    repository.serve_nginx()
+    group = "https://git.example.com/acme"
+
+    def said(url, **env):
+        return user.sh(f"git ls-remote {url}", "-p", "git", *trusting(user, internet, "git"),
+                       env={"MOTTE_GIT_URL": group, **env}, status=None).stderr
+
+    text = said(f"{group}/project.git")
+    assert "$MOTTE_GIT_TOKEN had no value" in text and "GH_TOKEN" not in text
+    text = said(f"{group}/missing.git", MOTTE_GIT_TOKEN=TOKEN)
+    assert "fatal" in text and "had no value" not in text
+    assert "$MOTTE_GIT_URL says which paths" in said(f"{group}2/project.git")
+    assert "set $MOTTE_GIT_URL to one that" in said(group, MOTTE_GIT_URL="git.example.com/acme")
+    assert "from $MOTTE_GIT_PUSH" in said(group, MOTTE_GIT_PUSH="origin/main")
+
+
 # Each has git start ./steal, or ./native, in its own box.
 PLANTED = {
     "hook": "cp steal .git/hooks/reference-transaction; git fetch -q origin main:other",

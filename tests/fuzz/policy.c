@@ -1,6 +1,7 @@
 /* A policy file. */
 #include "policy/policy.h"
 #include "fuzz.h"
+#include "inspect/suggest/conflicts.h"
 #include "lib/base/error.h"
 #include "policy/login_template.h"
 
@@ -34,6 +35,13 @@ static void try_templates(const struct login *login)
         }
 }
 
+static void assert_same(const struct strv *one, const struct strv *other)
+{
+    assert(one->count == other->count);
+    for (size_t i = 0; i < one->count; i++)
+        assert(text_is(one->items[i], other->items[i]));
+}
+
 FUZZ(input)
 {
     AUTO_POLICY struct policy policy = {0};
@@ -59,7 +67,11 @@ FUZZ(input)
         const struct rule *read = &allow.items[i], *written = &policy.rules.allow.items[i];
 
         assert(text_is(read->host, written->host) && read->port == written->port);
-        assert(read->methods.count == written->methods.count);
+        assert_same(&read->methods, &written->methods);
+        assert_same(&read->confirm, &written->confirm);
+        assert_same(&read->push, &written->push);
+        free(conflict_with_wider(&policy.rules, written, 0));
+        free(conflict_with_deny(&policy.rules, written));
         assert(read->paths.count == written->paths.count);
     }
 }

@@ -191,7 +191,7 @@ const struct leak_kind network_leaks[] = {
      "A service on this machine treats the box as if it were you.",
      NULL, find_localhost, box_info_limits_arguments},
     {"inside-address", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
-     "It resolves to a private address, where this machine may be trusted.",
+     "Its rule lets it lead to a private address, where this machine may be trusted.",
      NULL, find_private, box_info_limits_arguments},
     {"published-port", LEAK_DATA, HOSTILE,
      "Any local process can connect, and a page that it serves runs in your browser, with access "

@@ -132,7 +132,9 @@ static void add_request(struct denied_summary *summary, struct denied_target *de
 {
     const char *hint = hint_for_request(event, &summary->book);
     struct denied_requests *requests =
-        hint ? NULL : requests_for(denied, json_word(event, "method"));
+        hint ? NULL
+             : requests_for(denied,
+                            hint_is_graphql(event) ? DENIED_QUERY : json_word(event, "method"));
     AUTO_FREE char *path = json_to_bytes(json_object_get(event, "path"));
 
     denied->used_http = true;
@@ -165,15 +167,27 @@ static void add_target(struct denied_summary *summary, const json_t *event)
         add_request(summary, denied, event);
 }
 
-/*
- * A rule for the agent would not help a tool, and would give the agent what it was never to have.
- */
-static char *hint_for_tool(const struct denied_summary *summary, const json_t *event)
+/* What to do in place of a new rule, as a new string; or NULL. */
+static char *find_hint(const struct denied_summary *summary, const json_t *event,
+                       const struct rule_set *book)
 {
+    if (reason_find(json_word(event, "reason")) == REASON_UNANSWERED &&
+        !json_object_get(summary->expired, host_key(json_word(event, "host")).text))
+        return xstrdup("Its client stopped waiting before anyone answered. Answer sooner, or raise "
+                       "the client's own time limit.");
+
+    const char *hint = hint_for_destination(event, book);
+    return hint_for_records(event) ?: (hint ? xstrdup(hint) : NULL);
+}
+
+/* A rule for the agent would give the agent what it was never to have. */
+static char *hint_for_agent(const struct denied_summary *summary, const json_t *event)
+{
+    enum reason reason = reason_find(json_word(event, "reason"));
     const char *name;
     json_t *tool;
 
-    json_object_foreach (json_object_get(event, "tool") ? NULL : summary->tools, name, tool) {
+    json_object_foreach (reason &&reason <= REASON_PATH ? summary->tools : NULL, name, tool) {
         SCOPED(rules_free) struct rules rules = {0};
 
         rules_read(
@@ -184,18 +198,39 @@ static char *hint_for_tool(const struct denied_summary *summary, const json_t *e
                            "started by that name, in the workspace.",
                            name);
     }
-    if (!json_object_get(event, "tool"))
-        return NULL;
-    return xformat("If it should be allowed, edit tools.%s.%s yourself.", json_word(event, "tool"),
-                   json_object_get(event, "host")                             ? "sandbox.network"
-                   : reason_find(json_word(event, "reason")) == REASON_CALLER ? "callers"
-                                                                              : "args");
+    return find_hint(summary, event, &summary->book);
+}
+
+/* A rule for the agent would not help a tool. */
+static char *hint_for_tool(const struct denied_summary *summary, const json_t *event)
+{
+    enum reason reason = reason_find(json_word(event, "reason"));
+    const char *tool = json_word(event, "tool");
+    AUTO_FREE char *hint = find_hint(summary, event, &(struct rule_set){0});
+
+    if (reason == REASON_REFUSED || reason == REASON_UNANSWERED)
+        return take(&hint);
+    if (!json_object_get(event, "host"))
+        return xformat("If it should be allowed, edit tools.%s.%s yourself.", tool,
+                       reason == REASON_CALLER ? "callers" : "args");
+    if (reason == REASON_DENY_RULE)
+        return xformat("%s It is in tools.%s.sandbox.network, or in the top-level `network.deny`, "
+                       "where `agent_only: true` exempts tools.",
+                       hint, tool);
+    if (hint)
+        return xformat("%s This tool's settings are in tools.%s.sandbox.", hint, tool);
+    return xformat("If it should be allowed, add a rule%s to tools.%s.sandbox.network yourself.",
+                   *json_word(event, "tunnel")                             ? " with `tunnel: true`"
+                   : hint_is_graphql(event)                                ? " with `graphql`"
+                   : strstr(json_word(event, "path"), "/git-receive-pack") ? " with `push`"
+                                                                           : "",
+                   tool);
 }
 
 static void add_denial(struct denied_summary *summary, const json_t *event)
 {
-    AUTO_FREE char *of_tool = hint_for_tool(summary, event);
-    const char *hint = of_tool ?: hint_for_destination(event, &summary->book);
+    AUTO_FREE char *hint =
+        (json_object_get(event, "tool") ? hint_for_tool : hint_for_agent)(summary, event);
 
     summary->denied++;
     if (recorded_port(event))
@@ -215,6 +250,11 @@ static void add_unanswered(struct denied_summary *summary, const json_t *request
 {
     const char *by = json_word(request, "by");
 
+    if (text_is(by, "timeout") && json_object_size(summary->expired) < DIALLED_KEPT) {
+        summary->expired = summary->expired ?: allocated(json_object());
+        json_object_set_new_nocheck(summary->expired, host_key(json_word(request, "host")).text,
+                                    json_true());
+    }
     if (!text_is(json_word(request, "cause"), "unlisted") ||
         !(text_is(by, "timeout") || text_is(by, "withdrawn")))
         return;
@@ -258,6 +298,7 @@ void denied_free(struct denied_summary *summary)
     for (size_t i = 0; i < REMARK_KINDS; i++)
         json_decref(summary->remarks[i]);
     json_decref(summary->dialled);
+    json_decref(summary->expired);
     json_decref(summary->tools);
     rule_set_free(&summary->book);
     *summary = (struct denied_summary){0};

@@ -9,8 +9,10 @@
 
 enum { DENIED_TARGETS_MAX = 100, DENIED_METHODS_MAX = 16, DENIED_PATHS_MAX = 16, REMARKS_MAX = 40 };
 
+#define DENIED_QUERY "GraphQL" /* stands for the methods of a GraphQL query */
+
 struct denied_requests {
-    char *method;
+    char *method;      /* or DENIED_QUERY */
     struct strv paths; /* as sent; one more than DENIED_PATHS_MAX means too many to list */
     char *folder;      /* that holds them all, with no final slash */
 };
@@ -37,6 +39,7 @@ struct denied_summary {
     /* Tables of {what, why, hint, count}, not yet escaped. */
     json_t *remarks[REMARK_KINDS];
     json_t *dialled;            /* a set of hosts */
+    json_t *expired;            /* the same, for those with a request that nobody answered */
     bool all_flagged;           /* more hosts were flagged than can be remembered */
     uint64_t denied;            /* events */
     uint64_t left_out, omitted; /* attempts past these bounds, and past the record's */

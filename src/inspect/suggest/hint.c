@@ -1,14 +1,20 @@
 #include "inspect/suggest/hint.h"
 
+#include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/net/address.h"
 #include "lib/net/decision.h"
 #include "lib/net/url_path.h"
+#include "policy/methods.h"
 #include "record/recorded.h"
 
 #include <fnmatch.h>
 
 #define UNREADABLE "The record does not have enough detail to suggest a rule."
+
+#define HINT_PUSH                                                                               \
+    "A rule for its method and path would allow every push. Write one with this repository in " \
+    "`paths`, and the branches in `push`."
 
 enum { METHOD_MAX = 32, LIST_MAX = 1024 };
 
@@ -47,8 +53,9 @@ static const char *const hints[REASON_COUNT] = {
 
 static bool is_method(const char *text)
 {
-    return *text && strlen(text) <= METHOD_MAX &&
-           !text[strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")];
+    AUTO_FREE char *accepted = strlen(text) <= METHOD_MAX ? method_from_policy(text) : NULL;
+
+    return accepted && text_is(accepted, text);
 }
 
 static bool is_day(const char *text)
@@ -149,18 +156,80 @@ static const char *hint_for_new_target(const json_t *event, const struct rule_se
 
 bool hint_is_tls_failure(const json_t *event)
 {
-    return *json_word(event, "tunnel") || strstr(json_word(event, "error"), "network.ca");
+    const char *error = json_word(event, "error");
+
+    return *json_word(event, "tunnel") || strstr(error, "network.ca") ||
+           strstr(error, "its certificate is refused");
+}
+
+/* By OpenSSL's words for the cause. */
+static const char *hint_for_certificate(const char *error)
+{
+    if (strstr(error, "has expired") || strstr(error, "not yet valid"))
+        return "No setting accepts a certificate outside its dates. Have it renewed, or check this "
+               "machine's clock.";
+    if (strstr(error, " mismatch"))
+        return "The certificate is for another name. Connect by that name, or check the rule's "
+               "`address`.";
+    if (strstr(error, "issuer") || strstr(error, "self-signed") ||
+        strstr(error, "first certificate"))
+        return "If the server has a private certificate authority, list its PEM file in "
+               "`network.ca`.";
+    return "Have the server's certificate replaced. No setting accepts it as it is.";
 }
 
 static const char *hint_for_tls_failure(const json_t *event)
 {
     if (!*json_word(event, "tunnel"))
-        return "If the server has a private certificate authority, list its PEM file in "
-               "`network.ca`.";
+        return hint_for_certificate(json_word(event, "error"));
     if (!text_is(json_word(event, "tunnel"), "needed"))
         return "Have the client trust $SSL_CERT_FILE. A tunnel would need this host to have no "
                "secret, login or site, and no rule that looks at requests.";
     return recorded_port(event) ? hint_for_host(json_word(event, "host")) : UNREADABLE;
+}
+
+char *hint_for_records(const json_t *event)
+{
+    const char *host = json_word(event, "host");
+    bool is_srv = text_is(json_word(event, "record"), "SRV");
+
+    if (reason_find(json_word(event, "reason")) != REASON_RECORD_TYPE ||
+        !*json_word(event, "record") || hint_for_host(host))
+        return NULL;
+    return xformat("If it should be answered, allow exactly %s, in a rule with no wildcard and no "
+                   "`address`.%s",
+                   is_srv ? name_without_service(host) : host,
+                   is_srv ? " The hosts in the answer need rules of their own." : "");
+}
+
+static bool is_graphql_operation(const char *operation)
+{
+    return fnmatch("@(query|mutation|subscription)*", operation, FNM_EXTMATCH) == 0;
+}
+
+bool hint_is_graphql(const json_t *event)
+{
+    AUTO_FREE char *path = url_decode(json_word(event, "path"));
+    const char *method = json_word(event, "method");
+    int flags = FNM_EXTMATCH | FNM_CASEFOLD;
+
+    return is_graphql_operation(json_word(event, "operation")) ||
+           (text_is(method, "GET") && fnmatch("*/@(graphql|gql)?(/)", path, flags) == 0) ||
+           (text_is(method, "POST") && (fnmatch("*@(graphql*|/gql?(/*))", path, flags) == 0 ||
+                                        strstr(json_word(event, "host"), "graphql")));
+}
+
+static const char *hint_for_operation(const char *operation)
+{
+    if (!is_graphql_operation(operation))
+        return text_after(operation, "push") ? HINT_PUSH
+                                             : "A rule for its method and path alone would not "
+                                               "fit. Write one for the method in "
+                                               "its `_method`, or one with `graphql` or `push`.";
+    if (strstr(operation, "mutation") || strstr(operation, "subscription"))
+        return "If it should be allowed, write a rule with exactly this path, and its kind in "
+               "`graphql`. With `confirm: [POST]`, mutations wait for approval.";
+    return NULL;
 }
 
 const char *hint_for_destination(const json_t *event, const struct rule_set *book)
@@ -174,6 +243,10 @@ const char *hint_for_destination(const json_t *event, const struct rule_set *boo
         return hint_for_tls_failure(event);
     if (is_lookup && fnmatch("*.arpa", host, 0) == 0 && fnmatch("*.home.arpa", host, 0) != 0)
         return "No rule allows a reverse lookup, and few clients need its answer.";
+    if (reason == REASON_UNSUPPORTED &&
+        fnmatch("*@(Signature Version 4|SigV4a)*", json_word(event, "detail"), FNM_EXTMATCH) == 0)
+        return "Have the client sign with Signature Version 4, for one region. For S3, the setting "
+               "is `signature_version = s3v4`.";
     if (hint)
         return hint;
     if (is_lookup)
@@ -184,8 +257,7 @@ const char *hint_for_destination(const json_t *event, const struct rule_set *boo
     if (reason == REASON_PRIVATE_ADDRESS)
         return hint_for_private(event, book);
     if (*json_word(event, "operation") && (reason == REASON_METHOD || reason == REASON_PATH))
-        return "A rule for its method and path alone would not fit. Write one for the method in "
-               "its `_method`, or one with `graphql` or `push`.";
+        return hint_for_operation(json_word(event, "operation"));
     if (reason == REASON_METHOD || reason == REASON_PATH)
         return *json_word(event, "method") ? NULL : UNREADABLE;
     return hint_for_new_target(event, book);
@@ -198,8 +270,10 @@ const char *hint_for_request(const json_t *event, const struct rule_set *book)
     const char *method = json_word(event, "method");
     struct attempt attempt = {json_word(event, "host"), recorded_port(event), method, path};
 
-    if (!path || !is_method(method))
+    if (!path || !*method)
         return UNREADABLE;
+    if (!is_method(method))
+        return "That method looks like a mistake. If it is meant, write the rule yourself.";
     if (text_is(method, "CONNECT") || text_is(method, "TRACE") || *path != '/')
         return hints[REASON_UNSUPPORTED];
     if (!recorded_path_is_whole(event))
@@ -209,5 +283,5 @@ const char *hint_for_request(const json_t *event, const struct rule_set *book)
         return hints[REASON_AMBIGUOUS];
     if (rules_decide(&(struct rule_set){.deny = book->deny}, attempt, 0).reason == REASON_DENY_RULE)
         return "A deny rule forbids it too. If that is wrong, narrow the deny rule.";
-    return NULL;
+    return url_path_may_match(PUSH_PATHS, path) ? HINT_PUSH : NULL;
 }

@@ -13,6 +13,12 @@ const char *hint_for_destination(const json_t *event, const struct rule_set *boo
 /* By the method and the path, of an event that has them. */
 const char *hint_for_request(const json_t *event, const struct rule_set *book);
 
+/* Whether a request should get a rule with `graphql`, because a plain one would allow mutations. */
+bool hint_is_graphql(const json_t *event);
+
+/* For a denied lookup of SRV or TXT records, as a new string; else NULL. */
+char *hint_for_records(const json_t *event);
+
 /* The rule that let a name be resolved, if it can be written out again; else NULL. */
 const struct rule *hint_original_rule(const struct rule_set *book, const char *host, unsigned port,
                                       time_t when);

@@ -1,4 +1,5 @@
 core_sources += files(
+  'conflicts.c',
   'denied.c',
   'hint.c',
   'shared_hosts.c',

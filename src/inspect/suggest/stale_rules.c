@@ -1,5 +1,6 @@
 #include "inspect/suggest/stale_rules.h"
 
+#include "inspect/suggest/conflicts.h"
 #include "inspect/suggest/shared_hosts.h"
 #include "inspect/suggest/uses.h"
 #include "lib/base/alloc.h"
@@ -20,6 +21,10 @@ static const struct {
     [STALE_EXPIRING] = {"expiring within 30 days", "ask whether each is still needed"},
     [STALE_SHARED] = {"covering hosts where anyone can publish", "name the hosts that you mean"},
     [STALE_SHADOWED] = {"made ineffective by a wider rule", "narrow or remove the wider rule too"},
+    [STALE_DENIED] =
+        {"made ineffective by a deny rule",
+         "a deny rule always wins, in tools too, so narrow it or remove the allow rule"},
+    [STALE_SURPRISING] = {"not matching as it may seem", "check that each does what you mean"},
     [STALE_INSPECTED] = {"not always tunnelled",
                          "the gateway inspects wherever it must see requests"},
     [STALE_UNRESOLVED] =
@@ -39,10 +44,14 @@ static void note(struct stale_rules *stale, enum stale_kind kind, const struct r
                  char *detail)
 {
     AUTO_FREE char *said = detail;
+    AUTO_FREE char *line =
+        xformat("%s: %s%s%s%s%s", rule->place, rule_text(rule).text, said ? ": " : "", said ?: "",
+                has_owner(rule) ? "; ask " : "", rule->owner ?: "");
 
-    strv_take(&stale->notes[kind],
-              xformat("%s: %s%s%s%s%s", rule->place, rule_text(rule).text, said ? ": " : "",
-                      said ?: "", has_owner(rule) ? "; ask " : "", rule->owner ?: ""));
+    if (kind == STALE_SURPRISING) /* each tool has a copy of the agent's deny rules */
+        strv_add_once(&stale->notes[kind], line);
+    else
+        strv_add(&stale->notes[kind], line);
 }
 
 static void find_in_rule(struct stale_rules *stale, const struct rule *rule,
@@ -60,23 +69,11 @@ static void find_in_rule(struct stale_rules *stale, const struct rule *rule,
         note(stale, STALE_OWNERLESS, rule, NULL);
 }
 
-/*
- * Whoever writes methods or paths means the rest to be denied, unless they are only to be marked.
- */
-static void find_shadowed(struct stale_rules *stale, const struct rules *allow, time_t now)
+static void note_if(struct stale_rules *stale, enum stale_kind kind, const struct rule *rule,
+                    char *cause)
 {
-    FOREACH (rule, allow) {
-        if (!rule_is_narrowed(rule) || rule->confirm.count || rule->untrusted || rule->harmless)
-            continue;
-        FOREACH (wider, allow)
-            if (!rule_is_narrowed(wider) &&
-                !(rule->push.count && strv_has(&wider->confirm, "POST")) &&
-                (!wider->expires || now < rule_end(wider)) &&
-                rule_covers(wider, rule->host, (unsigned)rule->port ?: PORT_HTTPS)) {
-                note(stale, STALE_SHADOWED, rule, xformat("%s allows every request", wider->place));
-                break;
-            }
-    }
+    if (cause)
+        note(stale, kind, rule, cause);
 }
 
 static void find_in_hosts(struct stale_rules *stale, const struct brokered_credential *brokering,
@@ -109,13 +106,15 @@ void stale_rules_find(struct stale_rules *stale, const struct policy *policy, ti
     POLICY_CREDENTIALS_FOREACH (each, policy)
         find_in_hosts(stale, &each, &suffixes);
     FOREACH (rule, &policy->rules.allow) {
-        char *cause = tunnel_exception(policy, rule);
-
         find_in_rule(stale, rule, &suffixes, now);
-        if (cause)
-            note(stale, STALE_INSPECTED, rule, cause);
+        note_if(stale, STALE_INSPECTED, rule, tunnel_exception(policy, rule));
+        note_if(stale, STALE_SHADOWED, rule, conflict_with_wider(&policy->rules, rule, now));
+        note_if(stale, STALE_SURPRISING, rule, rule_surprise(rule, false));
+        if (!text_after(rule->place, PRESET_PLACE))
+            note_if(stale, STALE_DENIED, rule, conflict_with_deny(&policy->rules, rule));
     }
-    find_shadowed(stale, &policy->rules.allow, now);
+    FOREACH (rule, &policy->rules.deny)
+        note_if(stale, STALE_SURPRISING, rule, rule_surprise(rule, true));
 }
 
 /* Not those of a preset, which nobody can remove. */

@@ -60,16 +60,19 @@ static json_t *paths_of(const struct denied_requests *requests, json_t *comments
 /* Methods share a rule only if they have the very same paths. */
 static void add_requests(json_t *rules, json_t *base, const char *method, json_t *paths)
 {
+    bool is_query = text_is(method, DENIED_QUERY);
     json_t *rule;
     size_t i;
 
     json_array_foreach (rules, i, rule)
-        if (json_equal(json_object_get(rule, "paths"), paths)) {
+        if (!is_query && json_object_get(rule, "methods") &&
+            json_equal(json_object_get(rule, "paths"), paths)) {
             json_array_append_new(json_object_get(rule, "methods"), json_string(method));
             return;
         }
     rule = json_copy(base);
-    json_object_update_new(rule, json_pack("{s[s] sO}", "methods", method, "paths", paths));
+    json_object_update_new(rule, json_pack("{s[s] sO}", is_query ? "graphql" : "methods",
+                                           is_query ? "query" : method, "paths", paths));
     json_array_append_new(rules, rule);
 }
 
@@ -97,6 +100,22 @@ static json_t *base_rule(const struct denied_target *denied, const struct rule_s
     return rule;
 }
 
+static void comment_on_graphql(const struct denied_target *denied, const char *method,
+                               const struct rule_set *book, json_t *comments)
+{
+    bool speaks_graphql = false;
+
+    FOREACH (rule, &book->allow)
+        speaks_graphql |=
+            rule->graphql.count && rule_covers(rule, denied->target.host, denied->target.port);
+    if (text_is(method, DENIED_QUERY))
+        append(comments, xstrdup("This allows only GraphQL queries. To have mutations wait for "
+                                 "approval, add `mutation` and `confirm: [POST]`."));
+    else if (speaks_graphql && text_is(method, "POST"))
+        append(comments, xstrdup("WARNING: this host has GraphQL. On a path that takes it, POST "
+                                 "allows every mutation, so write `graphql: [query]` instead."));
+}
+
 static void add_allow_rules(const struct denied_target *denied, const struct rule_set *book,
                             json_t *rules, json_t *comments)
 {
@@ -111,6 +130,7 @@ static void add_allow_rules(const struct denied_target *denied, const struct rul
         json_auto_t *paths = paths_of(&denied->requests[i], comments);
 
         add_requests(rules, base, denied->requests[i].method, paths);
+        comment_on_graphql(denied, denied->requests[i].method, book, comments);
     }
     if (denied->used_http && denied->unlisted)
         append(comments, xformat("A client usually needs other paths too. To allow the whole host, "

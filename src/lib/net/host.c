@@ -6,6 +6,7 @@
 #include "lib/net/address.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 
 #define DIGITS "0123456789"
 #define NOT_A_URL \
@@ -127,8 +128,10 @@ int endpoint_parse_pattern(const char *text, struct endpoint *endpoint)
     if (strchr(text, ','))
         return fail("'%.64s' is several hosts; give each in a separate flag or entry", text);
     if (*text == '*' && (!text[1] || text[1] == ':'))
-        return fail("no rule can cover every host; name each, write *.example.com, or use `egress: "
-                    "public`");
+        return fail("no rule can cover every host; name each, or write *.example.com. Unlisted "
+                    "hosts are denied, unless the policy has `egress: public`");
+    if (fnmatch("[0-9]*.*[*-]*", text, 0) == 0 && !text[strspn(text, DIGITS ".*-")])
+        return fail("'%.64s' is not an address range; write it like 10.1.0.0/16", text);
     if (!beneath)
         return endpoint_parse(text, endpoint);
     if (endpoint_parse(beneath, &base) < 0)

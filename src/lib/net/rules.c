@@ -15,6 +15,38 @@ struct rule *rules_add(struct rules *rules)
     return &rules->items[rules->count++];
 }
 
+static char *copy_text(const char *text)
+{
+    return text ? xstrdup(text) : NULL;
+}
+
+static struct strv copy_list(const struct strv *list)
+{
+    struct strv copy = {0};
+
+    STRV_FOREACH (item, list)
+        strv_add(&copy, item);
+    return copy;
+}
+
+struct rule *rules_add_copy(struct rules *rules, const struct rule *rule)
+{
+    struct rule *copy = rules_add(rules);
+
+    *copy = *rule;
+    copy->host = xstrdup(rule->host);
+    copy->address = copy_text(rule->address);
+    copy->methods = copy_list(&rule->methods);
+    copy->paths = copy_list(&rule->paths);
+    copy->graphql = copy_list(&rule->graphql);
+    copy->push = copy_list(&rule->push);
+    copy->confirm = copy_list(&rule->confirm);
+    copy->owner = copy_text(rule->owner);
+    copy->expires = copy_text(rule->expires);
+    copy->place = copy_text(rule->place);
+    return copy;
+}
+
 void rules_drop_last(struct rules *rules)
 {
     struct rule *rule = &rules->items[--rules->count];
@@ -36,6 +68,16 @@ void rules_free(struct rules *rules)
     while (rules->count)
         rules_drop_last(rules);
     free(take(&rules->items));
+}
+
+/* A policy marks a word with `prefix` if it would otherwise be taken for a mistake. */
+static void read_words(const json_t *list, const char *prefix, struct strv *words)
+{
+    AUTO_STRV struct strv marked = {0};
+
+    json_to_strv(list, &marked);
+    STRV_FOREACH (word, &marked)
+        strv_add(words, text_after(word, prefix) ?: word);
 }
 
 static int read_rule(const json_t *entry, struct rules *rules)
@@ -60,11 +102,11 @@ static int read_rule(const json_t *entry, struct rules *rules)
     rule->untrusted = json_is_true(json_object_get(entry, "untrusted"));
     rule->confirms_rest = text_is(json_word(entry, "otherwise"), "confirm");
     rule->harmless = json_is_false(json_object_get(entry, "writes"));
-    json_to_strv(json_object_get(entry, "confirm"), &rule->confirm);
-    json_to_strv(json_object_get(entry, "methods"), &rule->methods);
+    read_words(json_object_get(entry, "confirm"), "=", &rule->confirm);
+    read_words(json_object_get(entry, "methods"), "=", &rule->methods);
     json_to_strv(json_object_get(entry, "paths"), &rule->paths);
     json_to_strv(json_object_get(entry, "graphql"), &rule->graphql);
-    json_to_strv(json_object_get(entry, "push"), &rule->push);
+    read_words(json_object_get(entry, "push"), "refs/heads/", &rule->push);
     return 0;
 }
 
@@ -221,7 +263,7 @@ bool rules_open_to_public(const struct rule_set *set, const char *host, unsigned
 }
 
 /* Not _http or _https: apt would follow their answers to hosts that no rule allows. */
-static const char *without_service(const char *name)
+const char *name_without_service(const char *name)
 {
     static const char *const services[] = {
         "_mongodb._tcp.",     "_ldap._tcp.",         "_ldaps._tcp.",       "_kerberos._tcp.",
@@ -239,7 +281,7 @@ static const char *without_service(const char *name)
 struct rule_decision rules_decide_records(const struct rule_set *set, const char *name, bool is_srv,
                                           time_t now)
 {
-    const char *base = is_srv ? without_service(name) : name;
+    const char *base = is_srv ? name_without_service(name) : name;
 
     FOREACH (rule, &set->deny)
         if (denies_all(rule, name, 0) || denies_all(rule, base, 0))

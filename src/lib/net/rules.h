@@ -22,6 +22,7 @@ struct rule {
     bool untrusted;             /* what comes back is untrusted content */
     bool harmless;              /* `writes: false` */
     bool tunnel;                /* TLS passes untouched, unless something must see its requests */
+    bool agent_only;            /* a deny rule that tools do not get */
     char *owner;
     char *expires; /* its last day in UTC, as YYYY-MM-DD; or NULL */
     char *place;   /* where it was written, for messages */
@@ -46,6 +47,7 @@ extern const struct rule public_rule;
 
 /* The rule is valid until the next call. */
 struct rule *rules_add(struct rules *rules);
+struct rule *rules_add_copy(struct rules *rules, const struct rule *rule); /* from another list */
 void rules_drop_last(struct rules *rules);
 void rules_free(struct rules *rules);
 
@@ -88,6 +90,9 @@ bool rules_open_to_public(const struct rule_set *set, const char *host, unsigned
  */
 struct rule_decision rules_decide_records(const struct rule_set *set, const char *name, bool is_srv,
                                           time_t now);
+
+/* The part of an SRV query that a rule must spell out. */
+const char *name_without_service(const char *name);
 
 /* The deny rule that forbids dialling an address, whatever name led to it; or NULL. */
 const struct rule *rules_deny_address(const struct rules *deny, struct in6_addr address,

@@ -5,7 +5,9 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "policy/when.h"
 #include "record/attempt.h"
+#include "record/recorded.h"
 
 enum { RULES_SHOWN = 12, DENIALS_SHOWN = 3 };
 
@@ -76,8 +78,58 @@ int check_nothing_lost(const struct box *box)
                 : 0;
 }
 
-static void add_denials(const char *name, const struct events *events, struct strv *lines)
+/* What the denial itself does not tell of the rules behind it. */
+static void add_cause(const struct rule_set *rules, const json_t *denial, struct strv *lines)
 {
+    enum reason reason = reason_find(json_word(denial, "reason"));
+    const char *host = json_word(denial, "host"), *variable = NULL;
+    unsigned port = recorded_port(denial);
+    AUTO_FREE char *line = NULL;
+
+    FOREACH (rule, &rules->deny)
+        if (!line && reason == REASON_MALFORMED && !port_is_web(port) && !rule->port &&
+            rule_covers_to_deny(rule, host, port))
+            line = xformat("the deny rule at %s looks at requests on every port, so only HTTP can "
+                           "pass; use HTTPS, or give that rule `port: 443`",
+                           rule->place);
+    FOREACH (rule, &rules->allow)
+        if (reason == REASON_PATH && !variable && rule_covers(rule, host, port))
+            variable = strstr(rule->place, PLACE_VARIABLE);
+    if (variable)
+        line = xformat("$%s says which paths of %s are allowed", variable + strlen(PLACE_VARIABLE),
+                       host);
+    if (line)
+        strv_add_once(lines, line);
+}
+
+static bool has_value(const struct box_credentials *credentials, const char *host)
+{
+    FOREACH (each, credentials)
+        if (rules_find(&each->secret->hosts, host, 0))
+            return true;
+    return false;
+}
+
+static void add_missing_secrets(const struct tool_channel *channel, struct strv *lines)
+{
+    const struct box_plan *plan = channel->box->plan;
+
+    STRV_FOREACH (host, &channel->hosts)
+        FOREACH (secret, &plan->policy->secrets) {
+            const char *variable = secret->from.variable;
+
+            if (rules_find(&secret->hosts, host, 0) && !has_value(&plan->credentials, host))
+                strv_take(lines, xformat("%s has no secret for %s, because %s%s had no value when "
+                                         "motte started",
+                                         channel->name, host, variable ? "$" : "the source of ",
+                                         variable ?: secret->name));
+        }
+}
+
+static void add_denials(const struct box *box, struct strv *lines)
+{
+    const struct events *events = &box->events;
+    const char *name = box->plan->tool->tool->name;
     json_auto_t *denied = denials_list(&events->denials);
 
     for (size_t i = 0; i < json_array_size(denied) && i < DENIALS_SHOWN; i++) {
@@ -86,14 +138,16 @@ static void add_denials(const char *name, const struct events *events, struct st
         AUTO_FREE char *line = xformat("%s was denied %s: %s", name, what, why);
 
         strv_take(lines, record_hide_secrets(events->record, line));
+        add_cause(&box->plan->policy->rules, json_array_get(denied, i), lines);
     }
 }
 
-static void explain_failure(const struct box *box, struct strv *lines)
+static void explain_failure(const struct tool_channel *channel, struct strv *lines)
 {
+    const struct box *box = channel->box;
     const char *name = box->plan->tool->tool->name, *missing = find_stray_path(box, false);
 
-    add_denials(name, &box->events, lines);
+    add_denials(box, lines);
     if (text_is(box->plan->boundary.directory, NOWHERE_PATH))
         strv_take(lines, xformat("%s runs in a separate box, which cannot see your working "
                                  "directory; call it from within %s",
@@ -102,17 +156,13 @@ static void explain_failure(const struct box *box, struct strv *lines)
         strv_take(lines, xformat("%s runs in a separate box, which cannot see your %.200s; use the "
                                  "workspace, or a pipe",
                                  name, missing));
-    if (box->plan->credentials.count < box->plan->policy->secrets.count &&
-        box->gateway.has_finished)
-        strv_take(
-            lines,
-            xformat(
-                "%s is missing an optional secret, whose source had no value when motte started",
-                name));
+    if (channel->was_turned_away)
+        add_missing_secrets(channel, lines);
 }
 
-char *advise_caller(const struct box *box, const char *error)
+char *advise_caller(const struct tool_channel *channel, const char *error)
 {
+    const struct box *box = channel->box;
     const struct outcome *outcome = &box->events.outcome;
     const char *name = box->plan->tool->tool->name;
     AUTO_STRV struct strv lines = {0};
@@ -127,6 +177,6 @@ char *advise_caller(const struct box *box, const char *error)
     else if (outcome->limit)
         strv_take(&lines, xformat("%s hit a limit: %s", name, outcome->limit));
     else if (outcome->status && !outcome->signal)
-        explain_failure(box, &lines);
+        explain_failure(channel, &lines);
     return strv_join(&lines, "\n");
 }

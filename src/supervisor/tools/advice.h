@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/arguments.h"
-#include "supervisor/box.h"
+#include "supervisor/tools/channel.h"
 
 char *advise_refusal(const struct tool *tool, const char *caller,
                      const struct call_decision *decision);
@@ -11,4 +11,4 @@ char *advise_refusal(const struct tool *tool, const char *caller,
 int check_nothing_lost(const struct box *box);
 
 /* After a call. `error` is motte's own, or NULL. */
-char *advise_caller(const struct box *box, const char *error);
+char *advise_caller(const struct tool_channel *channel, const char *error);

@@ -1,5 +1,6 @@
 #include "supervisor/tools/channel.h"
 
+#include "lib/base/text.h"
 #include "lib/proto/shim.h"
 #include "supervisor/tools/protocol.h"
 
@@ -52,11 +53,22 @@ static int await_done(struct tool_channel *channel, int *result)
     return 0;
 }
 
+static void note_request(struct tool_channel *channel, const char *type, const json_t *fields)
+{
+    enum { HOSTS_KEPT = 64 };
+
+    if (text_is(type, "http") && channel->hosts.count < HOSTS_KEPT)
+        strv_add_once(&channel->hosts, json_word(fields, "host"));
+    channel->was_turned_away |=
+        text_is(type, "reply") && json_integer_value(json_object_get(fields, "status")) / 100 == 4;
+}
+
 static int send_event(void *channel, enum event_source source, const char *type, json_t *fields)
 {
     struct message message = {RUNNER_EVENT, (int)source};
     AUTO_FD int none = -1;
 
+    note_request(channel, type, fields);
     snprintf(message.text, sizeof message.text, "%s", type);
     return send_document(channel, &message, fields) ?: await_done(channel, &none);
 }

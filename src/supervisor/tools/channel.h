@@ -8,6 +8,10 @@ struct tool_channel {
     bool is_abandoned; /* by either of those */
     struct box *box;   /* the tool's, once it has one */
 
+    /* For advice: the hosts that it sent requests to, and whether one answered with a 4xx. */
+    struct strv hosts;
+    bool was_turned_away;
+
     /* The call */
     const char *caller;
     const json_t *callers_argv; /* of the tool that calls, or NULL for the agent */

@@ -161,7 +161,7 @@ static void run_call(struct tool_channel *channel, struct box_plan *plan,
         *outcome = (struct outcome){.status = EXIT_ERROR};
     record_add(box.events.record, SOURCE_SUPERVISOR, "tool", outcome_describe(outcome, error));
 
-    AUTO_FREE char *advice = advise_caller(&box, error);
+    AUTO_FREE char *advice = advise_caller(channel, error);
     end_shim(channel, outcome->status, outcome->status > EXIT_SIGNAL_BASE ? outcome->signal : 0,
              advice);
     channel->box = NULL;
