@@ -60,7 +60,7 @@ static char *describe_tunnel_need(const json_t *event)
     add(&parts, "the program was probably ", event, "program", "");
     add(&parts, "the last program to start was ", event, "last_program", "");
     strv_add(&parts, text_is(json_word(event, "tunnel"), "needed")
-                         ? "it needs a rule with `tunnel: true`"
+                         ? "it may need a rule with `tunnel: true`"
                          : "`tunnel: true` cannot help, because a rule or a secret must see the "
                            "requests to this host");
     return strv_join(&parts, "; ");
@@ -73,8 +73,13 @@ char *attempt_outcome(const json_t *event)
 
     if (*json_word(event, "tunnel"))
         return describe_tunnel_need(event);
-    if (*json_word(event, "error"))
-        return xstrdup(json_word(event, "error"));
+    if (*json_word(event, "error")) {
+        add(&parts, "", event, "error", "");
+        add(&parts, "", event, "detail", "");
+        return strv_join(&parts, "; ");
+    }
+    if (json_object_get(event, "needs_no_tunnel"))
+        return xstrdup("it succeeded, so this host can work without a tunnel");
     if (*json_word(event, "reason")) {
         strv_add(&parts, reason ? reason_phrase(reason) : json_word(event, "reason"));
         add(&parts, "(", event, "detail", ")");
@@ -88,6 +93,8 @@ char *attempt_outcome(const json_t *event)
         strv_add(&parts, "(approved)");
     if (json_object_get(event, "untrusted"))
         strv_add(&parts, "(untrusted)");
+    if (json_object_get(event, "updates"))
+        strv_add(&parts, "(the _method came after the start of the body was sent)");
     add(&parts, "at ", event, "address", "");
     if (json_object_get(event, "flagged"))
         add(&parts, "- FLAGGED: it carried the placeholder of '", event, "secret",

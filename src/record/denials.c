@@ -33,6 +33,20 @@ static void drop_lookup(struct denials *denials, const json_t *fields)
     json_object_del(denials->rows, key);
 }
 
+static void drop_tunnel_advice(struct denials *denials, const json_t *success)
+{
+    const char *key;
+    json_t *row;
+    void *next;
+
+    json_object_foreach_safe (denials->rows, next, key, row)
+        if (json_object_get(row, "tunnel") && json_object_get(row, "error") &&
+            text_is(json_word(row, "host"), json_word(success, "host")) &&
+            text_is(json_word(row, "tool"), json_word(success, "tool")) &&
+            recorded_port(row) == recorded_port(success))
+            json_object_del(denials->rows, key);
+}
+
 /* Why the summary mentions an event, or "" if it does not. */
 static const char *cause_of(const json_t *fields)
 {
@@ -52,6 +66,8 @@ void denials_add(struct denials *denials, const char *type, const json_t *fields
         return;
     if (text_is(json_word(fields, "decision"), "deny"))
         denials->left_out += (uint64_t)json_integer_value(json_object_get(fields, "omitted"));
+    if (json_object_get(fields, "needs_no_tunnel"))
+        drop_tunnel_advice(denials, fields);
     if (!*cause)
         return;
     denials->rows = denials->rows ?: allocated(json_object());
@@ -60,8 +76,10 @@ void denials_add(struct denials *denials, const char *type, const json_t *fields
 
     const char *place = text_is(cause, "foreign_credential") ? json_word(fields, "detail")
                                                              : json_word(fields, "program");
-    AUTO_FREE char *key = xformat("%s %s %lld %s%s", json_word(fields, "tool"),
-                                  json_word(fields, "host"), port, cause, place);
+    AUTO_FREE char *key =
+        xformat("%s %s %lld %s%s%s%s", json_word(fields, "tool"), json_word(fields, "host"), port,
+                cause, place, text_is(cause, "method") ? json_word(fields, "method") : "",
+                json_word(fields, "operation"));
     json_t *row = json_object_get(denials->rows, key);
     int deeper = row ? depth_of(type, fields) - depth_of(json_word(row, "type"), row) : 1;
     if (deeper == 0)

@@ -291,15 +291,33 @@ static void phrase_workspace(struct strv *phrases, const json_t *event)
     add_member(phrases, "checkpoint ", event, "before", " has the state before that");
 }
 
+static void add_grpc_status(struct strv *phrases, const json_t *reply)
+{
+    // clang-format off
+    static const char *const names[] = {
+        "OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND",
+        "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION",
+        "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS",
+        "UNAUTHENTICATED"};
+    // clang-format on
+    uint64_t status = (uint64_t)json_integer_value(json_object_get(reply, "grpc_status"));
+
+    if (status)
+        add(phrases, "failed with gRPC status %" PRIu64 " (%s)", status,
+            status < COUNT(names) ? names[status] : "unknown");
+}
+
 static void add_reply(struct strv *phrases, const json_t *reply, const json_t *request)
 {
     enum { LONG_S = 2 };
     AUTO_STRV struct strv parts = {0};
     double took = request ? render_time_of(reply) - render_time_of(request) : 0;
     bool has_status = json_object_get(reply, "status");
+    uint64_t sent = (uint64_t)json_integer_value(json_object_get(reply, "request_bytes"));
 
     add_member(&parts, "", reply, "count", " times");
     add_member(&parts, "status ", reply, "status", "");
+    add_grpc_status(&parts, reply);
     if (has_status)
         add_size(&parts, reply, "bytes");
     if (is_true(reply, "incomplete"))
@@ -307,6 +325,8 @@ static void add_reply(struct strv *phrases, const json_t *reply, const json_t *r
     if (took >= LONG_S && !json_object_get(reply, "count"))
         add(&parts, "ended after %.0f s", took);
     strv_take(phrases, strv_join(&parts, ", "));
+    if (sent)
+        add(phrases, "%s sent", text_size(sent).text);
 }
 
 static char *attempt_without_tool(const json_t *event)
@@ -682,7 +702,7 @@ static bool is_download(const json_t *event, const json_t *reply)
     return text_is(json_word(event, "method"), "GET") && status >= 200 && status < 400 &&
            !is_true(reply, "incomplete") && !json_object_get(event, "count") &&
            !json_object_get(event, "approved") && !json_object_get(event, "flagged") &&
-           !json_object_get(event, "operation");
+           !json_object_get(event, "operation") && !json_object_get(reply, "request_bytes");
 }
 
 /* False if the event needs a line of its own. */

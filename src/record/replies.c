@@ -7,10 +7,10 @@
 enum { HELD_MAX = 4096, AWAITED_MAX = 65536 };
 
 /* The gateway of each tool call numbers its requests afresh. */
-static char *key_of(const json_t *event)
+static char *key_of(const json_t *event, const char *number)
 {
     return xformat("%lld %lld", json_integer_value(json_object_get(event, "call")),
-                   json_integer_value(json_object_get(event, "exchange")));
+                   json_integer_value(json_object_get(event, number)));
 }
 
 /* One event may stand for many equal requests, and one for many replies. */
@@ -21,7 +21,7 @@ static json_int_t lacking(const json_t *request)
 
 static void add_reply(struct replies *replies, json_t *reply)
 {
-    AUTO_FREE char *key = key_of(reply);
+    AUTO_FREE char *key = key_of(reply, "exchange");
     json_t *request = json_object_get(replies->awaited, key);
     json_t *joined =
         json_object_get(request, "is_held") ? json_object_get(request, "replies") : NULL;
@@ -39,13 +39,29 @@ static void add_reply(struct replies *replies, json_t *reply)
 
 static void add_request(struct replies *replies, json_t *request)
 {
-    AUTO_FREE char *key = key_of(request);
+    AUTO_FREE char *key = key_of(request, "exchange");
 
     json_object_update_new(request, json_pack("{s[] sb sI}", "replies", "is_held", true, "lacking",
                                               (json_int_t)recorded_count(request)));
     if (json_object_size(replies->awaited) < AWAITED_MAX)
         json_object_set(replies->awaited, key, request);
     json_array_append(replies->held, request);
+}
+
+/* False if the request's own event has been given out already. */
+static bool update_request(struct replies *replies, const json_t *event)
+{
+    static const char *const changed[] = {"operation", "decision", "reason",
+                                          "rule",      "detail",   "updates"};
+    AUTO_FREE char *key = key_of(event, "updates");
+    json_t *request = json_object_get(replies->awaited, key);
+
+    if (!json_object_get(request, "is_held"))
+        return false;
+    for (size_t i = 0; i < COUNT(changed); i++)
+        if (json_object_set(request, changed[i], json_object_get(event, changed[i])) < 0)
+            json_object_del(request, changed[i]);
+    return true;
 }
 
 void replies_add(struct replies *replies, const json_t *event)
@@ -59,7 +75,7 @@ void replies_add(struct replies *replies, const json_t *event)
         *replies = (struct replies){allocated(json_array()), allocated(json_object())};
     if (copy)
         (is_reply ? add_reply : add_request)(replies, copy);
-    else
+    else if (!json_object_get(event, "updates") || !update_request(replies, event))
         json_array_append(replies->held, (json_t *)event);
 }
 

@@ -55,6 +55,31 @@ const char *request_cause(const json_t *request)
     return json_word(request, "cause");
 }
 
+bool request_is_unreadable(const json_t *request)
+{
+    const char *operation = json_word(request, "operation");
+
+    return !text_is(json_word(request, "cause"), "unlisted") &&
+           (strstr(operation, "an operation that cannot be read") ||
+            strstr(operation, " (unclear) "));
+}
+
+static void add_scope(const json_t *request, struct strv *lines)
+{
+    const char *operation = json_word(request, "operation");
+
+    if (text_is(json_word(request, "cause"), "unlisted")) {
+        if (json_object_get(request, "method"))
+            strv_add(lines,
+                     "a lasting approval covers every request to this host, also those that wait");
+    } else if (request_is_unreadable(request))
+        strv_add(lines, "any approval covers only this one request");
+    else if (text_after(operation, "push "))
+        strv_add(lines, "a lasting approval covers the same refs, with any commits");
+    else if (text_after(operation, "mutation "))
+        strv_add(lines, "a lasting approval covers this operation with any arguments");
+}
+
 static void add_body(const json_t *body, struct strv *lines)
 {
     const json_t *bytes = json_object_get(body, "bytes"), *fields = json_object_get(body, "fields"),
@@ -97,10 +122,7 @@ void request_details(const json_t *request, struct strv *lines)
         strv_take(lines, xformat("from the box of the tool: %s", command));
     if (*json_word(request, "secret"))
         strv_take(lines, xformat("with the secret '%s'", json_word(request, "secret")));
-    if (text_after(json_word(request, "operation"), "push "))
-        strv_add(lines, "a lasting approval covers other refs of this repository too");
-    if (text_after(json_word(request, "operation"), "mutation "))
-        strv_add(lines, "a lasting approval covers this operation with any arguments");
+    add_scope(request, lines);
     if (json_object_get(request, "body"))
         add_body(json_object_get(request, "body"), lines);
     if (reason)

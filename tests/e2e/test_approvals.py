@@ -102,6 +102,8 @@ def test_a_client_that_leaves_withdraws_its_request(user, internet):
     waiting(user, 0)
     user.motte("approve", asked["id"], status=125)
     assert decisions(user) == [("deny", "withdrawn", None)] and site.connections == 0
+    assert wait_for(lambda: user.events("http"))[0]["detail"] == "the client stopped waiting"
+    assert "timed out" not in user.motte("log", "last").stdout
 
 
 def test_floods_are_merged_and_capped_and_once_means_once(user, internet):
@@ -115,7 +117,8 @@ def test_floods_are_merged_and_capped_and_once_means_once(user, internet):
     assert rest["id"] != first["id"] and len(site.requests) == 1
     others = [send(box, API, f"/{n}", "POST") for n in range(15)]
     assert len(waiting(user, 19)) == 16
-    assert box.ask(API, "/more", "POST").denied == "too_many_requests"
+    more = box.ask(API, "/more", "POST")
+    assert more.denied == "too_many_requests" and b"trying again may help" in more.body
     user.motte("approve", rest["id"], "--for", "run")
     assert [response(line).status for line in lines] == [200] * 5
     assert box.ask(API, "/same?other", "POST", body=b"other").status == 200
@@ -159,6 +162,38 @@ def test_egress_ask(user, internet, port):
     user.motte("revoke", "last", "--allow", f"{API}:{port}")
     assert not attempt("deny") and not attempt() and server.connections == 3
     assert box.ask(FORUM).denied == "deny_rule" and set(internet.lookups) == {API}
+
+
+def test_requests_to_an_unlisted_host_wait_for_one_question(user, internet):
+    site = internet.web(API, FORUM)
+    box = Remote(user, *flags(user, internet, egress="ask"))
+    first = send(box, API, "/first")
+    waiting(user)
+    lines = [send(box, API, f"/{n}") for n in range(80)]
+    first.close()
+    [asked] = wait_for(lambda: [one for one in waiting(user) if one["path"] != "/first"])
+    user.motte("approve", asked["id"])
+    [rest] = waiting(user)
+    assert [sent.path for sent in wait_for(lambda: site.requests)] == [asked["path"]]
+    refused = [send(box, FORUM, f"/{n}") for n in range(20)]
+    user.motte("deny", waiting(user, 2)[1]["id"])
+    assert {response(line).denied for line in refused} == {"refused"}
+    user.motte("approve", rest["id"], "--for", "run")
+    assert [response(line).status for line in lines] == [200] * 80
+    assert len(decisions(user)) == 4 and len(site.requests) == 80
+
+
+def test_approving_a_host_does_not_confirm_a_request(user, internet):
+    site = internet.web(API)
+    box = Remote(user, *flags(user, internet, CONFIRMED, egress="ask"))
+    user.motte("revoke", "last", "--allow", API)
+    line = send(box, API, "/", "POST")
+    waiting(user)
+    user.motte("grant", "last", "--allow", API)
+    [asked] = waiting(user)
+    assert asked["cause"] == "confirm" and not site.requests
+    user.motte("approve", asked["id"])
+    assert response(line).status == 200
 
 
 def test_a_yes_opens_nothing_inside(user, internet):

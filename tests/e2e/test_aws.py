@@ -12,7 +12,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from aws_servers import ID, SECRET, TOKEN, VARIABLES, Checked, profile
-from conftest import SOAK
+from conftest import SOAK, wait_for
 from remote import Remote, attempts, request, response
 from test_scratch import boundary_flags
 from test_secrets import stored
@@ -281,6 +281,65 @@ def process_output(key, seconds):
     end = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(seconds=seconds)
     return json.dumps({"Version": 1, "AccessKeyId": key, "SecretAccessKey": f"secret-of-{key}",
                        "SessionToken": TOKEN, "Expiration": end.isoformat()})
+
+
+def test_the_source_of_a_copy_is_judged_as_a_read_and_recorded(user, internet):
+    own, other, keyless = (f"{name}.{S3}" for name in ("own", "other", "keyless"))
+    server = internet.web(S3, own, other, keyless, routes=Checked())
+    box = Remote(user, *signing(user, internet, {"allow": [
+        keyless, *({"host": host, "methods": ["PUT"]} for host in (S3, own)),
+        {"host": S3, "paths": ["/b/open/**"]},
+        *({"host": host, "paths": ["/open/**"]} for host in (own, other))]},
+        hosts=[S3, own, other]), env=VARIABLES)
+    cases = [(S3, "b/open/a", None), (S3, "/b%2Fopen%2Fa?versionId=1", None),
+             (own, "own/open/a", None), (own, "other/open/a", None), (S3, "b/shut", "path"),
+             (S3, "b/open/../shut", "ambiguous"), (own, "own/shut", "path"),
+             (own, "other/shut", "path"), (own, "unlisted/open/a", "unlisted"),
+             (own, "keyless/a", "misplaced_placeholder"), (own, "arn:aws:s3:r:1:a/b", "unreadable")]
+    assert [box.ask(*signed("/c/k", "PUT", {"x-amz-copy-source": source}, host=host)).denied
+            for host, source, _ in cases] == [reason for *_, reason in cases]
+    assert box.ask(*signed("/c/k?x-amz-copy-source=b%2Fshut", "PUT")).denied == "path"
+    box.end()
+    assert len(server.requests) == 4
+    assert [event["operation"] for event in attempts(user, "http")[:4]] == [
+        *["source /b/open/a"] * 2, "source /open/a", f"source {other}/open/a"]
+
+
+def test_an_sdk_shows_why_it_was_refused(user, internet):
+    serve(internet)
+    done = user.python(CLIENT.partition("for key")[0] + """
+for call in (lambda: s3.delete_objects(Bucket="b", Delete={"Objects": [{"Key": "<a&b>"}]}),
+             client("sts").get_session_token, client("ec2").describe_vpcs,
+             client("lambda").list_functions):
+    try:
+        call()
+    except botocore.exceptions.ClientError as error:
+        print(str(error).splitlines()[0])
+""", *signing(user, internet, {"allow": [STS, {"host": S3, "methods": ["POST"]}]}), env=VARIABLES)
+    lines = done.stdout.splitlines()
+    assert ["(AccessDenied)" in line and "motte: denied" in line for line in lines] == [True] * 4
+    assert "[deletion /b/%3Ca%26b%3E]: no rule allows this method" in lines[0]
+
+
+def test_a_key_outlasts_a_failed_refresh_until_it_expires(user, internet):
+    server = serve(internet)
+    server.keys = {"FIRST": "secret-of-FIRST"}
+    source = user.write(user.top / "bin/key", f"""#!/bin/sh
+        mkdir $0.once 2> /dev/null || {{ echo "log in again; {SECRET}" >&2; exit 1; }}
+        echo '{process_output("FIRST", 0).rpartition(" ")[0]}' "\\"$(date -Is -d 5sec)\\"}}"
+        """, 0o755)
+    box = Remote(user, *signing(user, internet, **{"from": [str(source)]}))
+    answers = []
+    wait_for(lambda: answers.append(box.ask(*signed())) or answers[-1].status != 200)
+    assert time.time() >= int((user.top / "bin/key.once").stat().st_mtime) + 5
+    assert answers[-1].status == 502 and b"log in again" not in answers[-1].body
+    assert "it printed: log in again; ****" in box.end() and SECRET not in str(user.events())
+
+
+def test_a_key_may_be_in_quotes(user, internet):
+    serve(internet, token=False)
+    user.write(user.home / ".aws/credentials", profile("default", f'"{ID}"', f"'{SECRET}'"))
+    assert Remote(user, *signing(user, internet)).ask(*signed()).status == 200
 
 
 def test_a_role_comes_from_the_client_and_is_read_again_before_it_expires(user, internet):

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from conftest import wait_for
-from http2 import End, Origin, ProtocolError, client
+from http2 import End, Origin, ProtocolError, SettingCodes, client
 from remote import Remote, attempts, denials, read_until, request
 from test_approvals import CONFIRMED, flags, waiting
 from test_requests import API, CHUNKED, SWITCHED, UPGRADE, inspecting, script
@@ -172,6 +172,39 @@ def test_an_end_that_is_cut_short_never_looks_whole(user, internet):
     end.until(lambda: down.body)
     far.line.shutdown(socket.SHUT_RDWR)
     assert end.finish(down).reset == "INTERNAL_ERROR" and not down.ended
+
+
+def test_what_came_before_a_server_died_is_delivered(user, internet):
+    body = os.urandom(3000)
+    script(internet, lambda peer: (
+        read_until(peer, b"\r\n\r\n"),
+        peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n" + body)))
+    end = client(inspecting(user, internet), API)
+    end.h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 1000})
+    stream = end.begin()
+    wait_for(lambda: user.events("reply"))
+    assert (end.finish(stream).reset, stream.body) == ("INTERNAL_ERROR", body)
+    assert "the server stopped before the end" in user.motte("log", "last").stdout
+
+
+def test_the_record_has_the_status_of_a_grpc_call_and_the_size_of_an_upload(user, internet):
+    origin = Origin(internet, API)
+    box = inspecting(user, internet)
+    end, kind = client(box, API), ("content-type", "application/grpc")
+    for status in (0, 5, 16):
+        stream = end.begin(f"/{status}", "POST", [kind], end=False)
+        end.write(stream, bytes(3000), end=True)
+        far = origin.connection()
+        seen = far.finish(far.request(f"/{status}"))
+        if status != 16:
+            far.head(seen, [(":status", 200), kind])
+            far.write(seen, bytes(5))
+        far.head(seen, [(":status", 200), kind] * (status == 16) + [("grpc-status", status)], True)
+        end.finish(stream)
+    box.end()
+    assert [(event.get("grpc_status"), event["request_bytes"])
+            for event in user.events("reply")] == [(None, 3000), (5, 3000), (16, 3000)]
+    assert "gRPC status 5 (NOT_FOUND), 5 B; 2.9 KiB sent" in user.motte("log", "last").stdout
 
 
 def test_a_sized_request_is_whole_only_when_its_stream_ends(user, internet):

@@ -15,7 +15,7 @@ from servers import WebServer
 
 HOST, OTHER = "api.example.com", "other.example.com"
 TUNNEL = {"host": HOST, "tunnel": True}
-ADVICE = "it needs a rule with `tunnel: true`"
+ADVICE = "it may need a rule with `tunnel: true`"
 SECRET = {"from": "env:TOKEN", "hosts": [HOST]}
 TOKEN = {"TOKEN": "made-up-token-7d1c"}
 
@@ -276,6 +276,21 @@ def test_a_server_that_asks_for_a_certificate(user, internet, mode, version, sta
     serve(internet, mode, version, {"/": lambda seen: seen.reply("", status)})
     said = user.sh(f"curl -s https://{HOST}/", *allowing(user, internet, HOST)).stderr
     assert (DEMANDED in said and ADVICE in said, bool(suggested(user))) == (is_advised,) * 2
+
+
+def test_a_later_success_cancels_the_advice(user, internet):
+    serve(internet, ssl.CERT_OPTIONAL, routes={"/shut": lambda seen: seen.reply("", 401)})
+    said = user.sh(f"curl -s https://{HOST}/shut; curl -s https://{HOST}/",
+                   *allowing(user, internet, HOST)).stderr
+    assert "but failed" not in said and "tunnel" in user.events("connect")[1]
+    assert "can work without a tunnel" in user.motte("log", "last").stdout
+
+
+def test_another_authority_is_not_advised_for_a_wrong_name(user, internet):
+    internet.web(OTHER)
+    internet.name(HOST)
+    said = user.sh(CURL, *allowing(user, internet, HOST), status=22).stderr
+    assert "its certificate is refused" in said and "network.ca" not in said
 
 
 @pytest.mark.parametrize("protocol", ["--http1.1", "--http2"])

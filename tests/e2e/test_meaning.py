@@ -373,6 +373,78 @@ def test_a_method_in_a_parameter_waits_as_that_method(user, internet, server):
     assert "too late" in late[1] and len(server.requests) == 2
 
 
+def test_a_late_method_has_one_line_in_the_log_and_in_the_summary(user, internet, server):
+    late = [form(f"a={'x' * 900_000}&_method={name}") for name in ("PUT", "DELETE", "PATCH")]
+    said = user.sh(script_for(user, late),
+                   *network(user, internet, {"host": API, "methods": ["POST", "PUT"]})).stderr
+    assert "[_method=DELETE]: no" in said and "[_method=PATCH]: no" in said
+    lines = [line for line in user.motte("log", "last").stdout.splitlines() if "/item" in line]
+    assert [("DENIED" in line, "[_method=" in line) for line in lines] == [
+        (False, True), (True, True), (True, True)]
+
+
+# Other paths
+
+def moving(to, method="MOVE", target="/open/a"):
+    return post("", None, target, method, Destination=to)
+
+
+def test_the_destination_of_a_move_or_a_copy_is_judged(user, internet, server):
+    unclear = ["/open/../shut", "/open/%2e%2e/shut", "shut", f"//{API}/shut", "/open/?/../../shut",
+               "https://other.example.com/open/b", f"https://{API}@other/open/b"]
+    cases = [(moving("/open/b"), None), (moving(f"https://{API}:443/open/b", "COPY"), None),
+             *((moving(each), "ambiguous") for each in unclear),
+             (moving("/shut/b", "PUT"), None)]
+    out = [moving("/shut/b"), moving(f"https://{API}/shut/b", "COPY"),
+           moving("/shut/b", "POST", "/open/a?_method=move")]
+    texts = check(user, server, network(user, internet, {"host": API, "paths": ["/open/**"]}),
+                  [*((each, "path") for each in out), *cases])
+    assert "[destination /shut/b]: no rule allows this path" in texts[0]
+    for methods in ({}, {"methods": ["PUT"]}):
+        deny = [{"host": API, "paths": ["/shut/**"], **methods}]
+        check(user, server, network(user, internet, API, deny=deny),
+              [*((each, "deny_rule") for each in out), *cases])
+    check(user, server, network(user, internet, {"host": API, "methods": ["MOVE"]}),
+          [(moving(each), None) for each in unclear])
+
+
+def test_a_move_or_a_copy_cannot_get_around_a_deny_rule(user, internet, server):
+    deny = [{"host": API, "methods": ["GET"], "paths": ["/a/secret/**", "/**/.env"]},
+            {"host": API, "methods": ["PUT", "DELETE"], "paths": ["/b/kept"]}]
+    refused = [moving("/c", "COPY", "/a/secret/x"), moving("/c", "COPY", "/a/"),
+               moving("/c", "COPY", "/"), moving("/c", "MOVE", "/b/kept"),
+               moving("/c", "MOVE", "/b"), moving("/b", "COPY", "/c"),
+               moving("/c", "COPY", "/.env")]
+    passed = [moving("/c", "COPY", "/b"), moving("/a/new", "MOVE", "/b/other")]
+    check(user, server, network(user, internet, API, deny=deny),
+          [*((each, "deny_rule") for each in refused), *((each, None) for each in passed)])
+
+
+def deleting(*keys, target="/b?delete", start="<Delete>"):
+    return post(start + "".join(f"<Object><Key>{key}</Key></Object>" for key in keys) + "</Delete>",
+                "application/xml", target)
+
+
+def test_each_object_of_a_bulk_deletion_is_judged(user, internet, server):
+    rules = [{"host": API, "methods": ["POST"]},
+             {"host": API, "methods": ["DELETE"], "paths": ["/b/tmp/**"]}]
+    unclear = [
+        deleting("tmp/../a"), deleting("tmp/a<!-- -->"), deleting("<![CDATA[a]]>"), deleting(),
+        deleting("tmp/&a;"), deleting(" tmp/a"), deleting("tmp/a</Key><s:Key>a</s:Key><Key>tmp/b"),
+        deleting("tmp/a", start='<?xml version="1.0" encoding="UTF-7"?><Delete>'),
+        deleting("tmp/a", start="<!DOCTYPE a><Delete>"), deleting(*["tmp/a"] * 1001),
+        deleting("a", target="/b/tmp/?delete&X-Amz-Date=1")]
+    check(user, server, network(user, internet, *rules), [
+        (deleting("tmp/a", "tmp/&amp;ü"), None), (deleting(*["tmp/" + "a" * 900] * 1000), None),
+        (deleting("tmp/a", start='<?xml version="1.0" encoding="UTF-8"?>\n<Delete>'), None),
+        (post("{}", target="/items/3?delete=1"), None), (deleting("tmp/a", "kept"), "path"),
+        (deleting("kept", target="/b/?a&%64elete="), "path"),
+        *((each, "ambiguous") for each in unclear)])
+    assert user.events("http")[0]["operation"] == "deletion /b/tmp/a, deletion /b/tmp/%26%C3%BC"
+    check(user, server, network(user, internet, rules[0]),
+          [(deleting("tmp/a"), "method"), (unclear[1], "method"), (post("", target="/b"), None)])
+
+
 def test_a_streamed_body_is_not_held_back(user, internet):
     def echo(peer):
         seen = b""

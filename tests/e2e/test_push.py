@@ -169,6 +169,26 @@ def test_with_the_preset_only_listed_branches_under_the_url_need_no_yes(user, in
     assert (hub.repository.subject(), hub.stored) == ("first", CONTENT)
 
 
+@pytest.mark.parametrize("rule", [{"confirm": ["POST"]},
+                                  {"methods": ["GET"], "otherwise": "confirm"}])
+def test_an_answer_covers_only_the_refs_that_were_shown(user, internet, rule):
+    server, move = internet.web(API), f"{'1' * 40} {'2' * 40} refs/"
+    tag, main = push(move + "tags/v1", None), push(move + "heads/main", None)
+    deletion, unclear = push(f"{'1' * 40} {'0' * 40} refs/tags/v1", None), push(move + "tags/v1")
+    script = script_for(user, [main, tag, tag, main, deletion, unclear, unclear])
+    motte = user.start("echo; " + script, *network(user, internet, {"host": API, **rule}))
+    for operation, is_approved in [
+            ("push to refs/heads/main", False), ("push to refs/tags/v1", True),
+            ("push deleting refs/tags/v1", False), ("an operation that cannot be read", True),
+            ("an operation that cannot be read", False)]:
+        [asked] = waiting(user)
+        assert asked["operation"] == operation
+        user.motte(*["approve", "--for", "run"] if is_approved else ["deny"], asked["id"])
+    assert [json.loads(line)[0] for line in motte.communicate()[0].splitlines()] == [
+        "refused", None, None, "refused", "refused", None, "refused"]
+    assert len(server.requests) == 3
+
+
 def test_the_preset_takes_another_forge(user, internet, forge):
     env = {"MOTTE_GIT_URL": f"https://{FORGE}", "MOTTE_GIT_TOKEN": TOKEN}
     line = user.policy(tools={"git": {"sandbox": {"network": {"allow": [

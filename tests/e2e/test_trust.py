@@ -44,7 +44,7 @@ def test_a_build_step_with_its_own_roots_is_told_of_tunnels(user, internet):
     entries = [*program("curl"), entry("own.pem", Path(internet.ca).read_text())]
     fetch = f"export SSL_CERT_FILE=/own.pem; curl -fsS {URL} > /fetched"
     said = user.sh("true", *with_setup(user, internet, entries, fetch, ca=False), status=125).stderr
-    assert "probably curl; it needs a rule with `tunnel: true`" in said
+    assert "probably curl; it may need a rule with `tunnel: true`" in said
     flags = with_setup(user, internet, entries, f'test -z "$PIP_CERT"; {fetch}', ca=False,
                        allow={"host": HOST, "tunnel": True})
     assert user.sh("cat /fetched", *flags).stdout == "ok\n"
@@ -59,6 +59,15 @@ def test_wget_and_java_trust_the_run_behind_the_process_boundary(user, internet)
             -Dhttps.proxyPort=${{proxy#*:}} Fetch.java""",
                    "--boundary", "process", *allowing(user, internet, HOST))
     assert done.stdout == "ok\nok\n" and len(user.events("http")) == 2
+
+
+def test_npm_trusts_the_run_whatever_its_own_cafile_says(user, internet):
+    need("npm")
+    site = internet.web(HOST, routes={"/-/ping": lambda it: it.reply("{}")})
+    user.write("own.pem", Path(internet.ca).read_text())
+    user.write(".npmrc", f"cafile=own.pem\nregistry={URL}\nfetch-retries=0\nupdate-notifier=false")
+    user.sh("npm ping", "--boundary", "process", *allowing(user, internet, HOST))
+    assert site.requests
 
 
 CLIENTS = {

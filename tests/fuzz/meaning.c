@@ -1,5 +1,6 @@
 /* A request whose GraphQL, push and `_method` are read: whole, and then in pieces. */
 #include "fuzz.h"
+#include "helpers/gateway/meaning/delete_list.h"
 #include "helpers/gateway/meaning/reading.h"
 #include "lib/net/decision.h"
 
@@ -50,20 +51,29 @@ FUZZ(input)
     SCOPED(http_free) struct http request = {0};
     SCOPED(reading_free) struct reading whole = {0}, pieces = {0};
     AUTO_BUFFER struct buffer reply = {0};
+    AUTO_STRV struct strv keys = {0};
     size_t step = 1 + choice(&input);
 
     request.method = cut_line(&input);
     request.start = cut_line(&input);
     add_line(&request, "Content-Type", &input);
     add_line(&request, "Content-Encoding", &input);
+
+    AUTO_FREE char *last =
+        cut_line(&(struct span){input.data, input.length}); /* the body's first */
+    http_add_field(&request, "Destination", last);
+    http_add_field(&request, "X-Amz-Copy-Source", last);
     http_finish_head(&request);
     request.framing = input.length ? BODY_CHUNKED : BODY_NONE;
     if (*request.start != '/')
         return;
-    reading_begin(&whole, &request, NEEDS_GRAPHQL | NEEDS_PUSH | NEEDS_METHODS);
-    reading_begin(&pieces, &request, NEEDS_GRAPHQL | NEEDS_PUSH | NEEDS_METHODS);
+    reading_begin(&whole, "b.s3.example.com", &request, NEEDS_GRAPHQL | NEEDS_PUSH | NEEDS_METHODS);
+    reading_begin(&pieces, "b.s3.example.com", &request,
+                  NEEDS_GRAPHQL | NEEDS_PUSH | NEEDS_METHODS);
     read_in_pieces(&whole, &request, input, input.length);
     read_in_pieces(&pieces, &request, input, step);
     check_same(&whole.meaning, &pieces.meaning);
+    delete_list_read(input, &keys);
+    assert(whole.others.count >= 1 || method_reads(request.method));
     push_put_rejection(&whole.meaning, whole.git, "no", "no\n", &reply);
 }

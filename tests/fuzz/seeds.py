@@ -205,6 +205,9 @@ SEEDS = {
         b'\1POST\n/graphql\napplication/json\n\n[{"query": "query A($a: T = [1]) @d { b: c(d: '
         b'\\"\\\\u0041\\") ...F } mutation B { e } fragment F on T { f }", "operationName": "A"}]',
         b'\2POST\n/graphql\napplication/graphql\n\n# a\n{ a(b: """c""") ... on T { d } }',
+        b"\1MOVE\n/a?x-amz-copy-source=/c/k%3FversionId=1\n\n\nhttps://b.s3.example.com/b",
+        b'\2POST\n/?delete\n\n\n<?xml version="1.0" encoding="UTF-8"?><Delete xmlns="a">'
+        b"<Object><Key>a&amp;b</Key><VersionId>1</VersionId></Object></Delete>",
         b"\3GET\n/graphql?query=%7Ba%7D&extensions={}\n\n\n",
         b"\4POST\n/a/git-receive-pack\n" + PUSH_TYPE + b"\n\n" + PUSH,
         b"\5POST\n/a/git-receive-pack\n" + PUSH_TYPE + b"\ngzip\n" + gzip.compress(PUSH),

@@ -286,6 +286,23 @@ TEST(approving_a_host_grants_it_to_the_agent_and_never_for_a_tool)
     assert_int_equal(it.answers[2], WAITING);
 }
 
+TEST(a_lasting_approval_of_a_host_releases_every_request_to_it)
+{
+    const char *const tools[] = {"gh", "gh", NULL, NULL};
+
+    for (uint64_t id = 0; id < COUNT(tools); id++)
+        ask(id, question_of_request(json_pack("{ss ss si ss ss ss*}", "cause", "unlisted", "host",
+                                              "new.example.com", "port", 443, "method", "GET",
+                                              "path", id % 2 ? "/a" : "/b", "tool", tools[id])));
+    ask(4, question_of_access(to(ACCESS_ALLOW, "new.example.com"), "", false));
+    assert_int_equal(approve(1, 60), 0);
+    assert_int_equal(it.answers[1], REASON_NONE);
+    assert_int_equal(it.replies, 2);
+    assert_int_equal(approve(5, 60), 0);
+    assert_int_equal(it.answers[3], REASON_NONE);
+    assert_int_equal(it.approvals.count, 0);
+}
+
 TEST(a_grant_by_command_releases_the_requests_that_it_covers)
 {
     ask(0, unlisted("a.new.example.com", NULL));

@@ -15,11 +15,45 @@ static struct {
     struct pending_ask *pending_ask;
 } slots[ASKS_MAX];
 
+static TAILQ_HEAD(, pending_ask) behind = TAILQ_HEAD_INITIALIZER(behind);
+
 static void set_answer(struct pending_ask *pending_ask, enum reason answer)
 {
     pending_ask->answered = true;
     pending_ask->answer = answer;
     loop_wake(pending_ask->task);
+}
+
+static bool asks_for(const struct pending_ask *pending_ask, const struct endpoint *target)
+{
+    return pending_ask && pending_ask->unlisted && pending_ask->unlisted->port == target->port &&
+           text_is(pending_ask->unlisted->host, target->host);
+}
+
+/* An approval is never shared, since it may be for the one request that was shown. */
+static void release_behind(const struct endpoint *unlisted, enum reason denial)
+{
+    for (struct pending_ask *one = unlisted ? TAILQ_FIRST(&behind) : NULL, *next; one; one = next) {
+        next = TAILQ_NEXT(one, in_queue);
+        if (!asks_for(one, unlisted))
+            continue;
+        TAILQ_REMOVE(&behind, one, in_queue);
+        set_answer(one, denial);
+        if (!denial)
+            *one = (struct pending_ask){0};
+    }
+}
+
+bool ask_wait_behind(struct pending_ask *pending_ask, struct task *task,
+                     const struct endpoint *unlisted)
+{
+    for (size_t i = 0; i < ASKS_MAX; i++)
+        if (asks_for(slots[i].pending_ask, unlisted)) {
+            *pending_ask = (struct pending_ask){task, .unlisted = unlisted, .is_behind = true};
+            TAILQ_INSERT_TAIL(&behind, pending_ask, in_queue);
+            return true;
+        }
+    return false;
 }
 
 void ask_supervisor(struct pending_ask *pending_ask, struct task *task, json_t *question)
@@ -32,7 +66,7 @@ void ask_supervisor(struct pending_ask *pending_ask, struct task *task, json_t *
     while (message.id < ASKS_MAX && slots[message.id].taken)
         message.id++;
     if (message.id == ASKS_MAX || file < 0 || report_message(&message, file) < 0) {
-        set_answer(pending_ask, REASON_BUSY);
+        set_answer(pending_ask, message.id == ASKS_MAX ? REASON_TOO_MANY : REASON_BUSY);
         return;
     }
     slots[message.id].taken = true;
@@ -41,18 +75,34 @@ void ask_supervisor(struct pending_ask *pending_ask, struct task *task, json_t *
 
 void ask_answer(uint64_t id, enum reason answer)
 {
-    if (slots[id].pending_ask)
-        set_answer(take(&slots[id].pending_ask), answer);
+    struct pending_ask *pending_ask = take(&slots[id].pending_ask);
+
+    if (pending_ask) {
+        set_answer(pending_ask, answer);
+        release_behind(pending_ask->unlisted, answer);
+    }
     slots[id].taken = false;
 }
 
 void ask_withdraw(struct pending_ask *pending_ask)
 {
-    for (size_t i = 0; i < ASKS_MAX && pending_ask->task && !pending_ask->answered; i++)
+    if (!pending_ask->task || pending_ask->answered)
+        return;
+    if (pending_ask->is_behind)
+        TAILQ_REMOVE(&behind, pending_ask, in_queue);
+    for (size_t i = 0; i < ASKS_MAX; i++)
         if (slots[i].pending_ask == pending_ask) {
             report_message(&(struct message){.type = GATEWAY_WITHDRAW, .id = i}, -1);
-            set_answer(take(&slots[i].pending_ask), REASON_UNANSWERED);
+            slots[i].pending_ask = NULL;
+            release_behind(pending_ask->unlisted, REASON_NONE);
         }
+    pending_ask->is_withdrawn = true;
+    set_answer(pending_ask, REASON_UNANSWERED);
+}
+
+const char *ask_detail(const struct pending_ask *pending_ask)
+{
+    return pending_ask->is_withdrawn ? "the client stopped waiting" : NULL;
 }
 
 /* A hurried approval must not open the host's own services, or a cloud's metadata. */

@@ -6,20 +6,34 @@
 #include "lib/os/loop.h"
 
 #include <stdint.h>
+#include <sys/queue.h>
 
 /* All zeroes until the request is sent. */
 struct pending_ask {
     struct task *task; /* woken by the answer */
     bool answered;
-    enum reason answer; /* REASON_NONE if it is approved */
+    enum reason answer;              /* REASON_NONE if it is approved */
+    const struct endpoint *unlisted; /* if it asks for this, other requests wait behind it */
+    bool is_behind, is_withdrawn;
+    TAILQ_ENTRY(pending_ask) in_queue;
 };
 
 /* Takes `question`, which has the members of an approval request. */
 void ask_supervisor(struct pending_ask *pending_ask, struct task *task, json_t *question);
 void ask_answer(uint64_t id, enum reason answer);
 
+/*
+ * False unless another request has asked for this destination. It then shares a denial of that one.
+ * After any other end of it, `pending_ask` is all zeroes again and its task is woken.
+ */
+bool ask_wait_behind(struct pending_ask *pending_ask, struct task *task,
+                     const struct endpoint *unlisted);
+
 /* Denies the request if it is still waiting. */
 void ask_withdraw(struct pending_ask *pending_ask);
+
+/* For the event of a denial; or NULL. */
+const char *ask_detail(const struct pending_ask *pending_ask);
 
 /* Whether a destination that the rules have refused is asked about instead. */
 bool ask_is_offered(const char *host, unsigned port, struct rule_decision decision);

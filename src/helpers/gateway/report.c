@@ -28,9 +28,8 @@ static struct event_count {
 
 static struct reply_sum {
     uint64_t exchange;
-    unsigned status;
-    bool is_complete;
-    uint64_t bytes, count;
+    struct reply total;
+    uint64_t count;
 } sums[256];
 
 static size_t sum_count;
@@ -98,9 +97,11 @@ static void enqueue_reply(struct reply_sum reply)
 {
     event_begin(&draft, EVENT_REPLY);
     event_put_number(&draft, MEMBER_exchange, reply.exchange);
-    event_put_number(&draft, MEMBER_status, reply.status);
-    event_put_size(&draft, MEMBER_bytes, reply.bytes);
-    event_put_flag(&draft, MEMBER_incomplete, !reply.is_complete);
+    event_put_number(&draft, MEMBER_status, reply.total.status);
+    event_put_number(&draft, MEMBER_grpc_status, reply.total.grpc_status);
+    event_put_size(&draft, MEMBER_bytes, reply.total.bytes);
+    event_put_number(&draft, MEMBER_request_bytes, reply.total.request_bytes);
+    event_put_flag(&draft, MEMBER_incomplete, !reply.total.is_complete);
     event_put_number(&draft, MEMBER_count, reply.count);
     enqueue(&draft);
 }
@@ -254,23 +255,24 @@ static void add_to_sum(struct reply_sum reply)
         report_flush();
     begin_window();
     while (sum < sums + sum_count &&
-           (sum->exchange != reply.exchange || sum->status != reply.status ||
-            sum->is_complete != reply.is_complete))
+           (sum->exchange != reply.exchange || sum->total.status != reply.total.status ||
+            sum->total.grpc_status != reply.total.grpc_status ||
+            sum->total.is_complete != reply.total.is_complete))
         sum++;
     if (sum == sums + sum_count)
         sums[sum_count++] = reply;
-    else
-        sum->bytes += reply.bytes;
+    else {
+        sum->total.bytes += reply.total.bytes;
+        sum->total.request_bytes += reply.total.request_bytes;
+    }
     sum->count++;
 }
 
-void report_reply(struct reported_request *request, unsigned status, uint64_t bytes,
-                  bool is_complete)
+void report_reply(struct reported_request *request, struct reply reply)
 {
-    struct reply_sum reply = {request->exchange, status, is_complete, bytes};
-
     if (request->exchange)
-        (request->is_counted ? add_to_sum : enqueue_reply)(reply);
+        (request->is_counted ? add_to_sum
+                             : enqueue_reply)((struct reply_sum){request->exchange, reply});
     *request = (struct reported_request){0};
 }
 

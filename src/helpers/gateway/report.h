@@ -35,9 +35,15 @@ struct reported_request {
 /* The same as report, for a request that is about to be sent. */
 struct reported_request report_sending(const struct event *event);
 
-/* Clears `request`, and does nothing if it is none. `status` is 0 if no head arrived. */
-void report_reply(struct reported_request *request, unsigned status, uint64_t bytes,
-                  bool is_complete);
+struct reply {
+    unsigned status; /* 0 if no head arrived */
+    unsigned grpc_status;
+    bool is_complete;
+    uint64_t bytes, request_bytes; /* of the bodies */
+};
+
+/* Clears `request`, and does nothing if it is none. */
+void report_reply(struct reported_request *request, struct reply reply);
 
 /* Counts attempts that arrived faster than the kernel could queue them. */
 void report_lost(enum gateway_event type, uint64_t count);

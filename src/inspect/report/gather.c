@@ -357,13 +357,12 @@ json_t *report_gather(const struct state *state, const struct run *run)
     if (failed)
         return NULL;
     return json_pack(
-        "{ss sb sO? s{so? sb sI ss} so so sO so sO sI sI so so}", "id", run->id, "running",
-        !run->end, "status", json_object_get(run->end, "status"), "record", "fault",
+        "{ss sb sO? s{so? sb ss} so so sO so sO sI sI so so}", "id", run->id, "running", !run->end,
+        "status", json_object_get(run->end, "status"), "record", "fault",
         verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "") : NULL,
-        "interrupted", verdict.interrupted, "count", (json_int_t)verdict.count, "head",
-        verdict.head.hex, "header", describe_header(start), "policy", describe_policy(start),
-        "events", events, "denied", values_of(denied), "files", files, "left_out",
-        (json_int_t)all.left_out, "denied_left_out", (json_int_t)all.denied_left_out, "diff",
-        describe_diff(state, &all, &verdict), "profile",
+        "interrupted", verdict.interrupted, "head", verdict.head.hex, "header",
+        describe_header(start), "policy", describe_policy(start), "events", events, "denied",
+        values_of(denied), "files", files, "left_out", (json_int_t)all.left_out, "denied_left_out",
+        (json_int_t)all.denied_left_out, "diff", describe_diff(state, &all, &verdict), "profile",
         describe_profile(run, start) ?: error_note());
 }

@@ -197,13 +197,14 @@ function profile() {
 
 /** @returns {HTMLElement[]} */
 function badges() {
-  const { fault, interrupted, count } = data.record;
+  const { fault, interrupted } = data.record;
   const denials = data.denied.reduce((sum, like) => sum + like.count, data.denied_left_out);
+  const kinds = denials > data.denied.length ? ` of ${counted(data.denied.length, "kind")}` : "";
   return [
     make("span.badge", data.running ? "still running" : interrupted ? "interrupted" : `exit status ${data.status}`),
-    make(denials ? "span.badge.bad" : "span.badge", counted(denials, "denial")),
+    make(denials ? "span.badge.bad" : "span.badge", counted(denials, "denial") + kinds),
     fault ? make("span.badge.bad", "record NOT intact")
-      : make("span.badge.good", `record intact, ${counted(count, "event")}`)];
+      : make("span.badge.good", `record intact, ${counted(events.length + data.left_out, "event")}`)];
 }
 
 const sections = [

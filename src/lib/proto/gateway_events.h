@@ -29,6 +29,8 @@ enum { EVENT_PATH_MAX = 800 };
     TEXT(tunnel, 20)   /* it failed for being inspected: a tunnel is needed, or impossible */ \
     NUMBER(client_seen_ns) /* with that; the supervisor puts the client's program in its place */ \
     TEXT(record, 4)    /* SRV or TXT */ \
+    NUMBER(updates)    /* the `exchange` of a request, whose `_method` came late */ \
+    FLAG(needs_no_tunnel) /* it succeeded, after an event with `tunnel` for its host */ \
     FLAG(flagged) \
     FLAG(published) \
     FLAG(approved) \
@@ -39,6 +41,7 @@ enum { EVENT_PATH_MAX = 800 };
     TEXT(host, 300) NUMBER(port) TEXT(method, 300) TEXT(path, EVENT_PATH_MAX) FLAG(truncated) \
     TEXT(decision, 20) TEXT(rule, 300) TEXT(reason, 40) NUMBER(count) NUMBER(omitted) \
     NUMBER(exchange) NUMBER(status) NUMBER(bytes) FLAG(incomplete) \
+    NUMBER(grpc_status) NUMBER(request_bytes) \
     EVENT_FIELDS(TEXT, NUMBER, FLAG)
 // clang-format on
 

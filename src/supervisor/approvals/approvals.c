@@ -4,6 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "record/request.h"
 
 #include <poll.h>
 
@@ -183,6 +184,16 @@ static int settle_scope(struct approvals *approvals, const char *scope, struct d
     return 0;
 }
 
+static int settle_granted(struct approvals *approvals, struct access granted,
+                          struct decision decision)
+{
+    for (size_t i = approvals->count; i-- > 0;)
+        if (question_is_answered_by(&approvals->pending[i].question, granted) &&
+            settle(approvals, &approvals->pending[i], decision) < 0)
+            return -1;
+    return 0;
+}
+
 static int approve_by_grant(struct approvals *approvals, const struct question *question,
                             struct decision decision)
 {
@@ -190,7 +201,7 @@ static int approve_by_grant(struct approvals *approvals, const struct question *
                              decision.for_s, decision.by);
 
     if (result <= 0)
-        return result ?: settle_scope(approvals, question->scope, decision);
+        return result ?: settle_scope(approvals, question->scope, decision) ?: settle_granted(approvals, question->grant, decision);
 
     AUTO_FREE char *error = xstrdup(error_text());
     AUTO_FREE char *detail = xformat("it was approved, but %s", error);
@@ -214,6 +225,8 @@ int approvals_decide(struct approvals *approvals, unsigned number, struct decisi
         decision.for_s = DENIAL_LASTS_S; /* or a client that retries would ask again at once */
     else if (decision.for_s == FOR_ONCE && pending->question.is_from_box)
         decision.for_s = GRANT_LASTS_S;
+    else if (request_is_unreadable(pending->question.fields))
+        decision.for_s = FOR_ONCE;
     if (decision.for_s == FOR_ONCE)
         return approve_once(approvals, pending, decision);
 
@@ -227,12 +240,7 @@ int approvals_decide(struct approvals *approvals, unsigned number, struct decisi
 
 int approvals_release_granted(struct approvals *approvals, struct access granted, double for_s)
 {
-    for (size_t i = approvals->count; i-- > 0;)
-        if (question_is_answered_by(&approvals->pending[i].question, granted) &&
-            settle(approvals, &approvals->pending[i],
-                   (struct decision){REASON_NONE, for_s, "command"}) < 0)
-            return -1;
-    return 0;
+    return settle_granted(approvals, granted, (struct decision){REASON_NONE, for_s, "command"});
 }
 
 /* Ending without an answer */

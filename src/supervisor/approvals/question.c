@@ -7,16 +7,19 @@
 #include "record/request.h"
 
 /*
- * A decision covers a method, a path and an operation, whatever the query, the rest of the body and
- * the refs of a push; or one exact call.
+ * A decision covers a method, a path and an operation, whatever the query and the rest of the body;
+ * or an unlisted destination; or one exact call.
  */
 static struct question question_of(json_t *fields)
 {
     json_auto_t *bare = json_copy(fields);
 
     json_object_del(bare, "query");
-    if (text_after(json_word(bare, "operation"), "push "))
+    if (text_is(json_word(bare, "cause"), "unlisted")) {
+        json_object_del(bare, "method");
+        json_object_del(bare, "path");
         json_object_del(bare, "operation");
+    }
 
     AUTO_FREE char *action = request_action(bare);
     return (struct question){fields, xformat("%s %s %s %s", json_word(fields, "cause"),

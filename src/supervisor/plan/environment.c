@@ -18,9 +18,9 @@ static const char *const preferences[] = {
 
 /* Where runtimes with their own roots look for others. These override a program's settings. */
 static const char *const overriding_variables[] = {
-    "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
-    "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-    "HTTPLIB2_CA_CERTS",
+    "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO",    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",  "npm_config_cafile",
 };
 
 /* The user's own order, as far as the box has those folders: a granted toolchain just works. */

@@ -18,10 +18,21 @@ static char *trim(char *text)
     return text;
 }
 
+/* No key has quotes, and people copy them from a shell script. */
+static char *unquote(char *text)
+{
+    size_t length = strlen(text);
+
+    if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text)
+        return text;
+    text[length - 1] = '\0';
+    return text + 1;
+}
+
 static int copy_part(char *part, size_t size, size_t least, const char *given, const char *what)
 {
     AUTO_FREE char *copy = xstrdup(given ?: "");
-    const char *text = trim(copy);
+    const char *text = unquote(trim(copy));
 
     if (!*text)
         return fail("its %s is missing", what);
@@ -43,7 +54,7 @@ int aws_key_fill(struct aws_key *key, const char *id, const char *secret, const 
         return -1;
     if (strpbrk(key->id, "/,"))
         return fail("its access key id has a slash or a comma; is it the secret key?");
-    if (!token || !token[strspn(token, BLANKS)])
+    if (!token || !token[strspn(token, BLANKS "\"'")])
         return 0;
     return copy_part(key->token, sizeof key->token, SECRET_BYTES_MIN, token, "session token");
 }

@@ -1,5 +1,6 @@
 #include "supervisor/secrets/refresh.h"
 
+#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/spawn.h"
@@ -7,8 +8,11 @@
 #include "supervisor/secrets/source.h"
 
 #include <string.h>
+#include <sys/param.h>
 
-enum { ERROR_SHOWN_MAX = 200 };
+#define TOKEN_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=_-"
+
+enum { ERROR_SHOWN_MAX = 200, WORD_SHOWN_MAX = 19 };
 
 struct refresh_job {
     const struct secret *secret;
@@ -28,6 +32,35 @@ static int tell_record(const struct record *record, const struct credential *cre
     return 0;
 }
 
+/* The end of the command's stderr on one line. A long word may be a new secret, and is masked. */
+static char *last_words(void)
+{
+    off_t size = lseek(STDERR_FILENO, 0, SEEK_END), start = MAX(size - ERROR_SHOWN_MAX, 0);
+    char text[ERROR_SHOWN_MAX + 1] = "";
+    AUTO_STRV struct strv words = {0};
+
+    if (pread(STDERR_FILENO, text, ERROR_SHOWN_MAX, start) <= 0)
+        return NULL;
+    for (char *at = text; *at; at += !!*at) {
+        size_t length = strspn(at, TOKEN_BYTES);
+
+        if (length > WORD_SHOWN_MAX || (start && at == text))
+            memset(at, '*', length);
+        at += length;
+    }
+    strv_split(&words, text, " \t\r\n");
+    return words.count ? strv_join(&words, " ") : NULL;
+}
+
+/* The gateway tells the box only the first line. */
+static void describe_failure(struct message *message)
+{
+    AUTO_FREE char *printed = last_words();
+
+    snprintf(message->text, sizeof message->text, "%.*s%s%s", ERROR_SHOWN_MAX, error_text(),
+             printed ? "\nit printed: " : "", printed ?: "");
+}
+
 static int refresh(void *context)
 {
     const struct refresh_job *job = context;
@@ -36,11 +69,12 @@ static int refresh(void *context)
     struct credential fresh;
 
     environ = job->env.items;
+    dup2(memory_file("", 0), STDERR_FILENO);
     /* The record first, so that no value is in use that it does not know. */
     if (credential_read(job->secret, &fresh) == 0 && tell_record(job->record, &fresh) == 0)
         file = memory_file(fresh.value, strlen(fresh.value));
     else
-        snprintf(message.text, ERROR_SHOWN_MAX, "%s", error_text());
+        describe_failure(&message);
     return channel_send(job->gateway, &message, &file, file >= 0);
 }
 

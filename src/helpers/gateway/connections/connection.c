@@ -175,7 +175,8 @@ static enum progress await_approval(struct connection *connection)
     if (!is_answered(connection))
         return STALLED;
     if (connection->pending_ask.answer) {
-        connection_deny(connection, (struct rule_decision){connection->pending_ask.answer}, NULL);
+        connection_deny(connection, (struct rule_decision){connection->pending_ask.answer},
+                        ask_detail(&connection->pending_ask));
         return connection->secure ? accept_tls_as(connection, target->host)
                                   : connection_abort(connection);
     }

@@ -36,16 +36,25 @@ static int stay_ready(struct dial *dial __attribute__((unused)))
     return 1;
 }
 
+static bool has_unknown_issuer(long fault)
+{
+    return fault == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT ||
+           fault == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
+           fault == X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE ||
+           fault == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT ||
+           fault == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN;
+}
+
 static int handshake(struct dial *dial)
 {
     int result = sock_handshake(dial->sock);
 
     if (result < 0) {
-        bool untrusted = SSL_get_verify_result(dial->sock->tls) != X509_V_OK;
+        long fault = SSL_get_verify_result(dial->sock->tls);
 
-        return fail("%s: %s%s", untrusted ? "its certificate is refused" : "TLS failed",
+        return fail("%s: %s%s", fault != X509_V_OK ? "its certificate is refused" : "TLS failed",
                     tls_error(dial->sock->tls),
-                    !untrusted ? ""
+                    !has_unknown_issuer(fault) ? ""
                     : config.is_tool_box
                         ? "; to trust a private CA, add it to network.ca in the tool's own "
                           "sandbox"

@@ -7,6 +7,7 @@
 
 #include <openssl/err.h>
 
+enum { ADVISED_MAX = 1024 };
 enum { PROMPT_S = 5 }; /* a client that waits longer than this has accepted the certificate */
 
 /* A collision can only cost a piece of advice. */
@@ -14,6 +15,8 @@ static struct pool {
     size_t in_use;     /* open connections that have sent something */
     int64_t closed_ns; /* when the last such one was closed */
 } pools[1021];
+
+static json_t *advised; /* the destinations that have been reported, and have not worked since */
 
 void rejection_begin(struct connection *connection, const struct client_hello *hello)
 {
@@ -52,6 +55,9 @@ static void report_need(struct connection *connection, const char *text)
         event.error = text;
     connection->reported = true;
     report(&event);
+    advised = advised ?: allocated(json_object());
+    if (json_object_size(advised) < ADVISED_MAX)
+        json_object_set_new(advised, endpoint_text(event.host, event.port).text, json_true());
 }
 
 /* Browsers send an alert when they mean it. */
@@ -87,6 +93,8 @@ void rejection_check_handshake(struct connection *connection)
 
     if (connection->reported) /* it was only to be told of a denial or a failure */
         return;
+    if (connection->tls_client.is_browser && !is_about_certificate(reason))
+        return; /* it has dropped a connection that it opened ahead of need */
     if (reason)
         report_need(connection, text);
     else
@@ -106,16 +114,22 @@ void rejection_check_start(struct connection *connection)
 }
 
 /* Many servers ask and then do without, so the first reply decides. nginx refuses with 400. */
-void rejection_check_reply(struct connection *connection, unsigned status)
+bool rejection_check_reply(struct connection *connection, unsigned status)
 {
     static const unsigned refusals[] = {0, 400, 401, 403, 495, 496};
     bool is_first = !connection->tls_client.has_reply;
 
     connection->tls_client.has_reply = true;
+    if (status && status < HTTP_STATUS_BAD_REQUEST)
+        return advised && connection->secure &&
+               json_object_del(
+                   advised, endpoint_text(connection->target.host, connection->target.port).text) ==
+                   0;
     if (!is_first || !server_pool_wants_certificate(connection->servers))
-        return;
+        return false;
     for (size_t i = 0; i < COUNT(refusals); i++)
         if (status == refusals[i])
             report_need(connection, "the server asked for a client certificate, which the gateway "
                                     "cannot pass on, and refused the request");
+    return false;
 }

@@ -27,5 +27,8 @@ void rejection_check_handshake(struct connection *connection);
 /* After the handshake, the client has sent its first bytes, or has closed without any. */
 void rejection_check_start(struct connection *connection);
 
-/* A request has had a reply with this status. With 0, it has failed before any reply. */
-void rejection_check_reply(struct connection *connection, unsigned status);
+/*
+ * A request has had a reply with this status. With 0, it has failed before any reply. Returns true
+ * for the first success since a tunnel was advised for its host.
+ */
+bool rejection_check_reply(struct connection *connection, unsigned status);

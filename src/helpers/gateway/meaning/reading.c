@@ -12,7 +12,7 @@ enum { PUSH_FIRST_BYTES = 4096 };
 static void describe(struct reading *reading)
 {
     free(reading->text);
-    reading->text = meaning_text(&reading->meaning);
+    reading->text = other_paths_text(&reading->others, &reading->meaning);
 }
 
 static bool is_compressed(const struct http *request)
@@ -37,9 +37,10 @@ static void begin_scan(struct reading *reading, const struct http *request)
         reading->wanted = READING_HELD;
 }
 
-void reading_begin(struct reading *reading, const struct http *request, unsigned needs)
+void reading_begin(struct reading *reading, const char *host, const struct http *request,
+                   unsigned needs)
 {
-    *reading = (struct reading){true, .needs = needs};
+    *reading = (struct reading){true, .host = host, .needs = needs};
     if (needs & NEEDS_PUSH) {
         AUTO_FREE char *path = http_path(request);
 
@@ -118,6 +119,8 @@ void reading_update(struct reading *reading, const struct http *request, struct 
         read_operations(reading, request, held);
     if (reading->scan)
         scan_held(reading, request, held);
+    if (!other_paths_read(reading->host, request, &reading->meaning, held, &reading->others))
+        reading->required = reading->required ?: DELETE_BYTES_MAX + 1;
     describe(reading);
 }
 
@@ -130,6 +133,9 @@ bool reading_pass(struct reading *reading, const struct http *request, struct sp
         scan_piece(reading, request, piece);
     if (meaning->methods.count + !!meaning->method_error == before)
         return false;
+    if (http_find(request, "Destination", &(const char *){0}) &&
+        (strv_has(&meaning->methods, "MOVE") || strv_has(&meaning->methods, "COPY")))
+        reading->others.error = "its _method comes too late in its body to judge its Destination";
     describe(reading);
     return true;
 }
@@ -138,6 +144,7 @@ void reading_free(struct reading *reading)
 {
     override_scan_free(reading->scan);
     meaning_free(&reading->meaning);
+    other_paths_free(&reading->others);
     free(reading->text);
     *reading = (struct reading){0};
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "helpers/gateway/meaning/other_paths.h"
 #include "helpers/gateway/meaning/override.h"
 #include "helpers/gateway/meaning/push.h"
 
@@ -17,7 +18,9 @@ enum {
 struct reading {
     bool has_begun;
     struct meaning meaning;
-    char *text; /* meaning_text of it */
+    const char *host;
+    struct other_paths others;
+    char *text; /* both, for a person */
     struct push_client git;
     size_t required; /* the request cannot be judged until so much of its body is held, or all */
     size_t wanted;   /* it is better judged with so much */
@@ -26,7 +29,8 @@ struct reading {
     size_t scanned;
 };
 
-void reading_begin(struct reading *reading, const struct http *request, unsigned needs);
+void reading_begin(struct reading *reading, const char *host, const struct http *request,
+                   unsigned needs);
 
 /* `held` is all of the body so far, and none of it has been sent. */
 void reading_update(struct reading *reading, const struct http *request, struct span held);

@@ -1,6 +1,7 @@
 #include "helpers/gateway/requests/error_response.h"
 
 #include "helpers/gateway/config.h"
+#include "helpers/gateway/requests/aws_error.h"
 #include "helpers/gateway/secrets/grpc_filter.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
@@ -50,6 +51,24 @@ static char *advise(const struct endpoint *target, struct rule_decision decision
     return strv_join(&advice, "");
 }
 
+static const char *about_retrying(enum reason reason)
+{
+    switch (reason) {
+    case REASON_UNANSWERED:
+        return "trying again will ask again";
+    case REASON_TOO_MANY:
+        return "trying again may help once the user has answered those";
+    case REASON_BUSY:
+        return "trying again may help, with fewer requests at a time";
+    case REASON_REFUSED:
+        return "the user has said no, so do not try again unless they tell you to";
+    case REASON_LOGGED_OUT:
+        return "trying again will work only after a login";
+    default:
+        return "trying again will not help";
+    }
+}
+
 static char *explain(const struct endpoint *target, const struct http *request,
                      const struct request_check *check, const char *operation, const char *error)
 {
@@ -66,16 +85,12 @@ static char *explain(const struct endpoint *target, const struct http *request,
         return xformat("motte: %s is allowed, but failed: %s\n", what, error);
 
     AUTO_FREE char *advice = advise(target, check->decision, path);
-    return xformat(
-        "motte: denied %s: %s%s%s%s\n"
-        "The sandbox has refused this, and trying again will %s. The user can see the denial, and "
-        "any rule that would allow it, with `motte suggest last` outside the box.\n"
-        "%s",
-        what, reason_phrase(reason), detail ? " (" : "", detail ?: "", detail ? ")" : "",
-        reason == REASON_UNANSWERED   ? "ask again"
-        : reason == REASON_LOGGED_OUT ? "work only after a login"
-                                      : "not help",
-        advice);
+    return xformat("motte: denied %s: %s%s%s%s\n"
+                   "The sandbox has refused this, and %s. The user can see the denial, and "
+                   "any rule that would allow it, with `motte suggest last` outside the box.\n"
+                   "%s",
+                   what, reason_phrase(reason), detail ? " (" : "", detail ?: "", detail ? ")" : "",
+                   about_retrying(reason), advice);
 }
 
 /* A gRPC client shows no body, but the message of a status. */
@@ -94,9 +109,9 @@ static void put_grpc_status(struct http_stream *client, struct http *head, const
     stream_put_head(client, head);
 }
 
-static void put_text(struct http_stream *client, struct http *head, char *text)
+static void put_text(struct http_stream *client, struct http *head, const char *type, char *text)
 {
-    http_add_field(head, "Content-Type", "text/plain; charset=utf-8");
+    http_add_field(head, "Content-Type", type);
     http_add_field(head, "X-Content-Type-Options", "nosniff");
     http_add_field(head, "Cache-Control", "no-store");
     http_finish_head(head);
@@ -133,6 +148,7 @@ void error_response_put(struct http_stream *client, const struct endpoint *targe
 {
     enum reason reason = check->decision.reason;
     AUTO_FREE char *text = explain(target, &client->in, check, reading->text, error);
+    AUTO_FREE char *for_aws = aws_error_body(&client->in, reason, text);
     SCOPED(http_free) struct http head = {.closes = true};
 
     head.start = reason ? xformat("Denied by motte: %s", reason_phrase(reason))
@@ -147,6 +163,8 @@ void error_response_put(struct http_stream *client, const struct endpoint *targe
         put_grpc_status(client, &head, text);
     else if (reason && reading->git.wants_report && reading->meaning.count)
         put_push_report(client, &head, reading, reason, text);
+    else if (for_aws)
+        put_text(client, &head, *for_aws == '<' ? "application/xml" : "application/json", for_aws);
     else
-        put_text(client, &head, text);
+        put_text(client, &head, "text/plain; charset=utf-8", text);
 }

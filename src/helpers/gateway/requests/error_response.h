@@ -4,8 +4,8 @@
 #include "helpers/gateway/requests/request.h"
 
 /*
- * 403 for a denial, 400 for what is malformed, and with no reason 502 for `error`. gRPC and git are
- * answered in their own protocols.
+ * 403 for a denial, 400 for what is malformed, and with no reason 502 for `error`. gRPC, git and
+ * AWS clients are answered in their own protocols.
  */
 void error_response_put(struct http_stream *client, const struct endpoint *target,
                         const struct request_check *check, const struct reading *reading,

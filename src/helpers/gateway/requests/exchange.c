@@ -5,7 +5,9 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 
-enum { STEPS_IN_A_TURN = 8, EXCHANGES_MAX = 8192 };
+#include <sys/param.h>
+
+enum { STEPS_IN_A_TURN = 8, EXCHANGES_MAX = 8192, GRPC_STATUS_MAX = 999 };
 
 static size_t open_count;
 
@@ -32,6 +34,12 @@ bool exchange_is_answered(struct exchange *exchange)
 
 /* Reporting */
 
+static uint64_t earlier_event(const struct exchange *exchange)
+{
+    return exchange->has_late_method && !exchange->reported.is_counted ? exchange->reported.exchange
+                                                                       : 0;
+}
+
 void exchange_report(struct exchange *exchange, const struct request_check *check,
                      const char *error)
 {
@@ -50,7 +58,8 @@ void exchange_report(struct exchange *exchange, const struct request_check *chec
                           .error = error,
                           .flagged = check->finding.flagged,
                           .approved = check->approved,
-                          .untrusted = check->untrusted};
+                          .untrusted = check->untrusted,
+                          .updates = earlier_event(exchange)};
 
     exchange->is_reported = exchange->connection->reported = true;
     if (check->decision.reason || error)
@@ -69,6 +78,7 @@ void exchange_report_outcome(struct exchange *exchange, struct event event)
     event.method = http_method(exchange->to.request);
     event.path = path;
     event.decision.rule = exchange->rule;
+    event.updates = earlier_event(exchange);
     exchange->is_reported = exchange->connection->reported = true;
     report(&event);
 }
@@ -106,9 +116,14 @@ enum progress exchange_deny(struct exchange *exchange, enum reason reason, const
     return exchange_refuse(exchange, (struct request_check){{reason}, .detail = detail}, NULL);
 }
 
+enum progress exchange_fail_cut_off(struct exchange *exchange)
+{
+    return exchange_fail(exchange, "the server stopped before the end of its response");
+}
+
 enum progress exchange_refuse_response(struct exchange *exchange)
 {
-    (void)fail_context("the server's response is refused");
+    (void)fail_context("the gateway cannot pass on the server's response");
     return exchange_fail(exchange, error_text());
 }
 
@@ -119,12 +134,39 @@ static void report_abandoned(struct exchange *exchange)
 {
     struct request_check check = {{.rule = exchange->rule}};
 
-    if (!exchange->is_allowed)
-        check.decision.reason = exchange->pending_ask.task ? REASON_UNANSWERED : REASON_MALFORMED;
+    ask_withdraw(&exchange->pending_ask);
+    if (!exchange->is_allowed) {
+        check.decision.reason = exchange->has_asked ? REASON_UNANSWERED : REASON_MALFORMED;
+        check.detail = ask_detail(&exchange->pending_ask);
+    }
     exchange_report(exchange, &check,
                     exchange->is_allowed && task_timed_out(&exchange->task)
                         ? "the connection timed out"
                         : NULL);
+}
+
+/* A call that fails before its first message has its status in the head. */
+static unsigned grpc_status_of(const struct exchange *exchange)
+{
+    const struct http *in = &exchange->server->in;
+    const struct http *last = in->trailers ?: exchange->writer.received ? NULL : in;
+    const char *value;
+
+    return last && in->complete && http_find(last, "Grpc-Status", &value)
+               ? (unsigned)MIN(strtoul(value, NULL, 10), GRPC_STATUS_MAX)
+               : 0;
+}
+
+static void report_end(struct exchange *exchange)
+{
+    unsigned status = exchange->server ? exchange->server->in.status : 0;
+
+    report_reply(&exchange->reported,
+                 (struct reply){status, status ? grpc_status_of(exchange) : 0,
+                                exchange->writer.done, exchange->writer.received,
+                                exchange->uploaded});
+    if (status && rejection_check_reply(exchange->connection, status))
+        exchange_report_outcome(exchange, (struct event){.needs_no_tunnel = true});
 }
 
 void exchange_end(struct exchange *exchange)
@@ -133,10 +175,7 @@ void exchange_end(struct exchange *exchange)
 
     if (!exchange->is_reported && exchange->to.request->has_head)
         report_abandoned(exchange);
-    report_reply(&exchange->reported, exchange->server ? exchange->server->in.status : 0,
-                 exchange->writer.received, exchange->writer.done);
-    if (exchange->server && exchange->server->in.status)
-        rejection_check_reply(connection, exchange->server->in.status);
+    report_end(exchange);
     ask_withdraw(&exchange->pending_ask);
     server_pool_withdraw(connection->servers, &exchange->claim);
     stream_close(&exchange->server);

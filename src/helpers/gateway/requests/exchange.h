@@ -43,6 +43,9 @@ struct exchange {
     struct aws_chunks chunks;
     struct strv signature; /* that the gateway has made, in all its spellings */
     unsigned resends;
+    uint64_t uploaded; /* of the body */
+    bool has_asked, is_host_approved, is_approved;
+    bool has_late_method; /* while the event for that is reported */
     struct reported_request reported;
     struct response_writer writer;
     struct token_request token_request;
@@ -79,6 +82,7 @@ enum progress exchange_refuse(struct exchange *exchange, struct request_check ch
                               const char *error);
 enum progress exchange_fail(struct exchange *exchange, const char *error);
 enum progress exchange_deny(struct exchange *exchange, enum reason reason, const char *detail);
+enum progress exchange_fail_cut_off(struct exchange *exchange);    /* the response is */
 enum progress exchange_refuse_response(struct exchange *exchange); /* for the pending error */
 
 /* Gets a stream to the server. Returns MOVED once it has one. */

@@ -124,6 +124,11 @@ static enum progress send_request(struct exchange *exchange, struct request_chec
     check.approved = exchange->pending_ask.answered;
     check.untrusted = taint_note_read(
         (struct attempt){to.target->host, to.target->port, http_method(request), path});
+    FOREACH (other, &exchange->reading.others)
+        if (method_reads(other->method)) /* the source of a copy */
+            check.untrusted |= taint_note_read((struct attempt){
+                other->host ?: to.target->host, to.target->port, other->method, other->path});
+    exchange->uploaded = given;
     exchange_report(exchange, &check, NULL);
     broker_count(exchange->used);
     request_rebuild(exchange->connection, request, exchange->used, exchange->body.was_gathered,
@@ -193,19 +198,31 @@ static enum progress share_refresh(struct exchange *exchange, struct request_che
 
 static enum progress await_approval(struct exchange *exchange)
 {
+    const struct pending_ask *ask = &exchange->pending_ask;
+
+    if (!ask->task) /* it waited behind another request, and now needs an answer of its own */
+        return exchange_enter(exchange, forward, 0);
     if (!exchange_is_answered(exchange))
         return STALLED;
-    return exchange->pending_ask.answer
-               ? refuse(exchange, (struct request_check){{exchange->pending_ask.answer}})
-               : exchange_enter(exchange, forward, 0);
+    if (ask->answer)
+        return refuse(exchange, (struct request_check){{ask->answer}, .detail = ask_detail(ask)});
+    *(ask->unlisted ? &exchange->is_host_approved : &exchange->is_approved) = true;
+    return exchange_enter(exchange, forward, 0);
 }
 
 /* The bytes that the approver sees are kept, and those same bytes are sent. */
-static enum progress request_approval(struct exchange *exchange, const struct request_check *check)
+static enum progress request_approval(struct exchange *exchange, struct request_check check,
+                                      const struct endpoint *unlisted)
 {
+    exchange->has_asked = true;
+    if (unlisted && ask_wait_behind(&exchange->pending_ask, &exchange->task, unlisted))
+        return exchange_enter(exchange, await_approval, 0);
+    if (unlisted)
+        check.cause = "unlisted";
     ask_supervisor(&exchange->pending_ask, &exchange->task,
-                   request_question(exchange->connection, exchange->to.request, check,
-                                    buffer_span(&exchange->body.bytes), exchange->reading.text));
+                   request_question(exchange->connection, exchange->to.request, &check,
+                                    buffer_span(&exchange->body.bytes), &exchange->reading));
+    exchange->pending_ask.unlisted = unlisted;
     return exchange_enter(exchange, await_approval, 0);
 }
 
@@ -262,7 +279,7 @@ static enum progress forward(struct exchange *exchange)
         return request_body(exchange, reading->required, true);
     login_reload(to.target);
 
-    struct request_check check = request_check(connection, to.request, body, &reading->meaning);
+    struct request_check check = request_check(connection, to.request, body, reading);
     if (check.decision.reason)
         return refuse(exchange, check);
     if (connection->failure.text)
@@ -272,10 +289,13 @@ static enum progress forward(struct exchange *exchange)
     if (exchange->body.wanted < reading->wanted)
         return request_body(exchange, reading->wanted, false);
     if (exchange->body.wanted < BODY_SUMMARY_MAX &&
-        (check.cause || password_needs_body(to) || login_issued_by(to) || login_revoked_at(to)))
+        (check.cause || check.is_unlisted || password_needs_body(to) || login_issued_by(to) ||
+         login_revoked_at(to)))
         return request_body(exchange, BODY_SUMMARY_MAX, false);
-    if (check.cause && !exchange->pending_ask.answered)
-        return request_approval(exchange, &check);
+    if (check.is_unlisted && !exchange->is_host_approved)
+        return request_approval(exchange, check, to.target);
+    if (check.cause && !exchange->is_approved)
+        return request_approval(exchange, check, NULL);
     connection->decision = check.decision;
     exchange->rule = check.decision.rule;
     exchange->is_allowed = true;
@@ -286,9 +306,14 @@ static enum progress forward(struct exchange *exchange)
         (step = token_request_try_refresh(&exchange->token_request)) != REFRESH_SEND)
         return share_refresh(exchange, check, step);
 
-    int is_fresh = broker_refresh(check.finding.used);
-    if (is_fresh <= 0)
-        return is_fresh ? exchange_fail(exchange, error_text()) : await_secret(exchange);
+    const char *printed = NULL;
+    int is_fresh = broker_refresh(check.finding.used, &printed);
+    if (is_fresh < 0)
+        return exchange_refuse(exchange,
+                               (struct request_check){{.rule = exchange->rule}, .detail = printed},
+                               error_text());
+    if (!is_fresh)
+        return await_secret(exchange);
     task_set_timeout(&exchange->task, 0);
 
     enum progress progress = forward_open_server(exchange);

@@ -60,9 +60,12 @@ static struct request_check check_piece(struct exchange *exchange, struct span p
 
     if (!reading_pass(reading, exchange->to.request, piece))
         return check;
-    check = request_check_late(exchange->connection, exchange->to.request, &reading->meaning);
-    if (!check.decision.reason)
-        exchange_report_outcome(exchange, (struct event){.operation = reading->text});
+    check = request_check_late(exchange->connection, exchange->to.request, reading);
+    exchange->has_late_method = true;
+    if (check.decision.reason)
+        return check;
+    exchange_report_outcome(exchange, (struct event){.operation = reading->text});
+    exchange->has_late_method = false;
     return check;
 }
 
@@ -92,6 +95,7 @@ enum progress relay_request(struct exchange *exchange)
             struct request_check check = check_piece(exchange, piece);
             if (check.decision.reason)
                 return exchange_refuse(exchange, check, NULL);
+            exchange->uploaded += piece.length;
             keep(body, piece);
         }
         if (put_piece(exchange, piece, false) < 0)
@@ -145,6 +149,11 @@ static int begin_response(struct exchange *exchange)
     return response_put_head(&exchange->writer, response);
 }
 
+static bool is_cut_off(const struct http_stream *server)
+{
+    return server->at_eof && server->in.has_head && !server->in.complete;
+}
+
 /* Returns whether it made progress, or -1 with an error. */
 static int read_response(struct exchange *exchange)
 {
@@ -168,7 +177,7 @@ static int read_response(struct exchange *exchange)
             return -1;
         moved |= read;
         response_put_body(writer, piece, server->in.complete);
-        if (server->at_eof && !server->in.complete)
+        if (is_cut_off(server))
             return fail("it is truncated");
     }
 
@@ -181,7 +190,8 @@ static enum progress pass_response(struct exchange *exchange)
     int moved = stream_has_room(exchange->client) ? read_response(exchange) : 0;
 
     if (moved < 0)
-        return forward_handle_bad_response(exchange);
+        return is_cut_off(exchange->server) ? exchange_fail_cut_off(exchange)
+                                            : forward_handle_bad_response(exchange);
     exchange_report_scrubbing(exchange);
     if (exchange->server->at_eof && !exchange->server->in.has_head)
         return forward_handle_no_response(exchange);

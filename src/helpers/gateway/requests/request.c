@@ -12,6 +12,7 @@
 #include "helpers/gateway/taint.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/net/url_path.h"
 
 #include <ctype.h>
 
@@ -28,10 +29,28 @@ bool request_is_writing(const struct http *request)
            request->length || request_wants_websocket(request);
 }
 
+/* An answer must not cover other refs, so a push is read even if no rule has needed that. */
+static char *operation_to_show(const struct http *request, const char *path, struct span body,
+                               const struct reading *reading)
+{
+    SCOPED(meaning_free) struct meaning push = {0};
+
+    if (reading->meaning.count || reading->meaning.error || !request_is_writing(request) ||
+        !url_path_may_match(PUSH_PATHS, path))
+        return reading->text ? xstrdup(reading->text) : NULL;
+    push_read(request, body, &push, &(struct push_client){0});
+    STRV_FOREACH (method, &reading->meaning.methods)
+        strv_add(&push.methods, method);
+    push.method_error = reading->meaning.method_error;
+    return other_paths_text(&reading->others, &push);
+}
+
 json_t *request_question(const struct connection *connection, const struct http *request,
-                         const struct request_check *check, struct span body, const char *operation)
+                         const struct request_check *check, struct span body,
+                         const struct reading *reading)
 {
     AUTO_FREE char *path = http_path(request);
+    AUTO_FREE char *operation = operation_to_show(request, path, body, reading);
     const char *query = http_start(request) + strlen(path);
 
     return json_pack(
@@ -140,7 +159,7 @@ void request_read_meaning(const struct connection *connection, const struct http
         struct attempt attempt = attempt_of(connection, request, path, NULL);
         const struct rule_set *rules = host_rules(attempt.host);
 
-        reading_begin(reading, request,
+        reading_begin(reading, attempt.host, request,
                       rules_needs(&rules->original, attempt) | rules_needs(&rules->deny, attempt));
     }
     reading_update(reading, request, body);
@@ -157,12 +176,15 @@ static struct request_check denial_by_rules(struct rule_decision decision,
 }
 
 struct request_check request_check_late(const struct connection *connection,
-                                        const struct http *request, const struct meaning *meaning)
+                                        const struct http *request, const struct reading *reading)
 {
+    const struct meaning *meaning = &reading->meaning;
     AUTO_FREE char *path = http_path(request);
     struct attempt attempt = attempt_of(connection, request, path, meaning);
     struct rule_decision decision = rules_decide(host_rules(attempt.host), attempt, time(NULL));
 
+    if (!decision.reason && reading->others.error)
+        return denial(REASON_UNREADABLE, reading->others.error);
     if (!decision.reason && taint_check_request(attempt, connection->scrubbed, &decision.reason))
         return denial(REASON_UNREADABLE,
                       meaning->method_error
@@ -170,10 +192,60 @@ struct request_check request_check_late(const struct connection *connection,
     return denial_by_rules(decision, meaning);
 }
 
+static bool may_use_secrets(secret_bits used, const struct endpoint *target)
+{
+    BROKERED_FOREACH (secret)
+        if (used & broker_bit(secret) && !broker_is_for(secret, target))
+            return false;
+    return true;
+}
+
+/* Adds to `check`, which has allowed the request's own path. */
+static void check_other_path(const struct endpoint *target, const struct other_path *other,
+                             bool writes_with_secret, struct request_check *check)
+{
+    struct endpoint place = *target;
+
+    if (other->host)
+        snprintf(place.host, sizeof place.host, "%s", other->host);
+
+    struct attempt attempt = {place.host, place.port, other->method, other->path};
+    const struct rule_set *rules = host_rules(place.host);
+    struct rule_decision decision = rules_decide(rules, attempt, time(NULL));
+    const char *cause = rules_otherwise(rules, attempt, decision, time(NULL)) ? "confirm" : NULL;
+
+    if (cause || (check->is_unlisted && !other->host && decision.reason <= REASON_PORT))
+        decision.reason = REASON_NONE;
+    for (const char *const *method = other->effects; method && *method; method++) {
+        struct attempt effect = {place.host, place.port, *method, other->path};
+        struct rule_decision denied = rules_decide(rules, effect, time(NULL));
+
+        if (denied.reason == REASON_DENY_RULE || (denied.reason == REASON_AMBIGUOUS && denied.rule))
+            decision = denied;
+        cause = cause ?: taint_check_request(effect, false, &decision.reason);
+    }
+    cause = taint_check_request(attempt, writes_with_secret && !method_reads(other->method),
+                                &decision.reason)
+                ?: cause;
+    if (!decision.reason && !may_use_secrets(check->finding.used, &place))
+        decision = (struct rule_decision){REASON_MISPLACED};
+
+    const struct rule *inside =
+        other->effects ? other_path_denied_inside(other, &rules->deny, &place) : NULL;
+    if (decision.reason)
+        *check = (struct request_check){decision, .detail = other->role};
+    else if (inside)
+        *check = (struct request_check){{REASON_DENY_RULE, inside},
+                                        .detail = "a path inside the folder"};
+    else
+        check->cause = check->cause ?: cause;
+}
+
 static struct request_check check_contents(const struct connection *connection,
                                            const struct http *request, struct finding finding,
-                                           const struct meaning *meaning)
+                                           const struct reading *reading)
 {
+    const struct meaning *meaning = &reading->meaning;
     const struct endpoint *target = &connection->target;
     AUTO_FREE char *path = http_path(request);
     struct attempt attempt = attempt_of(connection, request, path, meaning);
@@ -206,11 +278,21 @@ static struct request_check check_contents(const struct connection *connection,
         has_secret && (request_is_writing(request) || meaning_writes(meaning)) &&
             !finding.refreshes,
         &decision.reason);
-    return (struct request_check){decision, finding, .cause = unlisted ? "unlisted" : cause ?: otherwise ? "confirm" : NULL};
+    struct request_check check = {decision, finding, .is_unlisted = unlisted,
+                                  .cause = cause
+                                               ?: otherwise ? "confirm"
+                                                            : NULL};
+
+    if (!check.decision.reason && reading->others.error)
+        return denial(REASON_UNREADABLE, reading->others.error);
+    FOREACH (other, &reading->others)
+        if (!check.decision.reason)
+            check_other_path(target, other, has_secret, &check);
+    return check;
 }
 
 struct request_check request_check(const struct connection *connection, const struct http *request,
-                                   struct span body, const struct meaning *meaning)
+                                   struct span body, const struct reading *reading)
 {
     struct outbound to = outbound_of(connection, request);
     struct finding finding = broker_check(to);
@@ -229,7 +311,7 @@ struct request_check request_check(const struct connection *connection, const st
             : check_syntax(connection, request);
 
     if (!check.decision.reason)
-        check = check_contents(connection, request, finding, meaning);
+        check = check_contents(connection, request, finding, reading);
     if (needs_body)
         check.body_wanted = SIZE_MAX;
     if (finding.flagged) /* whatever else is wrong with the request */

@@ -11,7 +11,8 @@ struct request_check {
     struct rule_decision decision;
     struct finding finding;
     const char *detail;       /* or NULL */
-    const char *cause;        /* why it needs approval, or NULL */
+    bool is_unlisted;         /* its destination needs approval */
+    const char *cause;        /* why the request itself does, or NULL */
     size_t body_wanted;       /* check again once so much of the body is here, or all of it */
     bool approved, untrusted; /* for its event, once it is sent */
 };
@@ -28,16 +29,16 @@ void request_read_meaning(const struct connection *connection, const struct http
 
 /* Changes nothing, so it can be repeated after a wait. `body` is as much as has arrived. */
 struct request_check request_check(const struct connection *connection, const struct http *request,
-                                   struct span body, const struct meaning *meaning);
+                                   struct span body, const struct reading *reading);
 
 /* For a `_method` that is found after a part of the request was sent. Nobody can be asked then. */
 struct request_check request_check_late(const struct connection *connection,
-                                        const struct http *request, const struct meaning *meaning);
+                                        const struct http *request, const struct reading *reading);
 
 /* The approval request for a request whose check has a `cause`. */
 json_t *request_question(const struct connection *connection, const struct http *request,
                          const struct request_check *check, struct span body,
-                         const char *operation);
+                         const struct reading *reading);
 
 bool request_wants_websocket(const struct http *request);
 

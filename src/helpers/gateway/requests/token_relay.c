@@ -91,6 +91,6 @@ enum progress token_relay_gather(struct exchange *exchange)
     if (server->at_eof && !response->has_head)
         return forward_handle_no_response(exchange);
     if (server->at_eof && had_head && !response->complete)
-        return exchange_fail(exchange, "the server's response is refused: it is truncated");
+        return exchange_fail_cut_off(exchange);
     return up || moved || response->complete ? MOVED : STALLED;
 }

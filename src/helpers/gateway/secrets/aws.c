@@ -190,9 +190,16 @@ void aws_add_to_scrubber(const char *value)
     scrub_add_form(bytes + 1);
 }
 
-time_t aws_renewal_time(const char *value, time_t now)
+time_t aws_expiry(const char *value)
 {
     AUTO_FREE struct aws_key *key = parse_key(value);
 
-    return key->expires ? key->expires - MIN((key->expires - now) / 2, RENEWAL_MARGIN_S) : 0;
+    return key->expires;
+}
+
+time_t aws_renewal_time(const char *value, time_t now)
+{
+    time_t expires = aws_expiry(value);
+
+    return expires ? expires - MIN((expires - now) / 2, RENEWAL_MARGIN_S) : 0;
 }

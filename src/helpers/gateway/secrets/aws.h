@@ -23,6 +23,7 @@ bool aws_check(struct outbound to, struct span body, struct finding *finding);
 bool aws_sign(struct outbound to, struct span body, secret_bits used, struct http *head,
               struct aws_chunks *chunks);
 
-/* These take a key as the supervisor sends it. The second gives 0 if it does not expire. */
+/* These take a key as the supervisor sends it. The times are 0 if it does not expire. */
 void aws_add_to_scrubber(const char *value);
+time_t aws_expiry(const char *value);
 time_t aws_renewal_time(const char *value, time_t now);

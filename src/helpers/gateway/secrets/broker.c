@@ -13,7 +13,7 @@
 #include "lib/os/loop.h"
 #include "lib/proto/gateway.h"
 
-enum { VALUES_KEPT = 8, RETRY_MS = 1000 };
+enum { VALUES_KEPT = 8, RETRY_MS = 1000, UNHURRIED_RETRY_MS = 10000 };
 
 static struct brokered_secret secrets[BROKERED_MAX];
 static size_t secret_count;
@@ -60,8 +60,10 @@ static void refill_scrubber(void)
 
 void broker_set(struct brokered_secret *secret, const char *value)
 {
-    if (secret->aws.count)
+    if (secret->aws.count) {
         secret->renews_at = aws_renewal_time(value, time(NULL));
+        secret->expires = aws_expiry(value);
+    }
     if (secret->values.count && text_is(broker_value(secret), value))
         return;
     strv_add(&secret->values, value);
@@ -229,18 +231,35 @@ static bool is_stale(const struct brokered_secret *secret)
            (secret->renews_at && time(NULL) >= secret->renews_at);
 }
 
-int broker_refresh(secret_bits used)
+static void ask_for_value(struct brokered_secret *secret)
+{
+    if (is_within(secret->asked_ns, REFRESH_S_MAX * 1000))
+        return;
+    if (secret->asked_ns) /* its source has never answered */
+        secret->is_overdue = true;
+    secret->asked_ns = loop_now();
+    channel_send_value(GATEWAY_CHANNEL, GATEWAY_STALE, (int)(secret - secrets));
+}
+
+/* Once a refresh has failed, a key that is still valid is used, and no request waits for the next.
+ */
+int broker_refresh(secret_bits used, const char **printed)
 {
     BROKERED_FOREACH (secret) {
         if (!(used & broker_bit(secret)) || !is_stale(secret))
             continue;
-        if (is_within(secret->failed_ns, RETRY_MS))
-            return fail("the secret '%s' cannot be refreshed: %s", secret->name, secret->fault);
-        if (!is_within(secret->asked_ns, REFRESH_S_MAX * 1000)) {
-            secret->asked_ns = loop_now();
-            channel_send_value(GATEWAY_CHANNEL, GATEWAY_STALE, (int)(secret - secrets));
-        }
-        return 0;
+
+        bool is_valid = time(NULL) < secret->expires;
+        bool has_just_failed =
+            is_within(secret->failed_ns, is_valid ? UNHURRIED_RETRY_MS : RETRY_MS);
+        if (!has_just_failed)
+            ask_for_value(secret);
+        if (is_valid && secret->is_overdue)
+            continue;
+        *printed = secret->printed;
+        return has_just_failed
+                   ? fail("the secret '%s' cannot be refreshed: %s", secret->name, secret->fault)
+                   : 0;
     }
     return 1;
 }
@@ -248,10 +267,16 @@ int broker_refresh(secret_bits used)
 void broker_renew(size_t number, const char *value, const char *fault)
 {
     struct brokered_secret *secret = &secrets[number];
+    const char *rest = strchrnul(fault, '\n');
+    AUTO_FREE char *first = xstrndup(fault, (size_t)(rest - fault));
 
     secret->asked_ns = 0;
     free(secret->fault);
-    secret->fault = text_escape(fault);
+    free(secret->printed);
+    secret->fault = text_escape(first);
+    secret->printed = *rest ? text_escape(rest + 1) : NULL;
+    secret->is_overdue = !value;
+    secret->failed_ns = 0;
     *(value ? &secret->read_ns : &secret->failed_ns) = loop_now();
     if (value)
         broker_set(secret, value);

@@ -19,10 +19,12 @@ struct brokered_secret {
     uint64_t max_requests; /* 0 for no limit */
     _Atomic uint64_t *requests;
     int64_t refresh_ns, read_ns; /* the interval, or 0 for never; when it was last read */
-    time_t renews_at;            /* for an AWS key that expires; else 0 */
+    time_t renews_at, expires;   /* for an AWS key that expires; else 0 */
     int64_t asked_ns;            /* when a new value was requested, until it arrives; or 0 */
     int64_t failed_ns;           /* when a refresh last failed */
+    bool is_overdue;             /* the last refresh has failed, or got no answer */
     char *fault;
+    char *printed;      /* by the command that failed, or NULL; the box is not told */
     struct strv values; /* the last is the present one; the others are still scrubbed */
     /* These are only for a login's token. */
     struct account *account;
@@ -85,7 +87,7 @@ struct finding broker_check_use(struct finding finding, bool secure);
  * Returns 1 if these secrets are fresh, or -1 with an error. Otherwise it requests new values and
  * returns 0; every task is woken when they arrive.
  */
-int broker_refresh(secret_bits used);
+int broker_refresh(secret_bits used, const char **printed);
 void broker_renew(size_t number, const char *value, const char *fault); /* one or the other */
 
 /* For a request that has passed the check and goes over verified TLS. */

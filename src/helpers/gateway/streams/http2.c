@@ -36,6 +36,7 @@ struct http2_stream {
     size_t window, read_in_window, discarded;
     uint64_t received;
     bool has_received_end, has_ended, has_sent_end;
+    bool has_response; /* its final head has been given */
     LIST_ENTRY(http2_stream) in_connection;
 };
 
@@ -119,8 +120,8 @@ static ssize_t measure_data(nghttp2_session *session, int32_t id,
     struct http2_stream *stream = source->ptr;
     size_t waiting = buffer_length(&stream->out) + stream->lent.length;
 
-    if (!waiting && !stream->has_ended)
-        return NGHTTP2_ERR_DEFERRED;
+    if (!waiting && !stream->has_ended) /* the failure resets a stream that its task has left */
+        return stream->stream.task ? NGHTTP2_ERR_DEFERRED : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
     if (waiting > most || !stream->has_ended)
         return (ssize_t)MIN(waiting, most);
@@ -191,6 +192,7 @@ static void put_head(struct http_stream *base, const struct http *head)
     struct http2_fields list;
 
     stream->has_ended = head->complete;
+    stream->has_response = head->status > HTTP_STATUS_CONTINUE;
     if (!http2)
         return;
     http2_head_list(head, http2->sock->tls ? "https" : "http", &list);
@@ -462,10 +464,12 @@ static void close_stream(struct http_stream *base)
         free_if_closed(stream);
     else if (!stream->id)
         detach(stream);
-    else if (!http2->accept || !stream->has_ended)
+    else if (!stream->has_response)
         reset(stream, http2->accept ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL);
-    else
+    else { /* a response that is cut off is sent as far as it came, before the reset */
+        nghttp2_session_resume_data(http2->session, stream->id);
         discard(stream, unread);
+    }
 }
 
 static struct http2_stream *new_stream(struct http2 *http2)
