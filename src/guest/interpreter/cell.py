@@ -13,6 +13,7 @@ Json = Dict[str, Any]
 # Output is held back for a moment, so that a short cell's prints arrive as one piece.
 HOLD_S = 0.1
 HOLD_MAX = 64 << 10
+KEEPALIVE_S = 20
 
 
 class Refusal(Exception):
@@ -36,12 +37,21 @@ class Cell:
         self.decoders = {name: codecs.getincrementaldecoder("utf-8")("backslashreplace")
                          for name in self.held}
         self.timer: asyncio.TimerHandle | None = None
+        self.next_beat: asyncio.TimerHandle | None = None
 
     async def watch_client(self, reader: asyncio.StreamReader) -> None:
         with contextlib.suppress(OSError):
             while await reader.read(4096):
                 pass
         self.abandoned.set_result(None)
+
+    def keep_alive(self) -> None:
+        """Keeps the server and the client from giving up on a cell that prints nothing."""
+        def beat() -> None:
+            self.write({"type": "keepalive"})
+            self.keep_alive()
+
+        self.next_beat = self.loop.call_later(KEEPALIVE_S, beat)
 
     async def wait_for_client(self) -> None:
         """A client that reads slowly holds up the cell, so that no output piles up here."""

@@ -111,9 +111,12 @@ class Server:
         try:
             await self.start(context)
             writer.write(b"200\n")
+            cell.keep_alive()
             await context.run(cell)
         finally:
             departure.cancel()
+            if cell.next_beat:
+                cell.next_beat.cancel()
 
     async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
