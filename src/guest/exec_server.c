@@ -1,6 +1,7 @@
 #include "guest/exec_server.h"
 
 #include "guest/file_op.h"
+#include "guest/mux/arrivals.h"
 #include "guest/mux/server.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
@@ -43,15 +44,11 @@ static int become_command(const struct exec_request *request)
     mux_server_decline(errno);
 }
 
-static int accept_connection(struct mux *mux, int number)
+static void start_call(int connection)
 {
-    AUTO_FD int connection = connection_take(mux, number, CONNECTIONS_MAX);
-
-    if (connection < 0 ||
-        mux_server_start(connection,
+    if (mux_server_start(connection,
                          &(struct mux_server_role){become_command, .leaves_running = true}) < 0)
         connection_refuse(connection, NO_ROOM_FOR_PROCESS);
-    return connection < 0 ? -1 : 0;
 }
 
 static int reap_children(void *context __attribute__((unused)), const struct pollfd *wait)
@@ -66,18 +63,20 @@ static int reap_children(void *context __attribute__((unused)), const struct pol
 
 static int serve(struct mux *mux, int children)
 {
+    struct arrivals arrivals = {mux, start_call};
     struct poller poller;
     struct frame frame;
 
     transport_send_value(&mux->transport, FRAME_STARTED, 0);
     while (!mux->transport.ended) {
         poller_begin(&poller);
+        arrivals_advance(&arrivals, &poller);
         mux_watch(mux, &poller);
         poller_add(&poller, children, POLLIN, reap_children, NULL);
         if (poller_run(&poller) < 0)
             return -1;
         for (const char *body; (body = transport_next(&mux->transport, &frame));)
-            if ((frame.type == FRAME_CONNECT ? accept_connection(mux, frame.value)
+            if ((frame.type == FRAME_CONNECT ? arrivals_add(&arrivals, frame.value)
                                              : mux_receive(mux, &frame, body)) < 0)
                 return -1;
     }

@@ -7,6 +7,7 @@ import socket
 import struct
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -22,6 +23,8 @@ const until = async (holds) => {
   for (const end = Date.now() + 20000; !await holds(); await new Promise(go => setTimeout(go, 10)))
     assert(Date.now() < end, `waited in vain for ${holds}`);
 };
+const dns = require('node:dns'), lookup = dns.lookup;  // as systemd-resolved does
+dns.lookup = (name, ...rest) => lookup(name.endsWith('.localhost') ? '127.0.0.1' : name, ...rest);
 const out = async (box, script, options) => (await box.commands.run(script, options)).stdout;
 """
 
@@ -48,7 +51,7 @@ class Server:
             line = self.process.stdout.readline()
             assert line, self.process.stderr.read()
             self.env.update([line.split()[1].split("=")])
-        self.port = int(self.env["E2B_API_URL"].rpartition(":")[2])
+        self.port = urlsplit(self.env["E2B_API_URL"]).port
 
     def node(self, *argv, env=None, **options):
         if not Path(CLIENTS, "e2b").exists():
@@ -56,8 +59,9 @@ class Server:
         return self.user.host(need_node_20("e2b"), *argv, **options,
                               env={**self.env, "NODE_PATH": CLIENTS, **(env or {})}).stdout
 
-    def js(self, code):
-        return self.node("-e", f"{PRELUDE}(async () => {{{code}}})().then(() => process.exit())")
+    def js(self, code, env=None):
+        return self.node("-e", f"{PRELUDE}(async () => {{{code}}})().then(() => process.exit())",
+                         env=env)
 
     def dial(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=60)
@@ -88,8 +92,17 @@ class Box:
     def __init__(self, server, description, key):
         self.server, self.key = server, key
         self.id = description["sandboxID"]
+        self.domain, self.traffic_token = description["domain"], description["trafficAccessToken"]
         self.path = f"/sandboxes/{self.id}"
         self.headers = {"E2b-Sandbox-Id": self.id, "X-Access-Token": description["envdAccessToken"]}
+
+    def host(self, port):
+        return f"{port}-{self.id}.{self.domain}"
+
+    def visit(self, port, path="/", method="GET", body=None, **headers):
+        """The response from one of its ports. A _ in a header's name stands for -."""
+        return self.server.open(method, path, body, {"Host": self.host(port), **{
+            name.replace("_", "-"): value for name, value in headers.items()}})
 
     def start(self, script):
         """The messages of a command, as they come."""

@@ -244,7 +244,7 @@ def test_bad_requests_are_refused_and_harm_nobody(user):
     slow[0].sendall(post)
     slow[1].sendall(post + b"Content-Length: 2\r\n\r\n{")
     for request, expected in [
-            (b"\x16\x03\x01 not HTTP\r\n\r\n", "400"), (post + b"A: " + b"a" * 70000, "400"),
+            (b"\x05\x01 not HTTP\r\n\r\n", "400"), (post + b"A: " + b"a" * 70000, "400"),
             (post + b"Content-Length: 1000000000\r\n\r\n", "413"),
             (post + b"Transfer-Encoding: chunked\r\n\r\n40000\r\n" + b" " * 200000, "413"),
             (post + b"Transfer-Encoding: chunked\r\n\r\nxyz\r\n", "400"),

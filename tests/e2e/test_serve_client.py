@@ -53,7 +53,6 @@ def test_sandboxes_are_made_found_and_ended(user):
       await assert.rejects(box.commands.run('id', {user: 'root'}), /one user/);
       await assert.rejects(box.files.read('note', {user: 'root'}), /one user/);
       assert.equal(await out(box, 'cat note', {user: 'user'}), 'kept');
-      assert.match(await (await fetch(await box.downloadUrl('note'))).text(), /signed URLs/);
 
       const sleeper = await box.commands.run('sleep 600', {background: true});
       await box.setTimeout(1000);

@@ -1,6 +1,7 @@
 /* What clients send to `motte serve` and `motte mcp`. */
 #include "frontends/mcp/tools.h"
 #include "frontends/serve/narrowing.h"
+#include "frontends/serve/port_name.h"
 #include "fuzz.h"
 #include "lib/http/multipart.h"
 #include "lib/http/query.h"
@@ -36,6 +37,16 @@ static void as_creation(struct span input, size_t step)
         narrowing_from_request(request, step % 2, &narrowing);
 }
 
+static void as_port_name(struct span input, size_t step)
+{
+    AUTO_FREE char *text = cut_line(&input);
+    struct port_name name;
+
+    port_name_parse(text, LOCAL_DOMAIN, &name);
+    origin_is_near(text, LOCAL_DOMAIN, "s0123456789abcdef012");
+    free(port_mask_host(text, (uint16_t)step));
+}
+
 static void as_mcp(struct span input, size_t step)
 {
     struct mcp_inbox inbox = {0};
@@ -53,8 +64,8 @@ static void as_mcp(struct span input, size_t step)
 
 FUZZ(input)
 {
-    static void (*const readers[])(struct span, size_t) = {as_upload, as_query, as_creation,
-                                                           as_mcp};
+    static void (*const readers[])(struct span, size_t) = {as_upload, as_query, as_creation, as_mcp,
+                                                           as_port_name};
     size_t kind = choice(&input) % COUNT(readers), step = choice(&input) ?: SIZE_MAX;
 
     readers[kind](input, step);

@@ -37,14 +37,14 @@ static json_t *describe(const struct sandbox *sandbox)
 {
     const struct box_template *template = sandbox->template;
 
-    return json_pack("{ss ss ss ss ss ss so so sI sI sI sO* sO* sO*}", "sandboxID", sandbox->id,
-                     "templateID", template->name, "alias", template->name, "clientID", "motte",
-                     "envdVersion", ENVD_VERSION, "state", "running", "startedAt",
-                     time_of(sandbox, sandbox->began), "endAt", time_of(sandbox, sandbox->ends),
-                     "cpuCount", (json_int_t)(template->cpu + 0.999), "memoryMB",
-                     (json_int_t) template->memory_mb, "diskSizeMB", (json_int_t) template->disk_mb,
-                     "metadata", sandbox->metadata, "network", sandbox->network,
-                     "allowInternetAccess", sandbox->internet);
+    return json_pack(
+        "{ss ss ss ss ss ss ss so so sI sI sI sO* sO* sO*}", "sandboxID", sandbox->id, "templateID",
+        template->name, "alias", template->name, "clientID", "motte", "envdVersion", ENVD_VERSION,
+        "state", "running", "domain", server.domain, "startedAt", time_of(sandbox, sandbox->began),
+        "endAt", time_of(sandbox, sandbox->ends), "cpuCount", (json_int_t)(template->cpu + 0.999),
+        "memoryMB", (json_int_t) template->memory_mb, "diskSizeMB", (json_int_t) template->disk_mb,
+        "metadata", sandbox->metadata, "network", sandbox->network, "allowInternetAccess",
+        sandbox->internet);
 }
 
 static int reply_with_token(struct peer *peer, enum status status)
@@ -53,6 +53,8 @@ static int reply_with_token(struct peer *peer, enum status status)
 
     json_object_set_new(description, "envdAccessToken",
                         json_string(peer->request.sandbox->token.text));
+    json_object_set_new(description, "trafficAccessToken",
+                        json_string(peer->request.sandbox->traffic_token.text));
     return reply_json(peer, status, description);
 }
 

@@ -224,6 +224,10 @@ int server_config_read(const char *path, struct server_config *config)
     static const struct option options[] = {
         {"version", set_version},
         {"listen", set_word, offsetof(struct server_config, listen)},
+        {"domain", set_word, offsetof(struct server_config, domain)},
+        {"tls_certificate", set_path, offsetof(struct server_config, tls_certificate)},
+        {"tls_key", set_path, offsetof(struct server_config, tls_key)},
+        {"public_ports", set_switch, offsetof(struct server_config, has_public_ports)},
         {"allow_tenants_without_kvm", set_switch,
          offsetof(struct server_config, allow_tenants_without_kvm)},
         {"tenants", set_tenants},
@@ -266,6 +270,9 @@ void config_free(struct server_config *config)
         free(tenant->templates);
     }
     free(config->listen);
+    free(config->domain);
+    free(config->tls_certificate);
+    free(config->tls_key);
     free(config->tenants);
     free(config->made_key);
     strv_free(&config->private_files);

@@ -40,7 +40,8 @@ struct tenant {
 
 struct server_config {
     char *listen;
-    bool allow_tenants_without_kvm;
+    char *domain, *tls_certificate, *tls_key; /* each may be NULL */
+    bool has_public_ports, allow_tenants_without_kvm;
     struct tenant *tenants;
     size_t tenant_count;
     struct strv private_files; /* which no box may see */
@@ -74,3 +75,4 @@ struct token {
     char text[41];
 };
 struct token token_make(void);
+bool token_is(const struct token *token, const char *given); /* as slow whichever bytes are right */

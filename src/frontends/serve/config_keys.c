@@ -22,6 +22,12 @@ struct token token_make(void)
     return token;
 }
 
+bool token_is(const struct token *token, const char *given)
+{
+    return *given && strlen(given) == strlen(token->text) &&
+           memeql_sec(given, token->text, strlen(given));
+}
+
 /* An editor may have added a byte order mark and white space. */
 static int take_key(struct tenant *tenant, const char *text)
 {

@@ -2,10 +2,12 @@
  * usage: motte-serve MOTTE [FLAG VALUE]..., from `motte serve`. server.h describes its processes.
  */
 #include "frontends/serve/launcher.h"
+#include "frontends/serve/local_user.h"
 #include "frontends/serve/retention.h"
 #include "frontends/serve/sandbox.h"
 #include "frontends/serve/server.h"
 #include "frontends/serve/template.h"
+#include "frontends/serve/tls.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -65,13 +67,37 @@ static void configure_from_flags(char **words, struct server_config *config)
         config->tenants->key_file = xstrdup(flag(words, "key-file"));
 }
 
+static void override(char **setting, const char *value)
+{
+    if (!value)
+        return;
+    free(*setting);
+    *setting = xstrdup(value);
+}
+
+static int configure_access(char **words, struct server_config *config)
+{
+    override(&config->listen, flag(words, "listen"));
+    override(&config->domain, flag(words, "domain"));
+    override(&config->tls_certificate, flag(words, "tls-certificate"));
+    override(&config->tls_key, flag(words, "tls-key"));
+    config->has_public_ports |= flag(words, "public-ports") != NULL;
+    if (!config->tls_certificate != !config->tls_key)
+        return fail("TLS needs both a certificate and its key");
+
+    AUTO_FREE char *key = config->tls_key ? realpath(config->tls_key, NULL) : NULL;
+    if (key)
+        strv_add_once(&config->private_files, key);
+    return 0;
+}
+
 static int configure(char **words, struct server_config *config)
 {
     if (!flag(words, "config"))
         configure_from_flags(words, config);
     else if (server_config_read(flag(words, "config"), config) < 0)
         return -1;
-    if (config_load_keys(config) < 0)
+    if (configure_access(words, config) < 0 || config_load_keys(config) < 0)
         return -1;
     TENANTS_FOREACH (tenant, config)
         TEMPLATES_FOREACH (template, tenant)
@@ -187,10 +213,12 @@ static void take_connections(void)
 {
     task_set_timeout(&acceptor, 0);
     for (int i = 0; i < ACCEPTS_A_TURN; i++) {
-        int fd = accept4(incoming.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        union socket_address address = {0};
+        int fd = accept4(incoming.fd, &address.any, &(socklen_t){sizeof address},
+                         SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         if (fd >= 0)
-            peer_open(fd);
+            peer_open(fd, &address);
         else if (errno != ECONNABORTED) {
             task_set_timeout(&acceptor, errno == EAGAIN ? 0 : RETRY_MS);
             return;
@@ -230,17 +258,61 @@ static int connect_to_manager(void)
                : -1;
 }
 
+static int choose_domain(void)
+{
+    struct endpoint domain = {LOCAL_DOMAIN, listener.port};
+
+    if (server.config.domain && endpoint_parse(server.config.domain, &domain) < 0)
+        return fail_context("the domain");
+    /* The parser spells the loopback's addresses as a name. */
+    if (host_is_address(domain.host) ||
+        (text_is(domain.host, LOCALHOST) && !strcasestr(server.config.domain, LOCALHOST)))
+        return fail("the domain must be a name, whose subdomains all lead to this server");
+    server.domain_host = xstrdup(domain.host);
+    server.domain = xstrdup(endpoint_text(domain.host, domain.port).text);
+    return 0;
+}
+
+/* This comes after the helpers have started, so that only the frontend has the key. */
+static int open_tls(void)
+{
+    const struct server_config *config = &server.config;
+
+    if (config->tls_certificate)
+        return tls_use_certificate(config->tls_certificate, config->tls_key);
+    return text_is(server.domain_host, LOCAL_DOMAIN) ? tls_use_local_certificate(server.state.fd)
+                                                     : 0;
+}
+
+/* Under a domain of its own, a certificate for *.DOMAIN covers all that clients use. */
+static char *own_url(void)
+{
+    if (!listener.url || !server.config.tls_certificate)
+        return listener.url ? xstrdup(listener.url) : NULL;
+    return server.config.domain ? xformat("https://api.%s", server.domain)
+                                : xformat("https%s", strchr(listener.url, ':'));
+}
+
 /* stdout has only lines for a shell. */
 static void announce(int manager)
 {
-    say("listening on %s", listener.url ?: listener.path);
-    if (listener.url && !listener.is_on_loopback)
-        say_problem(
-            "keys and code cross the network unencrypted; put a TLS proxy in front of this server");
+    AUTO_FREE char *url = own_url();
+    bool is_remote = listener.url && !listener.is_on_loopback;
+
+    if (listener.url)
+        say("listening on http%s%s", server.config.tls_certificate ? "s" : "",
+            strchr(listener.url, ':'));
+    else
+        say("listening on %s", listener.path);
+    if (is_remote && !server.config.tls_certificate)
+        say_problem("keys and code cross the network unencrypted; give this server a certificate, "
+                    "or put a TLS proxy in front of it");
+    if (is_remote && !server.config.domain)
+        say("the names that getHost returns work only on this machine; use --domain for others");
     if (server.config.made_key)
         printf("export " KEY_VARIABLE "=%s\n", server.config.made_key);
-    if (listener.url)
-        printf("export E2B_API_URL=%s\nexport E2B_SANDBOX_URL=%s\n", listener.url, listener.url);
+    if (url)
+        printf("export E2B_API_URL=%s\nexport E2B_SANDBOX_URL=%s\n", url, url);
     fflush(stdout);
     if (manager >= 0)
         dprintf(manager, "READY=1");
@@ -252,16 +324,19 @@ static int open_server(char **words)
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
-    if (configure(words, &server.config) < 0 || state_open(&server.state) < 0 || identity_choose(&server.identity) < 0 ||
-        listener_open(flag(words, "listen") ?: server.config.listen ?: DEFAULT_LISTEN, &listener) < 0)
+    if (configure(words, &server.config) < 0 || state_open(&server.state) < 0 ||
+        identity_choose(&server.identity) < 0 ||
+        listener_open(server.config.listen ?: DEFAULT_LISTEN, &listener) < 0 || choose_domain() < 0)
         return -1;
     server.is_on_loopback = listener.is_on_loopback;
 
     sigset_t handled = stop_signals_block(NULL);
     sigaddset(&handled, SIGCHLD);
     sigprocmask(SIG_BLOCK, &handled, NULL);
-    if (start_helpers() < 0)
+    if (start_helpers() < 0 || open_tls() < 0)
         return -1;
+    if (server.is_on_loopback)
+        local_user_open(listener.fd);
     set_descriptor_limits();
     if (loop_open() < 0 || loop_watch(&incoming, listener.fd, &acceptor) < 0 ||
         loop_watch(&signals, signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC), &acceptor) < 0)

@@ -1,5 +1,6 @@
 #include "frontends/serve/narrowing.h"
 
+#include "frontends/serve/port_name.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
@@ -29,6 +30,23 @@ static int check_entries(const json_t *list, const char *name)
     return 0;
 }
 
+static int check_member(const char *name, const json_t *value)
+{
+    if (json_is_null(value))
+        return 0;
+    if (text_is(name, "allowOut") || text_is(name, "denyOut"))
+        return check_entries(value, name);
+    if (text_is(name, "allowPublicTraffic"))
+        return json_is_boolean(value) ? 0 : fail("network.%s takes true or false", name);
+    if (text_is(name, "maskRequestHost")) {
+        AUTO_FREE char *host = port_mask_host(json_string_value(value) ?: "", PORT_MAX);
+
+        return host ? 0 : -1;
+    }
+    return json_is_false(value) ? 0
+                                : fail("motte does not support network.%.64s; leave it out", name);
+}
+
 static int check_network(json_t *network)
 {
     const char *name;
@@ -37,12 +55,8 @@ static int check_network(json_t *network)
     if (network && !json_is_object(network) && !json_is_null(network))
         return fail("network takes an object");
     json_object_foreach (network, name, value)
-        if (text_is(name, "allowOut") || text_is(name, "denyOut")) {
-            if (check_entries(value, name) < 0)
-                return -1;
-        } else if (!json_is_null(value) && !json_is_false(value))
-            return fail("network.%.64s is not supported; a client may give allowOut and denyOut",
-                        name);
+        if (check_member(name, value) < 0)
+            return -1;
     return 0;
 }
 

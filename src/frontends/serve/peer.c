@@ -4,6 +4,7 @@
 #include "frontends/serve/reply.h"
 #include "frontends/serve/routes.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/tls.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/http/reader.h"
@@ -23,6 +24,8 @@ enum {
     TICK_MS = 10 * 1000,
     KEEPALIVE_TICKS = 3,
     QUIET_TICKS_MAX = 12,
+    PROBE_AFTER_S = 60, /* of silence, to learn of a client that has vanished */
+    TLS_HANDSHAKE = 0x16,
 };
 
 /* Whoever began a request longest ago is first. */
@@ -52,12 +55,14 @@ static void end_request(struct peer *peer)
     buffer_free(&request->body);
     buffer_free(&request->fields);
     json_decref(request->message);
+    json_decref(request->details);
     *request = (struct request){0};
 }
 
 static void peer_close(struct peer *peer)
 {
     end_request(peer);
+    tls_close(peer->tls);
     loop_unwatch(&peer->watch);
     loop_remove(&peer->task);
     http_free(&peer->http);
@@ -76,16 +81,44 @@ void peers_close_all(void)
     }
 }
 
+/* As read, and it clears the flag if it would block. */
+static ssize_t read_bytes(struct peer *peer, char *bytes, size_t length)
+{
+    int fd = peer->watch.fd;
+
+    if (!peer->has_spoken && recv(fd, bytes, 1, MSG_PEEK) > 0) {
+        peer->has_spoken = true;
+        if (*bytes == TLS_HANDSHAKE && tls_is_offered() && !(peer->tls = tls_open(fd)))
+            return 0;
+    }
+    if (peer->tls)
+        return tls_read(peer->tls, &peer->watch, bytes, length);
+
+    ssize_t got = peer->has_spoken ? read(fd, bytes, length) : -1;
+    if (!peer->has_spoken)
+        errno = peer->watch.hung_up ? EPIPE : EAGAIN;
+    peer->watch.readable = got > 0;
+    return got;
+}
+
+static ssize_t write_bytes(struct peer *peer, struct span bytes)
+{
+    if (peer->tls)
+        return tls_write(peer->tls, &peer->watch, bytes.data, bytes.length);
+
+    ssize_t sent = write(peer->watch.fd, bytes.data, bytes.length);
+    peer->watch.writable = sent >= 0;
+    return sent;
+}
+
 static enum progress receive(struct peer *peer)
 {
     if (!peer->watch.readable)
         return STALLED;
 
-    ssize_t got = read(peer->watch.fd, buffer_reserve(&peer->in, READ_BYTES), READ_BYTES);
-    if (got <= 0) {
-        peer->watch.readable = false;
+    ssize_t got = read_bytes(peer, buffer_reserve(&peer->in, READ_BYTES), READ_BYTES);
+    if (got <= 0)
         return got < 0 && errno == EAGAIN ? STALLED : FINISHED;
-    }
     peer->in.end += (size_t)got;
     peer->quiet_ticks = 0;
     return MOVED;
@@ -98,11 +131,9 @@ static enum progress send_some(struct peer *peer)
     if (!rest.length || !peer->watch.writable)
         return STALLED;
 
-    ssize_t sent = write(peer->watch.fd, rest.data, rest.length);
-    if (sent < 0) {
-        peer->watch.writable = false;
+    ssize_t sent = write_bytes(peer, rest);
+    if (sent < 0)
         return errno == EAGAIN ? STALLED : FINISHED;
-    }
     if (peer_is_behind(peer))
         routes_resume(peer);
     buffer_take(&peer->out, (size_t)sent);
@@ -124,6 +155,13 @@ int peer_read_body(struct peer *peer, struct span *piece)
         }
     }
     return 0;
+}
+
+struct span peer_read_raw(struct peer *peer)
+{
+    if (!buffer_length(&peer->in))
+        receive(peer);
+    return buffer_take(&peer->in, SIZE_MAX);
 }
 
 static void enter(struct peer *peer, enum peer_phase phase, int64_t milliseconds)
@@ -220,6 +258,8 @@ static enum progress finish_response(struct peer *peer)
     if (buffer_length(&peer->out))
         return task_timed_out(&peer->task) ? FINISHED : STALLED;
     http_free(&peer->http);
+    if (peer->is_last && peer->tls)
+        tls_end(peer->tls);
     if (peer->is_last)
         shutdown(peer->watch.fd, SHUT_WR);
     enter(peer, peer->is_last ? PEER_LINGER : PEER_IDLE, peer->is_last ? LINGER_MS : IDLE_MS);
@@ -274,7 +314,7 @@ static bool make_room(void)
     return false;
 }
 
-void peer_open(int fd)
+void peer_open(int fd, const union socket_address *address)
 {
     struct peer *peer = xalloc(sizeof *peer);
 
@@ -286,6 +326,9 @@ void peer_open(int fd)
         return;
     }
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_AFTER_S}, sizeof(int));
+    peer->address = *address;
     peer->watch.readable = peer->watch.writable = true;
     TAILQ_INSERT_TAIL(&all, peer, in_all);
     count++;

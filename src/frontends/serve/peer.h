@@ -5,10 +5,12 @@
  */
 #pragma once
 
+#include "frontends/serve/port_name.h"
 #include "lib/base/error.h"
 #include "lib/base/json.h"
 #include "lib/base/strv.h"
 #include "lib/http/message.h"
+#include "lib/net/address.h"
 #include "lib/os/loop.h"
 
 /* A request with more to send than this waits for the client to read. */
@@ -47,11 +49,13 @@ struct request {
     struct tenant *tenant;
     struct sandbox *sandbox;
     struct process *process; /* whose output it follows, or whose input it waits to add to */
+    struct port_name target; /* the sandbox and the port that its Host or its headers name */
     struct strv parts;       /* of its path, decoded: one for each * of the route */
     const char *query;
     struct buffer body;
     json_t *message; /* the body, parsed */
     enum status fault;
+    json_t *details; /* more members for the body of an error */
     int (*step)(struct peer *peer);
     void (*drop)(struct peer *peer); /* at its end, however that comes */
     void *job;
@@ -64,6 +68,9 @@ struct request {
 struct peer {
     struct task task;
     struct watch watch;
+    union socket_address address;
+    struct ssl_st *tls; /* or NULL */
+    bool has_spoken;    /* its first byte has shown whether it uses TLS */
     struct buffer in, out;
     struct http http;
     enum peer_phase {
@@ -85,12 +92,13 @@ struct peer {
 #define refuse(peer, status, ...) ((peer)->request.fault = (status), fail(__VA_ARGS__))
 #define refuse_as(peer, status) ((peer)->request.fault = (status), -1)
 
-void peer_open(int fd);
+void peer_open(int fd, const union socket_address *address);
 size_t peers_count(void);
 void peers_close_all(void);
 
 /* For a route that reads its own body: what has come, which may be nothing yet. */
 int peer_read_body(struct peer *peer, struct span *piece);
+struct span peer_read_raw(struct peer *peer); /* the same after an upgrade */
 
 const char *peer_field(const struct peer *peer, const char *name); /* "" if it has none */
 

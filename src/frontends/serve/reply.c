@@ -134,6 +134,7 @@ void reply_error(struct peer *peer)
         request->dialect == REST ? json_integer(status) : json_string(connect_code(status));
     json_auto_t *error = json_pack("{so so}", "code", code, "message", json_bytes(message));
 
+    json_object_update(error, request->details);
     if (request->dialect == STREAM) {
         AUTO_FREE char *last = text_of(json_pack("{sO}", "error", error));
 

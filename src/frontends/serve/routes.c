@@ -5,16 +5,15 @@
 #include "frontends/serve/process.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/signature.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/http/writer.h"
 #include "lib/net/host.h"
 #include "lib/net/url_path.h"
 
-#include <nettle/memops.h>
-
 enum { API_BODY_MAX = 128 << 10, MESSAGE_MAX = 4 << 20 };
 
-#define BOX_FIELD "E2b-Sandbox-Id"
 #define AS_THE_USER "Basic dXNlcjo=" /* "user:" */
 
 enum route_need {
@@ -76,6 +75,9 @@ static const struct endpoint_route routes[] = {
     {"POST", "/files", TOKEN, REST, files_upload, .reads_body = true},
 };
 
+static const struct endpoint_route port_route = {
+    .need = OWN_CHECK, .handle = ports_proxy, .reads_body = true, .check = ports_check};
+
 /* Routes that are not offered. The first entry whose part is in the path applies. */
 static const struct {
     const char *part, *instead;
@@ -112,12 +114,19 @@ static bool path_matches(const char *pattern, const char *path, struct strv *par
     return !*path;
 }
 
+/* A request for envd's port gets only the routes into its sandbox. */
+static bool is_within_reach(const struct endpoint_route *route, const struct port_name *target)
+{
+    return route->handle == show_box_health ? *target->id
+                                            : route->need == TOKEN || target->port != ENVD_PORT;
+}
+
 static const struct endpoint_route *find_route(struct peer *peer, const char *path)
 {
     for (const struct endpoint_route *route = routes; route < routes + COUNT(routes); route++)
         if (text_is(route->method, http_method(&peer->http)) &&
             path_matches(route->path, path, NULL) &&
-            (route->handle != show_box_health || *peer_field(peer, BOX_FIELD))) {
+            is_within_reach(route, &peer->request.target)) {
             path_matches(route->path, path, &peer->request.parts);
             return route;
         }
@@ -136,20 +145,31 @@ static int refuse_absent(struct peer *peer, const char *path)
                   http_method(&peer->http), path, absent[i].instead);
 }
 
-/* A page whose own name has been pointed at loopback still sends that name. */
-static int check_host(struct peer *peer)
+bool routes_host_is_ours(const struct peer *peer)
 {
     struct endpoint host;
 
-    if (server.is_on_loopback && (endpoint_parse(peer_field(peer, "Host"), &host) < 0 ||
-                                  !(host_is_loopback(host.host) || host_is_address(host.host))))
+    return endpoint_parse(peer_field(peer, "Host"), &host) == 0 &&
+           (host_is_loopback(host.host) || host_is_address(host.host) ||
+            name_is_within(host.host, server.domain_host));
+}
+
+/* A page whose own name has been pointed at loopback still sends that name. */
+static int check_host(struct peer *peer)
+{
+    if (server.is_on_loopback && !routes_host_is_ours(peer))
         return refuse(peer, FORBIDDEN, "without a key, this server must be addressed as localhost");
     return 0;
 }
 
+size_t routes_requests_max(void)
+{
+    return server.peers_max / (server.config.tenant_count + 1);
+}
+
 int routes_set_tenant(struct peer *peer, struct tenant *tenant)
 {
-    if (tenant->requests >= server.peers_max / (server.config.tenant_count + 1))
+    if (tenant->requests >= routes_requests_max())
         return refuse(peer, TOO_MANY, "this key already has %zu requests in progress",
                       tenant->requests);
     tenant->requests++;
@@ -179,20 +199,30 @@ static int check_key_and_sandbox(struct peer *peer)
     return 0;
 }
 
-static int check_token(struct peer *peer)
+static struct sandbox *find_by_token(struct peer *peer)
 {
-    const char *id = peer_field(peer, BOX_FIELD), *token = peer_field(peer, "X-Access-Token");
-    const char *user = peer_field(peer, "Authorization");
+    const char *id = peer->request.target.id, *token = peer_field(peer, ACCESS_TOKEN_FIELD);
     struct sandbox *sandbox = sandbox_find(id);
 
     if (!*id || !*token)
-        return refuse(peer, UNAUTHORIZED,
-                      "this needs " BOX_FIELD " and X-Access-Token; signed URLs are not supported");
+        (void)refuse(peer, UNAUTHORIZED, "this needs " BOX_FIELD " and " ACCESS_TOKEN_FIELD);
+    else if (!sandbox)
+        (void)refuse(peer, BOX_GONE, "there is no sandbox %.64s", id);
+    else if (!token_is(&sandbox->token, token))
+        (void)refuse(peer, UNAUTHORIZED, ACCESS_TOKEN_FIELD " is not valid for this sandbox");
+    else
+        return sandbox;
+    return NULL;
+}
+
+static int check_token(struct peer *peer)
+{
+    const char *user = peer_field(peer, "Authorization");
+    struct sandbox *sandbox =
+        signature_is_given(peer) ? signature_check(peer) : find_by_token(peer);
+
     if (!sandbox)
-        return refuse(peer, BOX_GONE, "there is no sandbox %.64s", id);
-    if (strlen(token) != strlen(sandbox->token.text) ||
-        !memeql_sec(token, sandbox->token.text, strlen(token)))
-        return refuse(peer, UNAUTHORIZED, "X-Access-Token is not valid for this sandbox");
+        return -1;
     if (*user && !text_is(user, AS_THE_USER))
         return refuse(peer, FORBIDDEN, ONE_USER);
     sandbox_attach(sandbox, peer);
@@ -233,18 +263,50 @@ int routes_check_size(struct peer *peer, uint64_t size)
     return 0;
 }
 
+/* Whether the request is for a port of a sandbox. Its Host counts before its headers. */
+static bool find_target(struct peer *peer)
+{
+    struct port_name *target = &peer->request.target;
+    const char *port;
+
+    if (port_name_parse(peer_field(peer, "Host"), server.domain_host, target))
+        return target->port != ENVD_PORT;
+    snprintf(target->id, sizeof target->id, "%s", peer_field(peer, BOX_FIELD));
+    return http_find(&peer->http, PORT_FIELD, &port) &&
+           (target->port = port_parse(port)) != ENVD_PORT;
+}
+
+/* A signed URL is meant to be given to others, and so also to a web page. */
+static int check_origin(struct peer *peer)
+{
+    if (!*peer_field(peer, "Origin"))
+        return 0;
+    if (!signature_is_given(peer))
+        return refuse(peer, FORBIDDEN, "this server does not accept requests from web pages");
+    http_put_field(&peer->request.fields, "Access-Control-Allow-Origin", "*");
+    return 0;
+}
+
 int routes_admit(struct peer *peer)
 {
     struct request *request = &peer->request;
     char *path = http_start(&peer->http), *query = strchrnul(path, '?');
-    const char *type = peer_field(peer, "Content-Type");
+    const char *host, *type = peer_field(peer, "Content-Type");
 
+    request->wants_no_body = text_is(http_method(&peer->http), "HEAD");
+    if (server.config.tls_certificate && !peer->tls)
+        return fail("this server speaks only HTTPS");
+    if (http_find(&peer->http, "Host", &host) > 1)
+        return fail("the request has more than one Host");
+    if (find_target(peer)) {
+        request->route = &port_route;
+        return check_need(peer);
+    }
     if (*query)
         *query++ = '\0';
     request->query = query;
-    request->wants_no_body = text_is(http_method(&peer->http), "HEAD");
-    if (*peer_field(peer, "Origin"))
-        return refuse(peer, FORBIDDEN, "this server does not accept requests from web pages");
+    if (check_origin(peer) < 0)
+        return -1;
     if (!(request->route = find_route(peer, path)))
         return refuse_absent(peer, path);
     if (request->route->dialect != REST && !strcasestr(type, "json"))

@@ -3,12 +3,23 @@
 
 #include "frontends/serve/peer.h"
 
+#define BOX_FIELD "E2b-Sandbox-Id"
+#define PORT_FIELD "E2b-Sandbox-Port"
+#define ACCESS_TOKEN_FIELD "X-Access-Token"
+#define TRAFFIC_TOKEN_FIELD "E2b-Traffic-Access-Token"
+
 /* With the head: finds the route, the tenant and the box, or fails. */
 int routes_admit(struct peer *peer);
 
 /* For a route's own check. Both count the request toward its tenant's limit, or fail. */
 int routes_check_key(struct peer *peer);
 int routes_set_tenant(struct peer *peer, struct tenant *tenant);
+
+size_t routes_requests_max(void); /* for each tenant */
+
+/* Whether Host is the loopback, an address or in the server's domain, and so no other site's name.
+ */
+bool routes_host_is_ours(const struct peer *peer);
 
 size_t routes_body_limit(const struct peer *peer); /* 0 if the handler reads the body itself */
 int routes_check_size(struct peer *peer, uint64_t size);

@@ -3,6 +3,8 @@
 #include "client/action.h"
 #include "frontends/serve/launcher.h"
 #include "frontends/serve/metrics.h"
+#include "frontends/serve/port_connection.h"
+#include "frontends/serve/port_traffic.h"
 #include "frontends/serve/process.h"
 #include "frontends/serve/retention.h"
 #include "frontends/serve/server.h"
@@ -12,7 +14,9 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "state/control.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
 
 enum { PRINTED_MAX = 64 << 10, RETRY_LAUNCH_MS = 5, END_RECORD_MS = 2000 };
@@ -59,6 +63,22 @@ static int send_action(const struct sandbox *sandbox, const char *verb, json_t *
     return action_send(&action, fields);
 }
 
+void sandbox_record(const struct sandbox *sandbox, const char *verb, json_t *fields)
+{
+    int answer = send_action(sandbox, verb, fields);
+
+    fd_close(&answer);
+}
+
+/* The loop must stop watching the connection before control_await closes it. */
+json_t *sandbox_take_answer(const struct sandbox *sandbox, struct watch *connection)
+{
+    int copy = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0);
+
+    loop_unwatch(connection);
+    return control_await(copy, sandbox->client.run.id);
+}
+
 static void release_box(struct sandbox *sandbox)
 {
     loop_unwatch(&sandbox->end_record);
@@ -85,6 +105,7 @@ void sandbox_end(struct sandbox *sandbox, const char *why)
     if (sandbox->phase >= SANDBOX_ENDING)
         return;
     enter(sandbox, SANDBOX_ENDING);
+    port_traffic_record(sandbox);
 
     int connection = !has_run(sandbox) ? -1 : send_action(sandbox, why, json_object());
     if (connection >= 0 && loop_watch(&sandbox->end_record, connection, &sandbox->task) == 0)
@@ -133,6 +154,7 @@ static void take_description(struct sandbox *sandbox, struct span line)
 
     if (!is_first) { /* the operator has reset it */
         retention_hand_over(sandbox->client.run.id);
+        json_decref(take(&sandbox->ports_dialled));
         wake_all(sandbox);
     }
     sandbox->client = client_via_connector(server.connector, json_word(box, "run"), "serve");
@@ -143,11 +165,9 @@ static void take_description(struct sandbox *sandbox, struct span line)
         return;
     }
 
-    /* Nobody waits for it: the supervisor takes actions in the order in which they were sent. */
-    int answer = send_action(
+    sandbox_record(
         sandbox, "create",
         json_pack("{ss sO*}", "template", sandbox->template->name, "metadata", sandbox->metadata));
-    fd_close(&answer);
     if (!is_first)
         return;
     metrics.boxes_started++;
@@ -191,13 +211,17 @@ static void read_output(struct sandbox *sandbox)
 
 static void check_timeout(struct sandbox *sandbox)
 {
+    if (sandbox->traffic_due <= loop_now())
+        port_traffic_record(sandbox);
+
+    int64_t next = sandbox->traffic ? MIN(sandbox->ends, sandbox->traffic_due) : sandbox->ends;
     if (sandbox->ends <= loop_now()) {
         metrics.boxes_expired++;
         sandbox_end(sandbox, "expire");
     } else if (server.is_stopping && LIST_EMPTY(&sandbox->peers))
         sandbox_end(sandbox, "shutdown");
     else
-        task_set_timeout(&sandbox->task, (sandbox->ends - loop_now()) / NS_PER_MS + 1);
+        task_set_timeout(&sandbox->task, (next - loop_now()) / NS_PER_MS + 1);
 }
 
 static void sandbox_free(struct sandbox *sandbox)
@@ -205,7 +229,10 @@ static void sandbox_free(struct sandbox *sandbox)
     TAILQ_REMOVE(&sandboxes, sandbox, in_all);
     count--;
     loop_remove(&sandbox->task);
+    port_connections_close_kept(sandbox);
     buffer_free(&sandbox->printed);
+    json_decref(sandbox->ports_dialled);
+    json_decref(sandbox->traffic);
     json_decref(sandbox->options);
     json_decref(sandbox->metadata);
     json_decref(sandbox->network);
@@ -237,6 +264,7 @@ struct sandbox *sandbox_start(struct tenant *tenant, const struct box_template *
 
     *sandbox = (struct sandbox){
         .token = token_make(),
+        .traffic_token = token_make(),
         .tenant = tenant,
         .template = template,
         .options = options,

@@ -23,8 +23,8 @@ struct sandbox {
         SANDBOX_ENDING,
         SANDBOX_GONE
     } phase;
-    char id[21];
-    struct token token;
+    char id[SANDBOX_ID_LENGTH + 1];
+    struct token token, traffic_token;
     struct tenant *tenant;
     const struct box_template *template;
     json_t *options;                       /* as in launcher.h */
@@ -39,6 +39,11 @@ struct sandbox {
     struct buffer printed;   /* on `output`; once it is gone, why it never started */
     struct client client;    /* for its current run; the id is empty until it has one */
     size_t calls;
+    size_t port_requests, port_connection_count;
+    bool awaits_port_room;
+    json_t *ports_dialled, *traffic; /* for port_traffic.c */
+    int64_t traffic_due;
+    LIST_HEAD(, port_connection) port_connections;
     LIST_HEAD(, peer) peers;
     LIST_HEAD(, process) processes;
     TAILQ_ENTRY(sandbox) in_all;
@@ -58,6 +63,14 @@ void sandbox_set_timeout(struct sandbox *sandbox, double seconds);
 
 /* `why` is the action that the record gets: "kill", "expire" or "shutdown". */
 void sandbox_end(struct sandbox *sandbox, const char *why);
+
+/* Takes `fields`. Nobody waits: the supervisor takes requests in the order in which they were sent.
+ */
+void sandbox_record(const struct sandbox *sandbox, const char *verb, json_t *fields);
+
+/* The supervisor's answer on a connection that is readable, which it closes; or NULL with an error.
+ */
+json_t *sandbox_take_answer(const struct sandbox *sandbox, struct watch *connection);
 
 /* Fails with BOX_HAS_ENDED, and with the limit that it hit if it ended by itself. */
 int sandbox_fail_ended(const struct sandbox *sandbox);

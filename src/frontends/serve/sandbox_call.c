@@ -1,9 +1,11 @@
 #include "frontends/serve/sandbox_call.h"
 
+#include "frontends/serve/port_connection.h"
 #include "frontends/serve/server.h"
 #include "lib/base/text.h"
 
-enum { CALLS_A_BOX = 100 };
+/* The box has room for a few more, which are for the operator. */
+enum { CALLS_A_BOX = 100, WITH_PORTS_A_BOX = 112 };
 
 static size_t count;
 
@@ -22,6 +24,11 @@ static size_t calls_of(const struct tenant *tenant)
     return calls;
 }
 
+bool sandbox_has_room(const struct sandbox *sandbox)
+{
+    return sandbox->calls + sandbox->port_connection_count < WITH_PORTS_A_BOX;
+}
+
 int sandbox_call_open(struct sandbox_call *box, struct peer *peer, struct task *task,
                       const char *verb)
 {
@@ -31,6 +38,13 @@ int sandbox_call_open(struct sandbox_call *box, struct peer *peer, struct task *
     if (sandbox->calls >= CALLS_A_BOX)
         return refuse(peer, TOO_MANY,
                       "a sandbox can have at most %d commands, watches and transfers", CALLS_A_BOX);
+    if (!sandbox_has_room(sandbox))
+        port_connections_close_kept(sandbox);
+    if (!sandbox_has_room(sandbox))
+        return refuse(peer, TOO_MANY,
+                      "a sandbox can have at most %d commands, watches, transfers and connections "
+                      "to its ports",
+                      WITH_PORTS_A_BOX);
     if (count >= share && calls_of(sandbox->tenant) >= share)
         return refuse(peer, TOO_MANY, "a key can have at most %zu commands, watches and transfers",
                       share);
@@ -96,5 +110,6 @@ void sandbox_call_close(struct sandbox_call *box)
         return;
     call_close(&box->call);
     box->sandbox->calls--;
+    port_connections_note_room(box->sandbox);
     count--;
 }

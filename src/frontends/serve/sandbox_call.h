@@ -26,4 +26,5 @@ int sandbox_call_keep(struct sandbox_call *box, const char *name, const void *by
 /* The HTTP status for the pending error of CALL_FAILED. */
 enum status sandbox_call_fault(const struct sandbox_call *box);
 
+bool sandbox_has_room(const struct sandbox *sandbox); /* for a call, or a connection to a port */
 size_t sandbox_calls_count(void);

@@ -34,6 +34,7 @@ struct server {
      * Random. The launcher starts boxes only with such names, and the connector serves only those.
      */
     char box_prefix[10];
+    char *domain, *domain_host; /* of the names of ports: as clients get it, and without a port */
     size_t peers_max, calls_max;
     bool is_on_loopback, is_stopping;
 };

@@ -1,4 +1,5 @@
 guest_sources += files(
+  'arrivals.c',
   'keys.c',
   'launch.c',
   'pty.c',

@@ -73,8 +73,9 @@ static int bind_tcp(const char *address_spec, struct http_listener *listener)
 
     struct in6_addr host = socket_address_host(&address);
     listener->is_on_loopback = address_within(host, "127.0.0.0/8") || IN6_IS_ADDR_LOOPBACK(&host);
-    listener->url = xformat(
-        "http://%s", endpoint_text(address_text(host).text, socket_address_port(&address)).text);
+    listener->port = socket_address_port(&address);
+    listener->url =
+        xformat("http://%s", endpoint_text(address_text(host).text, listener->port).text);
     return 0;
 }
 

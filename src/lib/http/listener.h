@@ -9,6 +9,7 @@ struct http_listener {
     int fd;
     char *url;  /* or NULL for a Unix socket */
     char *path; /* of the Unix socket */
+    unsigned port;
     bool is_on_loopback;
 };
 

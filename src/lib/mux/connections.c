@@ -51,6 +51,23 @@ int connection_take(struct mux *mux, int number, int most)
     return ends[1];
 }
 
+struct stream *connection_sink(struct mux *mux, int number)
+{
+    return &mux->of[first_stream(number)];
+}
+
+bool connection_is_answerable(const struct mux *mux, int number)
+{
+    return mux->of[first_stream(number) + 1].is_open;
+}
+
+void connection_redirect(struct mux *mux, int number, int socket)
+{
+    for (int i = first_stream(number); i <= first_stream(number) + 1; i++)
+        if (mux->of[i].is_open && dup3(socket, mux->of[i].fd, O_CLOEXEC) < 0)
+            stream_end(mux, i);
+}
+
 void connection_refuse(int socket, const char *why)
 {
     struct frame frame = {FRAME_FAILED, 0, (uint16_t)strlen(why)};

@@ -15,5 +15,11 @@ void connection_offer(struct mux *mux, int number, int socket);
 /* Returns a socket that is joined to the one offered. Fails unless `number` is below `most`. */
 int connection_take(struct mux *mux, int number, int most);
 
+/* These are for a connection that was taken. The first is the stream that comes from its offerer.
+ */
+struct stream *connection_sink(struct mux *mux, int number);
+bool connection_is_answerable(const struct mux *mux, int number);  /* the offerer still reads */
+void connection_redirect(struct mux *mux, int number, int socket); /* its streams get copies */
+
 /* Tells the mux client on `socket` why no server will answer it. */
 void connection_refuse(int socket, const char *why);

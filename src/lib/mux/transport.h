@@ -27,6 +27,8 @@ enum frame_type {
     FRAME_CONSUMED,   /* value: how much of stdin the command has read, modulo 2^32 */
     FRAME_STOPPED,
     FRAME_EXITED, /* value: the wait status */
+    /* from a client of an exec server, as its only frame: see lib/proto/exec_server.h */
+    FRAME_DIAL, /* value: a port */
 };
 
 struct frame {

@@ -6,6 +6,9 @@
  * that is a mux of its own, whose server is a child of the exec server. So a call has all the
  * confinement of the box, and no process enters from outside. The exec server sends FRAME_STARTED
  * when it is ready. If it cannot start, FRAME_FAILED comes instead.
+ *
+ * A connection that begins with FRAME_DIAL is no mux. Its other bytes go to that port of the box's
+ * loopback, and what comes from there comes back. If nothing listens, a FRAME_FAILED comes instead.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
 core_sources += files(
+  'box_ports.c',
   'data.c',
   'event_queue.c',
   'gateway.c',
