@@ -407,6 +407,7 @@ int main(void)
         CASE(a_full_queue_denies_at_once),
         CASE(an_asker_withdraws_only_its_own),
         CASE(approving_a_host_grants_it_to_the_agent_and_never_for_a_tool),
+        CASE(a_lasting_approval_of_a_host_releases_every_request_to_it),
         CASE(a_grant_by_command_releases_the_requests_that_it_covers),
         CASE(an_approved_path_is_granted_for_ten_minutes_and_only_as_it_was_shown),
         CASE(only_motte_ask_can_put_a_path_in_a_question),
