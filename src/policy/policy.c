@@ -98,11 +98,11 @@ static char *place_text(const struct yaml_node *node)
     return xformat("%s:%zu:%zu", node->place.file, node->place.line, node->place.column);
 }
 
-/* Beneath `when`, a place also names the variable that `value` comes from. */
+/* Beneath `when`, a place also names the variable that `text`, which may be NULL, has. */
 static char *place_with_variable(const struct setting *setting, const struct yaml_node *node,
-                                 const struct yaml_node *value)
+                                 const char *text)
 {
-    const char *start = setting->expands && value && value->text ? strstr(value->text, "${") : NULL;
+    const char *start = setting->expands && text ? strstr(text, "${") : NULL;
     AUTO_FREE char *place = place_text(node);
 
     if (!start)
@@ -114,7 +114,7 @@ static char *place_with_variable(const struct setting *setting, const struct yam
 static int set_from(struct setting setting, const struct yaml_entry *entry)
 {
     const struct yaml_node *name = entry->key, *value = entry->value;
-    AUTO_FREE char *place = place_with_variable(&setting, name ?: value, value);
+    AUTO_FREE char *place = place_with_variable(&setting, name ?: value, value->text);
 
     setting.place = place;
     setting.name = name ? name->text : NULL;
@@ -128,8 +128,9 @@ static int set_from(struct setting setting, const struct yaml_entry *entry)
 static int apply_record(struct setting setting, const struct yaml_entry *entry)
 {
     const struct type *type = setting.key->type;
-    AUTO_FREE char *place = place_with_variable(&setting, entry->key ?: entry->value,
-                                                node_member(entry->value, "host"));
+    const struct yaml_node *host = node_member(entry->value, "host");
+    AUTO_FREE char *place =
+        place_with_variable(&setting, entry->key ?: entry->value, host ? host->text : NULL);
 
     setting.place = place;
     setting.name = entry->key ? entry->key->text : NULL;
