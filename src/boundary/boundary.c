@@ -104,6 +104,10 @@ static int check_box(const struct policy *box, bool has_tools, const struct stat
         return fail("boundary %s cannot run an image that `setup` builds; use container, gvisor or "
                     "microvm",
                     boundary_name(box->boundary));
+    if (box->user && (!boundary->caps.has_namespaces || boundary->caps.runs != RUNS_PROGRAMS))
+        return fail("boundary %s cannot give the box another `user`; use container, gvisor or "
+                    "microvm",
+                    boundary_name(box->boundary));
     if (box->root && !policy_has_image(box))
         return fail("`root` needs an image, because a box cannot install anything in the host's "
                     "system; add `--image` or `filesystem.image`");
@@ -117,6 +121,8 @@ int boundaries_check(const struct policy *policy, const struct state *state, boo
 
         FOREACH (other, &policy->tools)
             calls_others |= other != tool && strv_has(&other->callers, tool->name);
+        if (tool->sandbox->user)
+            return fail("tool %s: `user` holds for the whole run; set it at the top", tool->name);
         if (tool->sandbox->boundary == BOUNDARY_PROCESS)
             return fail("tool '%s': boundary process cannot be used for a tool, because a tool's "
                         "box shares mounts with its caller's; use another boundary",

@@ -28,7 +28,7 @@ static int pull_image(const struct policy *box, const struct policy *run, const 
 int images_prepare(struct policy *policy, const struct state *state, const char *workspace,
                    bool emulate)
 {
-    bool has_setup = setup_is_given(&policy->setup);
+    bool has_setup = setup_is_given(&policy->setup) && !policy->setup.result;
 
     /* A policy that will be refused should not have to wait for its build first. */
     if (has_setup && boundaries_check(policy, state, emulate) < 0)

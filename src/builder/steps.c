@@ -77,7 +77,8 @@ static int make_image(struct build_step *step, const char *key, struct image **i
 /* Takes the step's inputs. Of several builds that need the same step, one runs it. */
 static int take_step(struct builder *builder, struct build_step step, const struct image **files)
 {
-    json_auto_t *inputs = json_pack("[so]", (*files)->digest, step.inputs);
+    json_auto_t *inputs =
+        json_pack("[s o s*]", (*files)->digest, step.inputs, builder->cache_scope);
     AUTO_FREE char *text = allocated(json_dumps(inputs, JSON_COMPACT | JSON_SORT_KEYS));
     struct hash key = hash_bytes(text, strlen(text)); /* since a variable may be a secret */
     AUTO_IMAGE struct image *image = NULL;
@@ -193,6 +194,20 @@ int step_run_command(struct builder *builder, const struct command_step *step,
 
     return take_step(
         builder, (struct build_step){inputs, make_by_command, step, .keeps_times = true}, files);
+}
+
+int step_run_script(struct builder *builder, const char *script, const char *first,
+                    const char *second, const struct image **files)
+{
+    AUTO_STRV struct strv variables = {0};
+    AUTO_COMMAND_STEP struct command_step step = {*files, &variables, NULL, "/",
+                                                  .is_offline = true};
+
+    strv_set(&variables, "PATH", STEP_DEFAULT_PATH);
+    for (const char **word = (const char *[]){"/bin/sh", "-ec", script, "sh", first, second, NULL};
+         *word; word++)
+        strv_add(&step.argv, *word);
+    return step_run_command(builder, &step, files);
 }
 
 void command_step_free(struct command_step *step)

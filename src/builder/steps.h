@@ -21,7 +21,8 @@ struct builder {
     const char *allow_with; /* the key or flag that adds to `allow`, for messages */
     struct limits limits;   /* of each step */
     bool emulate, ignores_cache;
-    bool shows_all; /* also the steps that are in the cache */
+    bool shows_all;          /* also the steps that are in the cache */
+    const char *cache_scope; /* builds share steps only within one; it may be NULL */
 
     struct image_store store;
     struct strv
@@ -89,6 +90,11 @@ void copy_step_free(struct copy_step *step);
 
 int step_run_command(struct builder *builder, const struct command_step *step,
                      const struct image **files);
+
+/* A script of motte's own for /bin/sh, which runs as root with no network. `second` may be NULL. */
+int step_run_script(struct builder *builder, const char *script, const char *first,
+                    const char *second, const struct image **files);
+
 int step_copy(struct builder *builder, const struct copy_step *step, const struct image **files);
 int step_make_folder(struct builder *builder, const char *path, const struct image **files);
 

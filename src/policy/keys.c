@@ -134,6 +134,8 @@ const struct key policy_keys[] = {
     {"sandbox.filesystem.dotfiles.append", &text_type, DOTFILE(append),
      "Text to add to the end of the box's copy, which is created if you have no such file."},
 
+    {"sandbox.user", &user_type, FIELD(user),
+     "The name of the box's user, instead of yours. A fresh home is then /home/NAME."},
     {"sandbox.root", &boolean_type, FIELD(root),
      "Whether `sudo` works in the box, so that it can install packages. It needs an image. Changes "
      "to the root file system are discarded when the box ends."},
@@ -158,6 +160,8 @@ const struct key policy_keys[] = {
     {"sandbox.setup.files", &workspace_patterns_type, FIELD(setup.files),
      "The files and folders of the workspace that the commands of `run` may read, as paths with "
      "wildcards. When one of them changes, the commands run again."},
+    {"sandbox.setup.result", &text_type, FIELD(setup.result),
+     "The digest of an image in the store, which is used as the result. Nothing is built."},
     {"sandbox.setup.run", &shell_commands_type, FIELD(setup.run),
      "Shell commands to run in order. What they write outside the workspace becomes part of the "
      "image."},

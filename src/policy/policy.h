@@ -70,6 +70,7 @@ struct limits {
 struct policy {
     enum boundary_kind boundary;
     enum lifetime lifetime;
+    char *user; /* or NULL */
     bool root, nested;
     bool is_build_step; /* no key; the image keeps its accounts, certificates, home and /tmp */
     enum rootfs rootfs;

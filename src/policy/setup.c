@@ -2,6 +2,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/proto/image_name.h"
 #include "policy/document.h"
 #include "policy/types.h"
 
@@ -50,6 +51,9 @@ static int check_setup(const struct policy *policy)
     if (setup->run.count && !setup->dockerfile && !policy->image)
         return fail("setup.run adds a layer to an image, and the policy has none; add "
                     "`filesystem.image` or --image");
+    if (setup->result && (!setup_is_given(setup) || !is_image_digest(setup->result)))
+        return fail("setup.result takes the digest of an image, in place of the result of "
+                    "setup.dockerfile or setup.run");
     if (setup->files.count && !setup->run.count)
         return fail("setup.files is for the commands of setup.run, and there are none");
     FOREACH (rule, &setup->allow)

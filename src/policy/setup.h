@@ -9,7 +9,8 @@ struct setup {
     struct strv files;                   /* patterns, relative to the workspace */
     struct strv run;                     /* shell commands */
     struct rules allow;
-    char *built; /* the digest of the result, once builder/prepare.h has it */
+    char *result; /* the digest of an image that stands for the result, or NULL */
+    char *built;  /* the digest of the result, once builder/prepare.h has it */
 };
 
 static inline bool setup_is_given(const struct setup *setup)

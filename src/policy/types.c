@@ -376,6 +376,19 @@ int check_home_path(const char *path)
     return 0;
 }
 
+static int set_user(const struct setting *setting)
+{
+    enum { USER_NAME_MAX = 32 };
+
+    if (check_label("user", setting->text) < 0)
+        return -1;
+    if (text_is(setting->text, "root") || strlen(setting->text) > USER_NAME_MAX)
+        return fail(
+            "user cannot be root, or have more than %d characters; for sudo, set `root: true`",
+            USER_NAME_MAX);
+    return set_text(setting);
+}
+
 static int set_home(const struct setting *setting)
 {
     const char *name = setting->text;
@@ -529,6 +542,9 @@ const struct type show_patterns_type = {SHAPE_LIST, set_pattern, describe_nonemp
 const struct type home_type = {SHAPE_TEXT, set_home, describe_home,
     SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$",
             "not": {"pattern": "^(?!fresh)[Ff][Rr][Ee][Ss][Hh]$"}}), .release = release_text};
+const struct type user_type = {SHAPE_TEXT, set_user, describe_text,
+    SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,31}$",
+            "not": {"const": "root"}}), .release = release_text};
 const struct type names_type = {SHAPE_LIST, set_variable, describe_list,
     SCHEMA({"type": ["array", "null"],
             "items": {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}}),

@@ -61,7 +61,7 @@ struct type {
 
 extern const struct type section_type, hint_type, version_type, extends_type, choice_type,
     whole_type, number_type, seconds_type, boolean_type, text_type, paths_type, caches_type,
-    file_type, patterns_type, show_patterns_type, home_type, names_type, variables_type;
+    file_type, patterns_type, show_patterns_type, home_type, user_type, names_type, variables_type;
 extern const struct type rules_type, hosts_type, host_type, port_type, address_type, methods_type,
     graphql_type, branches_type, url_paths_type, inverted_boolean_type, date_type, roots_type,
     published_type, otherwise_type, sites_type, tunnel_type;

@@ -26,7 +26,7 @@ ALIKE_FOR_ROOT = """agent_logins agents all_day applications apply_property appr
                     desktop_confirm dev_container dns docs explain gateway http2 http2_clients init
                     init_sandboxes inspection landlock leniency logins mcp_session meaning
                     network_policy notices policy push replies report requests rules serve_client
-                    sync_property tokens aws aws_clients http2_servers""".split()
+                    sync_property tokens aws aws_clients http2_servers serve_ports""".split()
 
 
 def wait_for(condition, seconds=20):
@@ -87,8 +87,8 @@ class User:
     def host(self, *argv, status=0, **options):
         """Runs a program outside any box, and checks its exit status unless that is None."""
         done = subprocess.run([str(word) for word in argv], timeout=120, **self.options(**options))
-        assert status is None or done.returncode == status, (done.returncode, done.stdout,
-                                                             done.stderr)
+        if status is not None and done.returncode != status:
+            raise AssertionError(f"status {done.returncode}\n{done.stdout}\n{done.stderr}")
         return done
 
     def motte(self, *argv, **options):

@@ -50,8 +50,8 @@ def test_sandboxes_are_made_found_and_ended(user):
       await assert.rejects(Sandbox.create({lifecycle: {onTimeout: 'pause'}}), /support autoPause/);
       for (const absent of ['pause', 'fork', 'createSnapshot', 'getMetrics', 'updateNetwork'])
         await assert.rejects(box[absent]({}), /501: motte does not support/);
-      await assert.rejects(box.commands.run('id', {user: 'root'}), /one user/);
-      await assert.rejects(box.files.read('note', {user: 'root'}), /one user/);
+      await assert.rejects(box.commands.run('id', {user: 'root'}), /has one user/);
+      await assert.rejects(box.files.read('note', {user: 'root'}), /has one user/);
       assert.equal(await out(box, 'cat note', {user: 'user'}), 'kept');
 
       const sleeper = await box.commands.run('sleep 600', {background: true});

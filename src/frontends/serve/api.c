@@ -1,4 +1,5 @@
 /* The routes that take a key: making, finding and ending sandboxes. */
+#include "frontends/serve/builds/catalog.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/launcher.h"
 #include "frontends/serve/message.h"
@@ -8,6 +9,7 @@
 #include "frontends/serve/retention.h"
 #include "frontends/serve/sandbox.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/startup_call.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/say.h"
@@ -33,18 +35,26 @@ static json_t *time_of(const struct sandbox *sandbox, int64_t moment)
 }
 
 /* A size of 0 is one that the template does not limit. */
+json_t *api_describe_sizes(const struct box_template *template)
+{
+    return json_pack("{ss sI sI sI}", "envdVersion", ENVD_VERSION, "cpuCount",
+                     (json_int_t)(template->cpu + 0.999), "memoryMB",
+                     (json_int_t) template->memory_mb, "diskSizeMB",
+                     (json_int_t) template->disk_mb);
+}
+
 static json_t *describe(const struct sandbox *sandbox)
 {
-    const struct box_template *template = sandbox->template;
+    const char *template = sandbox_template_name(sandbox);
+    json_t *description =
+        json_pack("{ss ss ss ss ss ss so so sO* sO* sO*}", "sandboxID", sandbox->id, "domain",
+                  server.domain, "templateID", template, "alias", template, "clientID", "motte",
+                  "state", "running", "startedAt", time_of(sandbox, sandbox->began), "endAt",
+                  time_of(sandbox, sandbox->ends), "metadata", sandbox->metadata, "network",
+                  sandbox->network, "allowInternetAccess", sandbox->internet);
 
-    return json_pack(
-        "{ss ss ss ss ss ss ss so so sI sI sI sO* sO* sO*}", "sandboxID", sandbox->id, "templateID",
-        template->name, "alias", template->name, "clientID", "motte", "envdVersion", ENVD_VERSION,
-        "state", "running", "domain", server.domain, "startedAt", time_of(sandbox, sandbox->began),
-        "endAt", time_of(sandbox, sandbox->ends), "cpuCount", (json_int_t)(template->cpu + 0.999),
-        "memoryMB", (json_int_t) template->memory_mb, "diskSizeMB", (json_int_t) template->disk_mb,
-        "metadata", sandbox->metadata, "network", sandbox->network, "allowInternetAccess",
-        sandbox->internet);
+    json_object_update_new(description, api_describe_sizes(sandbox->template));
+    return description;
 }
 
 static int reply_with_token(struct peer *peer, enum status status)
@@ -75,22 +85,6 @@ static int read_timeout(struct peer *peer, const struct box_template *template, 
         return fail("a sandbox of the template %s lives at most %.0f s; ask for a shorter timeout",
                     template->name, lifetime);
     return 0;
-}
-
-static const struct box_template *find_template(struct peer *peer)
-{
-    const char *name = json_word(peer->request.message, "templateID");
-    AUTO_STRV struct strv names = {0};
-
-    TEMPLATES_FOREACH (template, peer->request.tenant) {
-        if (text_is(template->name, *name ? name : BASE_TEMPLATE))
-            return template;
-        strv_add(&names, template->name);
-    }
-
-    AUTO_FREE char *known = strv_join(&names, ", ");
-    (void)refuse(peer, NOT_FOUND, "there is no template '%.64s'; this key has %s", name, known);
-    return NULL;
 }
 
 static bool asks_for_something(const json_t *value)
@@ -174,26 +168,33 @@ static int await_start(struct peer *peer)
     struct sandbox *sandbox = peer->request.sandbox;
     int64_t seconds;
 
-    if (sandbox->phase == SANDBOX_GONE)
+    if (sandbox->phase == SANDBOX_GONE && !peer->request.job)
         return fail_start(peer);
-    if (sandbox->phase != SANDBOX_READY || read_timeout(peer, sandbox->template, &seconds) < 0)
+    if ((sandbox->phase != SANDBOX_READY && !peer->request.job) ||
+        read_timeout(peer, sandbox->template, &seconds) < 0)
         return 0;
+
+    int started = startup_call_step(peer);
+    if (started <= 0)
+        return started;
     sandbox_set_timeout(sandbox, (double)seconds);
-    peer->request.drop = NULL;
+    peer->request.drop = startup_call_drop;
     return reply_with_token(peer, CREATED);
 }
 
 /* It ends once it is ready, since only then is its run known to the retention process. */
 static void abandon(struct peer *peer)
 {
+    startup_call_drop(peer);
     sandbox_set_timeout(peer->request.sandbox, 0);
 }
 
 static int create(struct peer *peer, bool is_explicit)
 {
-    const struct box_template *template = find_template(peer);
     json_t *request = peer->request.message;
-    json_auto_t *narrowing = NULL;
+    const char *name = json_word(request, "templateID");
+    json_auto_t *narrowing = NULL, *built = NULL;
+    const struct box_template *template = catalog_find(peer, *name ? name : BASE_TEMPLATE, &built);
     int64_t seconds;
 
     if (server.is_stopping)
@@ -206,9 +207,10 @@ static int create(struct peer *peer, bool is_explicit)
         return refuse_as(peer, TOO_MANY);
     }
 
-    struct sandbox *sandbox = sandbox_start(peer->request.tenant, template,
-                                            json_pack("{sO sO*}", "narrow", narrowing, "variables",
-                                                      json_object_get(request, "envVars")));
+    struct sandbox *sandbox =
+        sandbox_start(peer->request.tenant, template,
+                      json_pack("{sO sO* sO*}", "narrow", narrowing, "built", built, "variables",
+                                json_object_get(request, "envVars")));
     sandbox->metadata = json_incref(json_object_get(request, "metadata"));
     sandbox->network = json_incref(json_object_get(request, "network"));
     if (json_is_false(json_object_get(request, "allow_internet_access")))
@@ -291,7 +293,7 @@ static bool fits(const struct sandbox *sandbox, const json_t *query, json_t *met
     json_auto_t *started = time_of(sandbox, sandbox->began);
 
     return sandbox->phase == SANDBOX_READY && (!*state || strstr(state, "running")) &&
-           (!*template || text_is(template, sandbox->template->name)) &&
+           (!*template || text_is(template, sandbox_template_name(sandbox))) &&
            strcmp(json_string_value(started), json_word(query, "startedAfter")) >= 0 &&
            has_metadata(sandbox, metadata);
 }

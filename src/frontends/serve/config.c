@@ -156,6 +156,8 @@ static int set_templates(const struct yaml_node *node, void *tenant)
         {"policy", set_policies, offsetof(struct box_template, policies)},
         {"workspace", set_path, offsetof(struct box_template, workspace)},
         {"emulate", set_switch, offsetof(struct box_template, emulate)},
+        {"start", set_word, offsetof(struct box_template, start)},
+        {"ready", set_word, offsetof(struct box_template, ready)},
         {0},
     };
 
@@ -171,12 +173,57 @@ static int set_templates(const struct yaml_node *node, void *tenant)
     return 0;
 }
 
+const struct box_template *tenant_template(const struct tenant *tenant, const char *name)
+{
+    TEMPLATES_FOREACH (template, tenant)
+        if (text_is(template->name, name))
+            return template;
+    return NULL;
+}
+
+static int set_words(const struct yaml_node *node, void *field)
+{
+    for (size_t i = 0; i < node->count && node->kind == NODE_LIST; i++) {
+        char *word;
+
+        if (set_word(node->entries[i].value, &word) < 0)
+            return -1;
+        strv_take(field, word);
+    }
+    return node->kind == NODE_LIST && node->count
+               ? 0
+               : fail_at(node->place, "write a list here, with at least one entry");
+}
+
+static int set_builds(const struct yaml_node *node, void *field)
+{
+    static const struct option options[] = {
+        {"template", set_word, offsetof(struct build_settings, template)},
+        {"images", set_words, offsetof(struct build_settings, images)},
+        {"at_once", set_count, offsetof(struct build_settings, at_once)},
+        {"max_mb", set_count, offsetof(struct build_settings, max_mb)},
+        {0},
+    };
+    struct build_settings *builds = field;
+
+    if (apply(node, options, builds) < 0)
+        return -1;
+    builds->template = builds->template ?: xstrdup(BASE_TEMPLATE);
+    return 0;
+}
+
 static struct tenant *add_tenant(struct server_config *config, const char *name)
 {
     config->tenants = xgrow(config->tenants, config->tenant_count, sizeof *config->tenants);
     config->tenants[config->tenant_count] = (struct tenant){
-        xstrdup(name),     .max_boxes = 256, .starts_per_minute = 6000, .max_lifetime_s = DAY_S,
-        .keep_runs = 1000, .keep_mb = 1024,  .keep_s = 30 * DAY_S,
+        xstrdup(name),
+        .max_boxes = 256,
+        .starts_per_minute = 6000,
+        .max_lifetime_s = DAY_S,
+        .keep_runs = 1000,
+        .keep_mb = 1024,
+        .keep_s = 30 * DAY_S,
+        .builds = {.at_once = 4, .max_mb = 20 << 10},
     };
     return &config->tenants[config->tenant_count++];
 }
@@ -188,6 +235,7 @@ static int read_tenant(const struct yaml_entry *entry, struct tenant *tenant)
         {"key_file", set_path, offsetof(struct tenant, key_file)},
         {"key_env", set_word, offsetof(struct tenant, key_env)},
         {"templates", set_templates},
+        {"builds", set_builds, offsetof(struct tenant, builds)},
         {"max_boxes", set_count, offsetof(struct tenant, max_boxes)},
         {"max_lifetime", set_time, offsetof(struct tenant, max_lifetime_s)},
         {"starts_per_minute", set_count, offsetof(struct tenant, starts_per_minute)},
@@ -206,6 +254,10 @@ static int read_tenant(const struct yaml_entry *entry, struct tenant *tenant)
                        tenant->name);
     if (!tenant->template_count)
         add_template(tenant, BASE_TEMPLATE);
+    if (tenant->builds.template && !tenant_template(tenant, tenant->builds.template))
+        return fail_at(entry->key->place,
+                       "tenant %s has no template %s; name one in builds.template", tenant->name,
+                       tenant->builds.template);
     return 0;
 }
 
@@ -213,9 +265,17 @@ static int set_tenants(const struct yaml_node *node, void *config)
 {
     if (check_map(node) < 0)
         return -1;
-    for (size_t i = 0; i < node->count; i++)
-        if (read_tenant(&node->entries[i], add_tenant(config, node->entries[i].key->text)) < 0)
+    for (size_t i = 0; i < node->count; i++) {
+        struct tenant *tenant = add_tenant(config, node->entries[i].key->text);
+
+        if (read_tenant(&node->entries[i], tenant) < 0)
             return -1;
+        if (node->count > 1 && tenant->builds.template && !tenant->builds.images.count)
+            return fail_at(node->entries[i].key->place,
+                           "tenant %s could build on the images of other tenants; list its own in "
+                           "builds.images",
+                           tenant->name);
+    }
     return 0;
 }
 
@@ -253,6 +313,7 @@ int server_config_read(const char *path, struct server_config *config)
 void config_default(struct server_config *config)
 {
     add_template(add_tenant(config, "default"), BASE_TEMPLATE);
+    config->tenants->builds.template = xstrdup(BASE_TEMPLATE);
 }
 
 void config_free(struct server_config *config)
@@ -262,12 +323,16 @@ void config_free(struct server_config *config)
             free(template->name);
             strv_free(&template->policies);
             free(template->workspace);
+            free(template->start);
+            free(template->ready);
         }
         free(tenant->name);
         free(tenant->key_sha256);
         free(tenant->key_file);
         free(tenant->key_env);
         free(tenant->templates);
+        free(tenant->builds.template);
+        strv_free(&tenant->builds.images);
     }
     free(config->listen);
     free(config->domain);

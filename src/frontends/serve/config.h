@@ -14,10 +14,11 @@ enum { CONFIG_VERSION = 1 };
 struct box_template { /* a template */
     char *name;
     struct strv policies;
-    char *workspace; /* or NULL */
+    char *workspace;     /* or NULL */
+    char *start, *ready; /* shell commands, or NULL */
     bool emulate;
     /* What template_check has found in its policy. */
-    bool has_client_home, has_profile;
+    bool has_client_home, has_root;
     double wall_clock_s, cpu;
     uint64_t memory_mb, disk_mb;
 };
@@ -32,6 +33,11 @@ struct tenant {
     double max_lifetime_s;
     uint64_t keep_runs, keep_mb;
     double keep_s;
+    struct build_settings {
+        char *template;     /* NULL if it may not build */
+        struct strv images; /* patterns; with none, any */
+        uint64_t at_once, max_mb;
+    } builds;
     /* The server's own counts. */
     size_t boxes, requests;
     uint64_t starts;
@@ -61,6 +67,9 @@ int server_config_read(const char *path, struct server_config *config);
 
 /* Without a file: one tenant with one template. */
 void config_default(struct server_config *config);
+
+/* The operator's template of that name, or NULL. */
+const struct box_template *tenant_template(const struct tenant *tenant, const char *name);
 
 /* Reads the keys, and takes them out of the environment. */
 int config_load_keys(struct server_config *config);

@@ -1,5 +1,6 @@
 #include "frontends/serve/file_call.h"
 
+#include "frontends/serve/user.h"
 #include "lib/base/text.h"
 #include "lib/http/query.h"
 
@@ -18,7 +19,7 @@ int file_call_start(struct file_call *file, const char *verb, const char *path, 
     if (sandbox_call_open(box, peer, &peer->task, verb) < 0)
         return -1;
 
-    AUTO_FREE char *whole = sandbox_path(box->sandbox, path);
+    AUTO_FREE char *whole = user_path(peer, path);
     char *const argv[] = {(char *)verb, whole, (char *)more, NULL};
     json_t *fields = json_pack("{so so*}", "path", json_bytes(whole), "argv",
                                text_is(verb, "move") ? json_bytes_list(argv) : NULL);
@@ -136,12 +137,9 @@ void file_call_close(struct file_call *file)
 int file_call_query(struct peer *peer, char **path)
 {
     json_auto_t *query = query_object(peer->request.query);
-    const char *user = json_word(query, "username");
 
-    if (!query)
+    if (!query || user_choose(peer, json_word(query, "username")) < 0)
         return -1;
-    if (*user && !text_is(user, "user"))
-        return refuse(peer, FORBIDDEN, ONE_USER);
     *path = json_to_bytes(json_object_get(query, "path"));
     return 0;
 }

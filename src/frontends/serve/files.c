@@ -4,6 +4,7 @@
 #include "frontends/serve/message.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/user.h"
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
@@ -138,7 +139,7 @@ int files_make_folder(struct peer *peer)
 int files_move(struct peer *peer)
 {
     AUTO_FREE char *given = path_in(peer, "destination");
-    AUTO_FREE char *destination = sandbox_path(peer->request.sandbox, given);
+    AUTO_FREE char *destination = user_path(peer, given);
 
     if (require(peer, "source") < 0 || require(peer, "destination") < 0)
         return -1;

@@ -1,6 +1,7 @@
 /* What the routes lead to. Each is called with the tenant and the box that its route requires. */
 #pragma once
 
+#include "frontends/serve/config.h"
 #include "frontends/serve/peer.h"
 
 typedef int handler(struct peer *peer);
@@ -11,3 +12,6 @@ handler commands_start, commands_connect, commands_list, commands_send_input, co
 handler ports_check, ports_proxy;
 handler files_stat, files_list, files_make_folder, files_move, files_remove, files_watch,
     files_download, files_upload;
+
+/* What the descriptions of a sandbox and of a template share. */
+json_t *api_describe_sizes(const struct box_template *template);

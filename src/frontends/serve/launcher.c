@@ -103,8 +103,8 @@ static int launch_box(const struct launch_request *launch, const int fds[])
         return -1;
     }
 
-    AUTO_FD int supplement = policy_file(template_supplement(
-        &server.config, launch->template, json_object_get(launch->options, "variables")));
+    AUTO_FD int supplement =
+        policy_file(template_supplement(&server.config, &policy, launch->options));
     if (supplement < 0)
         return fail_errno("cannot pass the policy on");
     list_arguments(launch, &argv);

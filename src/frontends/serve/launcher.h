@@ -11,7 +11,7 @@ struct launch_request {
     const struct tenant *tenant;
     const struct box_template *template;
     const char *name;
-    json_t *options; /* `narrow`, and perhaps `variables` */
+    json_t *options; /* `narrow`, and perhaps `variables` and `built` (builds/catalog.h) */
 };
 
 /* What comes on `output` instead of box.json, before the reason, if the client is at fault. */

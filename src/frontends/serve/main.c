@@ -1,6 +1,7 @@
 /*
  * usage: motte-serve MOTTE [FLAG VALUE]..., from `motte serve`. server.h describes its processes.
  */
+#include "frontends/serve/builds/store.h"
 #include "frontends/serve/launcher.h"
 #include "frontends/serve/local_user.h"
 #include "frontends/serve/retention.h"
@@ -154,18 +155,20 @@ static void connector_main(int channel)
 
 static int start_helpers(void)
 {
-    int launcher, connector, ended[2];
+    int launcher, connector, store, ended[2];
 
     snprintf(server.box_prefix, sizeof server.box_prefix, "s%08x", arc4random());
     if (channel_pair(&server.launcher, &launcher) < 0 ||
-        channel_pair(&server.connector, &connector) < 0 || pipe2(ended, O_CLOEXEC) < 0 ||
+        channel_pair(&server.connector, &connector) < 0 ||
+        channel_pair(&server.template_store, &store) < 0 || pipe2(ended, O_CLOEXEC) < 0 ||
         fcntl(server.launcher, F_SETFL, O_NONBLOCK) < 0 ||
         fcntl(ended[1], F_SETFL, O_NONBLOCK) < 0 || retention_prepare() < 0)
         return fail_errno("cannot start the server's helpers");
     server.retention = ended[1];
     fcntl(server.retention, F_SETPIPE_SZ, RETENTION_BACKLOG);
     if (fork_helper("motte-launcher", launcher_main, launcher) < 0 ||
-        fork_helper("motte-connector", connector_main, connector) < 0)
+        fork_helper("motte-connector", connector_main, connector) < 0 ||
+        fork_helper("motte-templates", template_store_main, store) < 0)
         return -1;
     return fork_helper("motte-retention", retention_main, ended[0]);
 }
@@ -362,6 +365,7 @@ int main(int argc, char **argv)
     close(server.launcher);
     close(server.connector);
     close(server.retention);
+    close(server.template_store);
     while (wait(NULL) > 0)
         ;
     if (has_lost_helper)

@@ -7,6 +7,13 @@ serve_unit_sources = files(
 helpers += {'motte-serve': {
   'sources': [serve_unit_sources, files(
     'api.c',
+    'builds/build.c',
+    'builds/catalog.c',
+    'builds/recipe.c',
+    'builds/spool.c',
+    'builds/startup.c',
+    'builds/store.c',
+    'builds/unpack.c',
     'commands.c',
     'file_call.c',
     'files.c',
@@ -28,9 +35,11 @@ helpers += {'motte-serve': {
     'sandbox.c',
     'sandbox_call.c',
     'signature.c',
+    'startup_call.c',
     'template.c',
     'tls.c',
     'upload.c',
+    'user.c',
   )],
   'dependencies': [core_libraries, zlib, llhttp, openssl],
 }}

@@ -1,5 +1,6 @@
 #include "frontends/serve/message.h"
 
+#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "policy/types.h"
 
@@ -49,4 +50,13 @@ json_t *message_time(struct timespec time)
 
     strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &parts));
     return json_sprintf("%s.%03ldZ", text, time.tv_nsec / 1000000 % 1000);
+}
+
+void message_add_variables(struct strv *env, json_t *variables)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (variables, name, value)
+        strv_take(env, xformat("%s=%s", name, json_string_value(value)));
 }

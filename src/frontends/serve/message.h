@@ -8,6 +8,9 @@
 /* Fails unless the member is absent, or an object of texts. With `are_variables`, of those. */
 int message_check_texts(json_t *message, const char *name, bool are_variables);
 
+/* Adds those as NAME=VALUE. */
+void message_add_variables(struct strv *env, json_t *variables);
+
 /* A whole number from 0 to `most`. If the member is absent, *number stays as it is. */
 int message_number(const json_t *message, const char *name, int64_t most, int64_t *number);
 

@@ -45,6 +45,13 @@ const char *peer_field(const struct peer *peer, const char *name)
     return value;
 }
 
+char *peer_origin(const struct peer *peer)
+{
+    bool is_secure = peer->tls || http_lists(&peer->http, "X-Forwarded-Proto", "https");
+
+    return xformat("http%s://%s", is_secure ? "s" : "", peer_field(peer, "Host"));
+}
+
 static void end_request(struct peer *peer)
 {
     struct request *request = &peer->request;

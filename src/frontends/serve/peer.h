@@ -19,6 +19,7 @@ enum { PEER_BACKLOG = 256 << 10 };
 enum status {
     OK = 200,
     CREATED = 201,
+    ACCEPTED = 202,
     NO_CONTENT = 204,
     BAD_REQUEST = 400,
     UNAUTHORIZED = 401,
@@ -52,6 +53,7 @@ struct request {
     struct port_name target; /* the sandbox and the port that its Host or its headers name */
     struct strv parts;       /* of its path, decoded: one for each * of the route */
     const char *query;
+    char user[65]; /* see user.h */
     struct buffer body;
     json_t *message; /* the body, parsed */
     enum status fault;
@@ -101,6 +103,9 @@ int peer_read_body(struct peer *peer, struct span *piece);
 struct span peer_read_raw(struct peer *peer); /* the same after an upgrade */
 
 const char *peer_field(const struct peer *peer, const char *name); /* "" if it has none */
+
+/* The scheme and the host by which the client has reached this server, as a new string. */
+char *peer_origin(const struct peer *peer);
 
 static inline bool peer_is_behind(const struct peer *peer)
 {

@@ -1,8 +1,9 @@
 #include "frontends/serve/process.h"
 
+#include "frontends/serve/message.h"
 #include "frontends/serve/metrics.h"
 #include "frontends/serve/reply.h"
-#include "frontends/serve/template.h"
+#include "frontends/serve/user.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/proto/exec_server.h"
@@ -188,15 +189,6 @@ static void run(struct task *task)
         finish(process);
 }
 
-static void add_variables(struct strv *env, json_t *variables)
-{
-    const char *name;
-    json_t *value;
-
-    json_object_foreach (variables, name, value)
-        strv_take(env, xformat("%s=%s", name, json_string_value(value)));
-}
-
 /* What follows a shell's -c is kept as code, and so is left out of the event. */
 static int begin(struct sandbox_call *box, const struct strv *argv, const struct call_spec *spec)
 {
@@ -214,22 +206,21 @@ static int begin(struct sandbox_call *box, const struct strv *argv, const struct
     return sandbox_call_begin(box, json_incref(fields), spec);
 }
 
-static int begin_command(struct sandbox_call *box, const json_t *config, bool has_terminal,
-                         struct winsize size)
+static int begin_command(struct sandbox_call *box, const struct peer *peer, const json_t *config,
+                         bool has_terminal, struct winsize size)
 {
     const struct sandbox *sandbox = box->sandbox;
-    json_auto_t *variables =
-        json_pack("{ss*}", "HOME", sandbox->template->has_client_home ? CLIENT_HOME : NULL);
+    json_auto_t *variables = json_object();
     const json_t *arguments = json_object_get(config, "args");
-    AUTO_FREE char *directory = sandbox_path(sandbox, json_word(config, "cwd"));
     AUTO_STRV struct strv argv = {0}, env = {0};
+    AUTO_FREE char *directory = user_begin_command(peer, json_word(config, "cwd"), &argv);
 
     strv_add(&argv, json_word(config, "cmd"));
     for (size_t i = 0; i < json_array_size(arguments); i++)
         strv_add(&argv, json_string_value(json_array_get(arguments, i)));
     json_object_update(variables, json_object_get(sandbox->options, "variables"));
     json_object_update(variables, json_object_get(config, "envs"));
-    add_variables(&env, variables);
+    message_add_variables(&env, variables);
     return begin(box, &argv,
                  &(struct call_spec){argv.items, env.items, directory, .has_terminal = has_terminal,
                                      .size = size});
@@ -253,7 +244,7 @@ int process_start(struct peer *peer, struct winsize size, int64_t timeout_ms)
 
     if (sandbox_call_open(box, peer, &process->task, "exec") < 0)
         return -1;
-    if (begin_command(box, json_object_get(request, "process"),
+    if (begin_command(box, peer, json_object_get(request, "process"),
                       json_is_object(json_object_get(request, "pty")), size) < 0) {
         sandbox_call_close(box);
         return refuse_as(peer, BROKEN);

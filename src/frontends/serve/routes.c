@@ -1,11 +1,15 @@
 #include "frontends/serve/routes.h"
 
+#include "frontends/serve/builds/build.h"
+#include "frontends/serve/builds/catalog.h"
+#include "frontends/serve/builds/spool.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/metrics.h"
 #include "frontends/serve/process.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/server.h"
 #include "frontends/serve/signature.h"
+#include "frontends/serve/user.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/http/writer.h"
@@ -13,8 +17,6 @@
 #include "lib/net/url_path.h"
 
 enum { API_BODY_MAX = 128 << 10, MESSAGE_MAX = 4 << 20 };
-
-#define AS_THE_USER "Basic dXNlcjo=" /* "user:" */
 
 enum route_need {
     NOTHING,
@@ -58,6 +60,19 @@ static const struct endpoint_route routes[] = {
     {"POST", "/sandboxes/*/connect", KEY_AND_SANDBOX, REST, api_connect},
     {"POST", "/v2/sandboxes/*/connect", KEY_AND_SANDBOX, REST, api_connect},
     {"POST", "/sandboxes/*/timeout", KEY_AND_SANDBOX, REST, api_set_timeout},
+    {"GET", "/templates", KEY, REST, catalog_list},
+    {"GET", "/v2/templates", KEY, REST, catalog_list},
+    {"GET", "/templates/aliases/*", KEY, REST, catalog_show_alias},
+    {"POST", "/templates/tags", KEY, REST, catalog_assign_tags},
+    {"DELETE", "/templates/tags", KEY, REST, catalog_remove_tags},
+    {"GET", "/templates/*", KEY, REST, catalog_describe},
+    {"DELETE", "/templates/*", KEY, REST, catalog_delete},
+    {"GET", "/templates/*/tags", KEY, REST, catalog_list_tags},
+    {"POST", "/v3/templates", KEY, REST, builds_request},
+    {"GET", "/templates/*/files/*", KEY, REST, builds_offer_upload},
+    {"PUT", "/uploads/*/*", OWN_CHECK, REST, spool_upload, true, spool_check_upload},
+    {"POST", "/v2/templates/*/builds/*", KEY, REST, builds_start},
+    {"GET", "/templates/*/builds/*/status", KEY, REST, builds_show_status},
     {"POST", "/process.Process/Start", TOKEN, STREAM, commands_start},
     {"POST", "/process.Process/Connect", TOKEN, STREAM, commands_connect},
     {"POST", "/process.Process/List", TOKEN, UNARY, commands_list},
@@ -89,7 +104,7 @@ static const struct {
     {"/network", "a sandbox's network can be restricted only when it is created"},
     {"/metrics", "the server's own metrics are at /metrics"},
     {"/logs", "the operator can read the record with `motte log`"},
-    {"/templates", "a template is a policy, which the operator writes"},
+    {"/templates", "build a template with Template.build, or with `e2b template create`"},
     {"/volumes", "the operator can grant a folder in a template"},
     {"/secrets", "the operator can define a secret in a template"},
     {"Watcher", "use WatchDir"},
@@ -217,16 +232,13 @@ static struct sandbox *find_by_token(struct peer *peer)
 
 static int check_token(struct peer *peer)
 {
-    const char *user = peer_field(peer, "Authorization");
     struct sandbox *sandbox =
         signature_is_given(peer) ? signature_check(peer) : find_by_token(peer);
 
     if (!sandbox)
         return -1;
-    if (*user && !text_is(user, AS_THE_USER))
-        return refuse(peer, FORBIDDEN, ONE_USER);
     sandbox_attach(sandbox, peer);
-    return routes_set_tenant(peer, sandbox->tenant);
+    return user_choose_by_field(peer) < 0 ? -1 : routes_set_tenant(peer, sandbox->tenant);
 }
 
 static int check_need(struct peer *peer)

@@ -8,10 +8,8 @@
 #include "frontends/serve/process.h"
 #include "frontends/serve/retention.h"
 #include "frontends/serve/server.h"
-#include "frontends/serve/template.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
-#include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "state/control.h"
@@ -165,9 +163,10 @@ static void take_description(struct sandbox *sandbox, struct span line)
         return;
     }
 
-    sandbox_record(
-        sandbox, "create",
-        json_pack("{ss sO*}", "template", sandbox->template->name, "metadata", sandbox->metadata));
+    sandbox_record(sandbox, "create",
+                   json_pack("{ss sO* sO*}", "template", sandbox_template_name(sandbox), "build",
+                             json_object_get(sandbox_built(sandbox), "buildID"), "metadata",
+                             sandbox->metadata));
     if (!is_first)
         return;
     metrics.boxes_started++;
@@ -315,16 +314,8 @@ void sandbox_detach(struct peer *peer)
     loop_wake(&peer->request.sandbox->task);
 }
 
-char *sandbox_path(const struct sandbox *sandbox, const char *path)
+const char *sandbox_template_name(const struct sandbox *sandbox)
 {
-    const struct box_template *template = sandbox->template;
-
-    path = path && *path ? path : ".";
-    if (!template->has_client_home || *path == '/')
-        return xstrdup(path);
-    if (text_is(path, "~") || text_after(path, "~/"))
-        return xformat(CLIENT_HOME "%s", path + 1);
-    if (template->workspace)
-        return xstrdup(path);
-    return path_join(CLIENT_HOME, text_is(path, ".") ? "" : path);
+    return sandbox_built(sandbox) ? json_word(sandbox_built(sandbox), "name")
+                                  : sandbox->template->name;
 }

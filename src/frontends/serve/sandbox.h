@@ -12,7 +12,6 @@
 #include <time.h>
 
 #define BOX_HAS_ENDED "the sandbox has ended"
-#define ONE_USER "a sandbox has one user, and no root; leave `user` out"
 
 struct sandbox {
     struct task task;
@@ -79,8 +78,14 @@ int sandbox_fail_ended(const struct sandbox *sandbox);
 void sandbox_attach(struct sandbox *sandbox, struct peer *peer);
 void sandbox_detach(struct peer *peer);
 
-/* A path as a client means it, as a new string; NULL is where commands start. */
-char *sandbox_path(const struct sandbox *sandbox, const char *path);
+/* Its built template (builds/catalog.h), or NULL if it has only the operator's. */
+static inline json_t *sandbox_built(const struct sandbox *sandbox)
+{
+    return json_object_get(sandbox->options, "built");
+}
+
+/* The name of the one or of the other. */
+const char *sandbox_template_name(const struct sandbox *sandbox);
 
 size_t sandboxes_count(void);
 void sandboxes_end_all(void); /* for a shutdown */

@@ -1,5 +1,5 @@
 /*
- * motte-serve offers E2B's API. It is four processes:
+ * motte-serve offers E2B's API. It is five processes:
  *
  * The frontend accepts connections (peer.h), finds each request's route (routes.h), and keeps the
  * boxes (sandbox.h) and the calls into them (sandbox_call.h), in one thread. It parses what clients
@@ -9,6 +9,8 @@
  *
  * The connector connects the frontend to those boxes, and to no others (client/connector.h). The
  * frontend waits for its replies, so it is not the launcher, which may be slow.
+ *
+ * The template store keeps the templates that clients build (builds/store.h).
  *
  * The retention process removes old records (retention.h).
  */
@@ -26,10 +28,10 @@ enum { SERVER_MARK_RUN = CONNECTOR_CUSTOM };
 
 struct server {
     struct server_config config;
-    struct state state;                 /* closed in the frontend */
-    struct identity identity;           /* of a box */
-    const char *motte;                  /* the program */
-    int launcher, connector, retention; /* the frontend's channels to them */
+    struct state state;                                 /* closed in the frontend */
+    struct identity identity;                           /* of a box */
+    const char *motte;                                  /* the program */
+    int launcher, connector, retention, template_store; /* the frontend's channels to them */
     /*
      * Random. The launcher starts boxes only with such names, and the connector serves only those.
      */

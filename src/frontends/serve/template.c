@@ -6,6 +6,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
+#include "lib/proto/image_name.h"
 
 #include <sys/stat.h>
 
@@ -128,7 +129,7 @@ int template_check(struct server_config *config, struct box_template *template)
         return -1;
     /* The process boundary has no mounts to make one of. */
     template->has_client_home = !policy.home && caps_of(&policy)->has_namespaces;
-    template->has_profile = can_have_profile(&policy);
+    template->has_root = policy.root;
     template->wall_clock_s = policy.limits.wall_clock_s;
     template->cpu = policy.limits.cpu;
     template->memory_mb = policy.limits.memory_mb;
@@ -136,9 +137,23 @@ int template_check(struct server_config *config, struct box_template *template)
     return 0;
 }
 
-json_t *template_supplement(const struct server_config *config, const struct box_template *template,
-                            json_t *variables)
+/* A client expects to write wherever its steps did. */
+static void use_built_image(const struct policy *policy, const char *digest, json_t *sandbox)
 {
+    json_t *filesystem = json_object_get(sandbox, "filesystem");
+
+    json_object_del(filesystem, "etc");
+    json_object_set_new(filesystem, "rootfs", json_string("scratch"));
+    if (setup_is_given(&policy->setup))
+        json_object_set_new(sandbox, "setup", json_pack("{ss}", "result", digest));
+    else
+        json_object_set_new(filesystem, "image", json_string(digest));
+}
+
+json_t *template_supplement(const struct server_config *config, const struct policy *policy,
+                            const json_t *options)
+{
+    const char *digest = json_word(json_object_get(options, "built"), "image");
     AUTO_POLICY struct policy hiding = {0};
     json_t *set = json_object(), *value;
     const char *name;
@@ -148,14 +163,17 @@ json_t *template_supplement(const struct server_config *config, const struct box
      * The record redacts the values that a policy sets. They get other names here, since what a
      * policy sets also reaches programs outside a boundary, which a client must not steer.
      */
-    json_object_foreach (variables, name, value) {
+    json_object_foreach (json_object_get(options, "variables"), name, value) {
         AUTO_FREE char *harmless = xformat("MOTTE_GIVEN_%s", name);
 
         json_object_set(set, harmless, value);
     }
-    return json_pack("{s{s{s{ss*} so so} s{so}}}", "sandbox", "filesystem", "etc", PROFILE_NAME,
-                     template->has_profile ? profile : NULL, "hide",
-                     json_bytes_list(hiding.hide.items), "writable",
-                     template->has_client_home ? json_pack("[s]", CLIENT_HOME) : json_array(),
-                     "env", "set", set);
+
+    json_t *sandbox = json_pack("{ss* s{s{ss*} so} s{so}}", "user",
+                                caps_of(policy)->has_namespaces ? CLIENT_USER : NULL, "filesystem",
+                                "etc", PROFILE_NAME, can_have_profile(policy) ? profile : NULL,
+                                "hide", json_bytes_list(hiding.hide.items), "env", "set", set);
+    if (is_image_digest(digest))
+        use_built_image(policy, digest, sandbox);
+    return json_pack("{so}", "sandbox", sandbox);
 }

@@ -4,7 +4,9 @@
 #include "frontends/serve/config.h"
 #include "policy/policy.h"
 
-#define CLIENT_HOME "/home/user" /* where E2B's clients expect to stand, and to write */
+/* Who E2B's clients expect to be, and where they expect to stand and to write. */
+#define CLIENT_USER "user"
+#define CLIENT_HOME "/home/" CLIENT_USER
 
 /* Loads it afresh, and fails if this server must not start it. Adds to the config's `sources`. */
 int template_load(struct server_config *config, const struct box_template *template,
@@ -13,6 +15,6 @@ int template_load(struct server_config *config, const struct box_template *templ
 /* At the server's start: the same, and then whether this machine can give it. */
 int template_check(struct server_config *config, struct box_template *template);
 
-/* A policy to come after the template's. `variables` are the client's, or NULL. */
-json_t *template_supplement(const struct server_config *config, const struct box_template *template,
-                            json_t *variables);
+/* A policy to come after the template's, which is `policy`. `options` are as in launcher.h. */
+json_t *template_supplement(const struct server_config *config, const struct policy *policy,
+                            const json_t *options);

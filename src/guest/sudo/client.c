@@ -93,8 +93,10 @@ static int run(int server, const struct sudo_options *options, const struct unix
     AUTO_STRV struct strv argv = {0}, env = {0};
     struct rlimit processes = {RLIM_INFINITY};
 
-    if (options->directory && chdir(options->directory) < 0)
-        return fail_errno("cannot enter %s", options->directory);
+    const char *directory =
+        text_is(options->directory ?: "", "~") ? target->home : options->directory;
+    if (directory && chdir(directory) < 0)
+        return fail_errno("cannot enter %s", directory);
     if (!options->directory && options->is_login)
         (void)!chdir(target->home);
     build_command(options, target, &argv);

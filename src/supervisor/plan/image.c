@@ -50,10 +50,15 @@ int images_open_store(const struct state *state, struct image_store *store)
                : image_store_open(state, identity.host_uid, identity.host_gid, store);
 }
 
+static const char *image_reference(const struct policy *policy)
+{
+    return policy->setup.result ?: policy->setup.built ?: policy->image;
+}
+
 int image_open_given(const struct policy *policy, const struct state *state, const char *workspace,
                      const struct image_store *store, struct image **image)
 {
-    const char *reference = policy->setup.built ?: policy->image, *tag;
+    const char *reference = image_reference(policy), *tag;
     AUTO_FREE char *path = NULL, *real = NULL;
 
     if (*reference != '/')
@@ -82,7 +87,7 @@ int image_plan(const struct policy *policy, const struct state *state, const str
 
     if (!policy_has_image(policy))
         return 0;
-    if (setup_is_given(&policy->setup) && !policy->setup.built)
+    if (setup_is_given(&policy->setup) && !policy->setup.built && !policy->setup.result)
         return fail("this command cannot run the policy's `setup`");
     if (caps_of(policy)->runs == RUNS_DISK)
         return add_disk(policy, state, run, mounts);
@@ -91,7 +96,7 @@ int image_plan(const struct policy *policy, const struct state *state, const str
                     "only one of the two");
     if (images_open_store(state, &store) < 0 ||
         image_open_given(policy, state, run->workspace, &store, &mounts->image) < 0)
-        return fail_context("image %s", policy->setup.built ?: policy->image);
+        return fail_context("image %s", image_reference(policy));
     if (!policy->is_build_step)
         add_profile(mounts);
     return 0;

@@ -124,8 +124,10 @@ static char *choose_home(struct box_plan *plan)
     /* A tool must not find its settings where the agent can write. */
     bool is_exposed = plan->tool && (workspace_is_shared_at(context->boxes->workspace, home) ||
                                      path_within_any(home, &plan->policy->exposed));
+    /* A kept home may have files with its path in them. */
+    bool is_renamed = plan->policy->user && !plan->policy->home;
 
-    if (!text_is(home, "/") && !is_reserved(home) && !is_exposed)
+    if (!text_is(home, "/") && !is_reserved(home) && !is_exposed && !is_renamed)
         return home;
     free(home);
     return plan->tool ? xstrdup("/.motte/home") : path_join("/home", context->identity.name);

@@ -173,13 +173,22 @@ static int begin_tool_plans(struct run_context *context)
     return context->policy->tools.count ? gateway_counters_open(&context->counters) : 0;
 }
 
+static int choose_user(const struct policy *policy, struct identity *identity)
+{
+    if (identity_choose(identity) < 0)
+        return -1;
+    if (policy->user)
+        snprintf(identity->name, sizeof identity->name, "%s", policy->user);
+    return 0;
+}
+
 int plan_run(struct run_context *context, const struct run *from)
 {
     struct box_plan *agent = context->boxes;
 
     git_plan_helpers(context);
     /* What can be refused cheaply comes before the workspace's copy, which may take long. */
-    if (identity_choose(&context->identity) < 0 || begin_tool_plans(context) < 0 ||
+    if (choose_user(context->policy, &context->identity) < 0 || begin_tool_plans(context) < 0 ||
         mounts_add_granted(agent, from) < 0 ||
         (context->add_mounts && context->add_mounts(context->mounts_context, &agent->mounts) < 0) ||
         plan_files(agent) < 0 || secrets_check_sources(context) < 0)

@@ -1,0 +1,12 @@
+/*
+ * The routes by which a client builds a template: it asks for a build, uploads its files, sends
+ * the steps, and polls for the log and the result. Only a finished template outlasts the server.
+ */
+#pragma once
+
+#include "frontends/serve/peer.h"
+
+int builds_request(struct peer *peer);
+int builds_offer_upload(struct peer *peer);
+int builds_start(struct peer *peer);
+int builds_show_status(struct peer *peer);
