@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "policy/tunnels.h"
 #include "state/control.h"
+#include "supervisor/network/box_ports.h"
 
 enum { REQUEST_TIMEOUT_S = 1 };
 
@@ -136,6 +137,14 @@ static int open_for_calls(struct control_request *request)
            late_server_open(&control->late_server, control->box) < 0;
 }
 
+static int check_port(struct control_request *request)
+{
+    const struct box_plan *plan = request->control->box->plan;
+    json_int_t port = json_integer_value(json_object_get(request->fields, "port"));
+
+    return box_port_check(plan->policy, &plan->listeners, (unsigned)port) < 0;
+}
+
 static void reply_to_client(const struct waiter *waiter, struct reply_to_waiter reply)
 {
     const char *error = !reply.answer ? NULL
@@ -174,6 +183,7 @@ static const struct control_verb {
     {"open", open_for_calls, {[ROLE_OWNER] = true}},
     {"act", record_action, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}, .outlives_caller = true},
     {"ask", ask, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
+    {"check_port", check_port, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
 };
 
 static int serve(struct control_request *request, enum role role)
