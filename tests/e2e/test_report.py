@@ -77,6 +77,7 @@ def test_a_report_shows_the_run_and_all_its_text_stays_text(user):
         const seen = {badges: await texts(".badge"), headings: await texts("h2"),
                       denied: await texts("#denied .row"), diff: await texts(".diff .added"),
                       axes: await texts("#profile dt"), all: await texts("#timeline .row")};
+        seen.count = await texts("#timeline .controls .soft");
         seen.mark = await page.locator("#screenshots .mark[style]").getAttribute("style");
         await page.getByRole("button", {name: "Actions", exact: true}).click();
         await page.getByRole("searchbox").fill("run_code");
@@ -85,7 +86,8 @@ def test_a_report_shows_the_run_and_all_its_text_stays_text(user):
         seen.elements = await page.locator("b, img[src=x]").count();
         return seen;""")
     shown = HOSTILE.replace("\u202e", "\\u202e")
-    assert seen["badges"][0] == "exit status 0" and "record intact" in seen["badges"][2]
+    assert seen["badges"][0] == "exit status 0"
+    assert seen["badges"][2] == f"record intact, {seen['count'][0]}"
     assert seen["headings"] == ["Denied", "Screenshots", "Timeline", "Changes", "Profile"]
     assert seen["denied"] and all("one.example.com" in row for row in seen["denied"])
     assert (seen["diff"], seen["code"][1], seen["elements"]) == ([f"+{shown}"], shown, 0)

@@ -66,8 +66,11 @@ static void serve(typeof(*open_streams) *one, size_t action)
         stream_close(&one->stream);
 }
 
-static void ask(struct http2 *http2)
+/* A second stream opens only after the server's settings. */
+static void ask(struct http2 *http2, struct sock *sock)
 {
+    buffer_add(&sock->in, "\0\0\0\4\0\0\0\0\0", 9);
+    http2_step(http2, &(const char *){0});
     for (size_t i = 0; i < STREAMS; i++) {
         struct http head = {.method = (char[]){"PUT"}, .start = (char[]){"/"}, .complete = i % 2};
 
@@ -86,7 +89,7 @@ FUZZ(input)
     if (is_server)
         buffer_add_text(&sock.in, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
     else
-        ask(http2);
+        ask(http2, &sock);
     while (http2_step(http2, &fault) != FINISHED && input.length) {
         size_t action = choice(&input);
         struct span piece = cut(&input, choice(&input));

@@ -22,7 +22,6 @@ struct brokered_secret {
     time_t renews_at, expires;   /* for an AWS key that expires; else 0 */
     int64_t asked_ns;            /* when a new value was requested, until it arrives; or 0 */
     int64_t failed_ns;           /* when a refresh last failed */
-    bool is_overdue;             /* the last refresh has failed, or got no answer */
     char *fault;
     char *printed;      /* by the command that failed, or NULL; the box is not told */
     struct strv values; /* the last is the present one; the others are still scrubbed */
@@ -30,6 +29,8 @@ struct brokered_secret {
     struct account *account;
     char *issued_as; /* its field in the token response */
     bool is_absent;
+
+    bool is_overdue; /* its last refresh has failed, or got no answer */
 };
 
 /* A request, and where it is going. */
