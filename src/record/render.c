@@ -114,7 +114,8 @@ static void add_rules(struct strv *phrases, const char *before, const json_t *ru
     size_t i;
 
     json_array_foreach (rules, i, rule) {
-        bool narrowed = json_object_get(rule, "methods") || json_object_get(rule, "paths");
+        bool narrowed = json_object_get(rule, "methods") || json_object_get(rule, "paths") ||
+                        json_object_get(rule, "push");
         AUTO_FREE char *host = json_to_bytes(rule) ?: attempt_text(rule);
 
         add(&words, "%s%s", host, narrowed ? " (some requests)" : "");

@@ -283,6 +283,7 @@ def test_a_later_success_cancels_the_advice(user, internet):
     said = user.sh(f"curl -s https://{HOST}/shut; curl -s https://{HOST}/",
                    *allowing(user, internet, HOST)).stderr
     assert "but failed" not in said and "tunnel" in user.events("connect")[1]
+    assert not suggested(user)
     assert "can work without a tunnel" in user.motte("log", "last").stdout
 
 

@@ -59,6 +59,7 @@ def test_wget_and_java_trust_the_run_behind_the_process_boundary(user, internet)
             -Dhttps.proxyPort=${{proxy#*:}} Fetch.java""",
                    "--boundary", "process", *allowing(user, internet, HOST))
     assert done.stdout == "ok\nok\n" and len(user.events("http")) == 2
+    assert "wgetrc" not in done.stderr
 
 
 def test_npm_trusts_the_run_whatever_its_own_cafile_says(user, internet):

@@ -119,10 +119,17 @@ static int name_roots(int root, const char *root_path, const struct boundary_pla
         }
 
     AUTO_FREE char *text = xformat("ca_certificate = %s\n", bundle),
-                   *path = xformat("%s" WGET_ROOTS_PATH, root_path);
+                   *path = xformat("%s" WGET_ROOTS_PATH, root_path),
+                   *empty = xformat("%s.empty", path);
     strv_set(plan->env, "WGETRC", strv_get(plan->env, "WGETRC") ? NULL : path);
+    /* wget would find /etc/wgetrc, and say that it cannot read it. */
+    strv_set(plan->env, "SYSTEM_WGETRC", empty);
     return make_node(root, &(struct mount){MOUNT_TEXT, (char[]){WGET_ROOTS_PATH}, text},
-                     root_path) < 0
+                     root_path) < 0 ||
+                   make_node(root,
+                             &(struct mount){MOUNT_TEXT, (char[]){WGET_ROOTS_PATH ".empty"},
+                                             (char[]){""}},
+                             root_path) < 0
                ? fail_errno("cannot make the box's " WGET_ROOTS_PATH)
                : 0;
 }

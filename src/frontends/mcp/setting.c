@@ -18,7 +18,8 @@ static const char *const modes[][2] = {
 static char *name_of_rule(const json_t *rule)
 {
     json_int_t port = json_integer_value(json_object_get(rule, "port"));
-    bool is_narrow = json_object_get(rule, "methods") || json_object_get(rule, "paths");
+    bool is_narrow = json_object_get(rule, "methods") || json_object_get(rule, "paths") ||
+                     json_object_get(rule, "push");
     AUTO_FREE char *suffix = port ? xformat(":%lld", port) : xstrdup("");
 
     return xformat("%s%s%s", json_word(rule, "host"), suffix,

@@ -266,6 +266,14 @@ static void add_unanswered(struct denied_summary *summary, const json_t *request
     add_denial(summary, event);
 }
 
+static void drop_tunnel(struct denied_summary *summary, const json_t *success)
+{
+    FOREACH (denied, summary)
+        if (denied->target.port == recorded_port(success) &&
+            text_is(denied->target.host, json_word(success, "host")))
+            denied->needs_tunnel = false;
+}
+
 void denied_add(struct denied_summary *summary, const json_t *event)
 {
     if (text_is(json_word(event, "type"), "run.start") && !summary->book.allow.count &&
@@ -277,6 +285,8 @@ void denied_add(struct denied_summary *summary, const json_t *event)
                        json_object_get(json_object_get(event, "policy"), "sandbox"), "tools"));
     } else if (text_is(json_word(event, "type"), "request"))
         add_unanswered(summary, event);
+    else if (json_object_get(event, "needs_no_tunnel") && !json_object_get(event, "tool"))
+        drop_tunnel(summary, event);
     else if (!text_is(json_word(event, "type"), "query") &&
              !text_is(json_word(event, "type"), "action") &&
              (text_is(json_word(event, "decision"), "deny") || json_object_get(event, "flagged") ||

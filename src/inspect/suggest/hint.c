@@ -221,6 +221,10 @@ bool hint_is_graphql(const json_t *event)
 
 static const char *hint_for_operation(const char *operation)
 {
+    if (text_after(operation, "destination ") || text_after(operation, "source ") ||
+        text_after(operation, "deletion "))
+        return "Rules must allow both the request and the path in brackets: a destination with the "
+               "same method, a source with GET, and a deletion with DELETE.";
     if (!is_graphql_operation(operation))
         return text_after(operation, "push") ? HINT_PUSH
                                              : "A rule for its method and path alone would not "
