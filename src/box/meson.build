@@ -6,6 +6,7 @@ core_sources += files(
   'home_stubs.c',
   'identity.c',
   'keystore.c',
+  'layer_copy.c',
   'listeners.c',
   'mount_plan.c',
   'paths.c',

@@ -5,6 +5,14 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 
+bool mount_is_renewed(const struct mount *mount)
+{
+    return mount->is_copy || mount->replaces ||
+           ((mount->kind == MOUNT_TEXT || mount->kind == MOUNT_LINK) &&
+            (path_within(mount->path, "/.motte") || path_within(mount->path, "/etc/chromium") ||
+             text_is(mount->path, "/etc/machine-id")));
+}
+
 struct mount *mount_plan_add(struct mount_plan *mounts, enum mount_kind kind, const char *path,
                              const char *source)
 {
@@ -149,6 +157,8 @@ void mount_plan_free(struct mount_plan *mounts)
     strv_free(&mounts->programs);
     free(mounts->libraries);
     free(mounts->scratch);
+    strv_free(&mounts->saved);
+    free(mounts->saved_fds);
     image_free(&mounts->image);
     *mounts = (struct mount_plan){0};
 }

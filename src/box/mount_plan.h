@@ -68,9 +68,19 @@ struct mount_plan {
     const struct layer
         *kept_layer; /* a draft that gets what the box writes to the image; or NULL */
     char *scratch;   /* the host's folder for its scratch space, or NULL if all that is in memory */
+    bool is_lasting; /* that is a long-lived box's own folder, which a later run may have too */
+    bool goes_on;    /* an earlier run has had it, or has left the layers that follow */
+    struct strv saved;    /* the folders of those layers (state/saved.h), from the top down */
+    int *saved_fds;       /* the same, opened by mounts_build */
     struct strv programs; /* if any, all that the box can execute: real paths in it */
     char *libraries;      /* then, the folder from which those may load more */
 };
+
+/*
+ * Whether it is a file or a link that each run makes anew, such as the run's certificate, in place
+ * of what a saved box has there.
+ */
+bool mount_is_renewed(const struct mount *mount);
 
 /* Copies its strings. The mount is valid until the next call. */
 struct mount *mount_plan_add(struct mount_plan *mounts, enum mount_kind kind, const char *path,

@@ -5,6 +5,10 @@
  *
  * The watchdog removes the folder when its box has gone. A run is marked as ended only after
  * scratch_remove_all, so whoever recovers a run removes what a crash has left.
+ *
+ * A long-lived box has that folder in its own (state/long_lived_box.h), and keeps it if it is
+ * saved. Each place is named by the hash of its path there, so that a later run and a saved layer
+ * agree.
  */
 #pragma once
 
@@ -14,6 +18,12 @@
 
 /* For a root that is an image: the folder that has its upper and work folders. */
 #define SCRATCH_WRITTEN "written"
+
+/* For a writable system folder: its upper folder, in the one that has its name. */
+#define SCRATCH_UPPER "upper"
+
+/* Whether the file system of `folder` can hold scratch space. */
+bool scratch_is_fit(int folder);
 
 /* Sets mounts->scratch, unless the state folder's file system is unfit to hold scratch space. */
 void scratch_plan(struct mount_plan *mounts, const struct state *state, const struct run *run,
@@ -27,6 +37,15 @@ bool scratch_is_on_disk(const struct mount_plan *mounts, const struct mount *mou
 
 /* The path of what the box writes there, in mounts->scratch or else in the tmpfs. */
 char *scratch_name(const struct mount_plan *mounts, const struct mount *mount);
+
+/* The same for the mount at `path` in a box whose space `is_lasting`. The root has the path "/". */
+char *scratch_name_of_place(const struct mount_plan *mounts, const char *path);
+
+/*
+ * If the box's `path` lies in scratch space on disk: returns the path in mounts->scratch of the
+ * folder that takes what is written there, and points `inside` at the rest. Otherwise NULL.
+ */
+char *scratch_locate(const struct mount_plan *mounts, const char *path, const char **inside);
 
 /* Opens whichever of the two holds that. Sets errno, and no message. */
 int scratch_open_parent(const struct mount_plan *mounts, const struct mount *mount, int tmpfs);

@@ -9,7 +9,7 @@
 
 #include <getopt.h>
 
-enum { FLAGS_MAX = 32, FIRST_LONG_FLAG = 256, WANTS_HELP = 1 };
+enum { FLAGS_MAX = 48, FIRST_LONG_FLAG = 256, WANTS_HELP = 1 };
 
 const struct flag common_flags[] = {
     {"quiet", 'q', NULL, "print only errors"},

@@ -27,6 +27,12 @@
     X(exec, "long-lived boxes") \
     X(cp, "long-lived boxes") \
     X(ps, "long-lived boxes") \
+    X(pause, "long-lived boxes") \
+    X(resume, "long-lived boxes") \
+    X(expire, "long-lived boxes") \
+    X(fork, "long-lived boxes") \
+    X(snapshot, "long-lived boxes") \
+    X(snapshots, "long-lived boxes") \
     X(reset, "long-lived boxes") \
     X(stop, "long-lived boxes") \
     X(requests, "approvals and grants") \

@@ -8,6 +8,8 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "policy/duration.h"
+#include "state/box_snapshot.h"
+#include "state/long_lived_box.h"
 #include "supervisor/conclude.h"
 #include "workspace/review/review.h"
 
@@ -25,6 +27,8 @@ struct gc_job {
     double age;
     bool drops_pending;
     size_t removed, running, pending, recent, failed, modules;
+    struct strv paused; /* the last runs of paused boxes, which have their changes */
+    size_t snapshots;
     struct gc_totals totals;
     struct image_gc images;
 };
@@ -59,7 +63,7 @@ static int collect_run(struct gc_job *job, const char *id)
     /* A run that cannot be finalized still holds its changes, so it too goes only when asked. */
     if (run_recover(job->state, &run) < 0 && !job->drops_pending)
         return -1;
-    if ((!run.end && !job->drops_pending) || run_lock(&run) < 0) {
+    if ((!run.end && !job->drops_pending) || strv_has(&job->paused, id) || run_lock(&run) < 0) {
         job->running++;
         return 0;
     }
@@ -91,6 +95,19 @@ static void collect_modules(struct gc_job *job)
         }
 }
 
+static int collect_saved(struct gc_job *job)
+{
+    AUTO_STRV struct strv boxes = {0}, snapshots = {0};
+
+    if (long_lived_box_list(job->state, &boxes) < 0 ||
+        box_snapshot_list(job->state, &snapshots) < 0)
+        return -1;
+    box_snapshot_remove_drafts(job->state);
+    job->totals.bytes_freed += saved_sweep(job->state, disk_usage);
+    job->snapshots = snapshots.count;
+    return 0;
+}
+
 static void report_removed(size_t count, const char *thing)
 {
     if (count)
@@ -120,6 +137,7 @@ static void report(const struct gc_job *job)
     report_kept(job->images.in_use, "unpacked image", "in use");
     report_kept(job->images.named, "image", "with a name (see `motte image --help`)");
     report_kept(totals->caches_kept, "cache", "in use, or too recent for --older-than");
+    report_kept(job->snapshots, "snapshot", "(see `motte snapshots --help`)");
     report_kept(totals->homes_kept, "home", "(see `motte homes --help`)");
 }
 
@@ -136,15 +154,18 @@ static int gc_main(const struct arguments *arguments)
 
     AUTO_FD int runs = open_beneath(state.fd, "runs", O_RDONLY | O_DIRECTORY, 0);
     job.runs = runs;
+    saved_list_values(state.fd, "boxes", "run", &job.paused);
     STRV_FOREACH (id, &ids)
         if (collect_run(&job, id) < 0) {
             say_error(); /* one damaged run must not keep the others */
             job.failed++;
         }
+    strv_free(&job.paused);
     collect_modules(&job);
     job.images.age = job.age;
     job.totals.age = job.age;
-    if (gc_stores(&state, &job.totals) < 0 || images_gc(&state, &job.images) < 0)
+    if (collect_saved(&job) < 0 || gc_stores(&state, &job.totals) < 0 ||
+        images_gc(&state, &job.images) < 0)
         return -1;
     report(&job);
     return job.failed ? EXIT_ERROR : 0;
@@ -156,7 +177,8 @@ const struct command gc_command = {
     .summary = "Free the disk space used by old runs and unused workspace mirrors, in all folders.",
     .details = "It also removes unnamed images and compiled WebAssembly modules that no run has\n"
                "used within the --older-than time. It does not remove runs that are still going,\n"
-               "kept homes, or (unless you use --pending) runs that have pending changes.\n\n"
+               "paused boxes, snapshots, kept homes, or (unless you use --pending) runs that have\n"
+               "pending changes.\n\n"
                "examples:\n"
                "  motte gc\n"
                "  motte gc --older-than 7d\n"

@@ -8,6 +8,8 @@
 #include "cli/prepare.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
+#include "lib/base/fs.h"
+#include "lib/base/hash.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
@@ -24,6 +26,8 @@ void job_close(struct job *job)
     policy_free(&job->policy);
     state_close(&job->state);
     run_close(&job->from);
+    json_decref(job->saved);
+    json_decref(job->policy_hashes);
 }
 
 /* A box may always have a shorter lifetime than its policy allows. */
@@ -75,11 +79,11 @@ static int check_workspace(struct job *job)
 }
 
 /* Hiding only narrows, so it is the one part of a policy that may pass from run to run. */
-static void inherit_hide(struct job *job)
+static void inherit_hide(struct job *job, const json_t *earlier)
 {
     AUTO_STRV struct strv patterns = {0};
 
-    json_to_strv(json_object_get(job->from.info, "hide"), &patterns);
+    json_to_strv(json_object_get(earlier, "hide"), &patterns);
     STRV_FOREACH (pattern, &patterns)
         strv_add_once(&job->policy.hide, pattern);
 }
@@ -118,7 +122,7 @@ static int open_from(struct job *job, const char *name)
     if (!text_is(job->from.workspace, job->workspace))
         return fail("--from: run %s belongs to %s; cd there first", job->from.id,
                     job->from.workspace);
-    inherit_hide(job);
+    inherit_hide(job, job->from.info);
     return 0;
 }
 
@@ -216,20 +220,84 @@ static int consider_pending(struct job *job)
     return 0;
 }
 
+/* Nobody names the policy of a box that is resumed or forked, and a box may have edited it. */
+static int hash_policies(struct job *job)
+{
+    enum { POLICY_BYTES_MAX = 16 << 20 };
+
+    job->policy_hashes = allocated(json_object());
+    STRV_FOREACH (path, &job->policy.files) {
+        json_auto_t *name = json_bytes(path);
+        AUTO_FREE char *text = NULL;
+        size_t length;
+
+        if (read_file(AT_FDCWD, path, POLICY_BYTES_MAX, &text, &length) < 0)
+            return fail_errno("cannot read the policy %s", path);
+
+        struct hash hash = hash_bytes(text, length);
+        json_object_set_new(job->policy_hashes, json_string_value(name), json_string(hash.hex));
+        if (job->earlier_hashes &&
+            !text_is(json_word(job->earlier_hashes, json_string_value(name)), hash.hex))
+            return fail("the policy %s has changed since the box was started; to use it as it is "
+                        "now, give the box's flags to `motte start` with %s",
+                        path, flag_value(job->arguments, "resume") ? "--resume" : "--snapshot");
+    }
+    return 0;
+}
+
+/* Saved files make sense only behind the same boundary, and on the same image. */
+static int follow_saved(struct job *job)
+{
+    struct policy *policy = &job->policy;
+    const char *boundary = json_word(job->saved, "boundary"),
+               *image = json_word(job->saved, "image");
+    double left = json_number_value(json_object_get(job->saved, "left_s"));
+
+    if (!text_is(boundary, boundary_name(policy->boundary)))
+        return fail("the saved files are those of a box behind another boundary; add --boundary %s",
+                    boundary);
+    if (!*image && policy_has_image(policy))
+        return fail("the saved files are those of a box with no image, so this one can have none");
+    if (*image && !setup_is_given(&policy->setup)) {
+        free(policy->image);
+        policy->image = xstrdup(image);
+    }
+    if (left > 0 && policy->limits.wall_clock_s > left)
+        policy->limits.wall_clock_s = left;
+    inherit_hide(job, job->saved);
+    return 0;
+}
+
+int job_check_saved_changes(const struct job *job)
+{
+    if (job->from.fd >= 0 &&
+        (!inputs_is_copy(job->policy.inputs) || !text_is(job->from.workspace, job->workspace)))
+        return fail(
+            "the saved files have changes to %s, so this box needs a copy of that workspace",
+            job->from.workspace);
+    return 0;
+}
+
 int job_prepare(struct job *job, enum lifetime lifetime)
 {
     if (!(job->directory = current_workspace()) ||
         policy_from_flags(job->arguments, lifetime, &job->workspace, &job->policy) < 0 ||
         check_vm(job) < 0 || settle_lifetime(&job->policy, lifetime) < 0 ||
-        state_open(&job->state) < 0 || check_workspace(job) < 0 || check_flags(job) < 0 ||
-        open_from(job, flag_value(job->arguments, "from")) < 0 ||
+        (lifetime == LIFETIME_PER_SESSION && hash_policies(job) < 0) ||
+        (job->saved && follow_saved(job) < 0) ||
+        (job->state.fd < 0 && state_open(&job->state) < 0) || check_workspace(job) < 0 ||
+        check_flags(job) < 0 || open_from(job, flag_value(job->arguments, "from")) < 0 ||
         offer_preparation(&job->policy, &job->state, flag_value(job->arguments, "emulate")) < 0)
         return -1;
     credentials_protect_sources(&job->policy, job->workspace);
     if (images_prepare(&job->policy, &job->state, job->workspace,
                        flag_value(job->arguments, "emulate")) < 0)
         return -1;
-    return consider_pending(job);
+    if (*json_word(job->saved, "image")) {
+        free(job->policy.setup.built);
+        job->policy.setup.built = xstrdup(json_word(job->saved, "image"));
+    }
+    return job->saved ? 0 : consider_pending(job);
 }
 
 struct run_request job_request(const struct job *job)

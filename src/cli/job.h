@@ -10,6 +10,10 @@ struct job {
     struct policy policy;
     struct state state;
     struct run from;
+    /* Only of a long-lived box. */
+    json_t *saved; /* what it goes on from (state/saved.h), or NULL */
+    json_t *policy_hashes;
+    const json_t *earlier_hashes; /* what those must be, or NULL */
 };
 
 #define AUTO_JOB SCOPED(job_close)
@@ -20,6 +24,9 @@ struct job {
 
 /* Loads the policy, and checks the workspace and --from. */
 int job_prepare(struct job *job, enum lifetime lifetime);
+
+/* Once `from` is open, if `saved` has any changes to the workspace. */
+int job_check_saved_changes(const struct job *job);
 
 /* With no command. */
 struct run_request job_request(const struct job *job);

@@ -28,20 +28,34 @@ static json_t *read_ports(const struct run *run)
     return json_incref(json_object_get(document, "ports"));
 }
 
+static json_t *describe_time_left(const struct long_lived_box *box)
+{
+    int64_t deadline = json_integer_value(json_object_get(box->info, "deadline_ns"));
+    json_auto_t *saved = NULL;
+
+    if (box->state != BOX_IS_FROZEN && box->state != BOX_IS_SAVED)
+        return deadline ? json_integer(MAX(deadline - clock_ns(), 0) / NS_PER_S) : NULL;
+    (void)json_read_at(box->fd, SAVED_INFO, SAVED_FORMAT, &saved);
+
+    const json_t *left = json_object_get(saved ?: box->info, "left_s");
+    return left ? json_integer((json_int_t)json_number_value(left)) : NULL;
+}
+
 static json_t *describe_box(const struct state *state, const struct long_lived_box *box)
 {
-    const json_t *info = box->info;
-    int64_t deadline = json_integer_value(json_object_get(info, "deadline_ns"));
+    const json_t *info = box->info, *live = box->state == BOX_IS_SAVED ? NULL : info;
+    const json_t *expires = json_object_get(live, "expires_ms");
     AUTO_RUN struct run run = RUN_CLOSED;
 
-    (void)run_open(state, json_word(info, "run"), &run);
+    (void)run_open(state, json_word(live, "run"), &run);
     return json_pack(
-        "{ss ss ss sO? sO? sO? sO? sO? so? sn so?}", "id", box->name, "name", box->name, "state",
-        info ? "running" : "starting", "run", json_object_get(info, "run"), "boundary",
-        json_object_get(info, "boundary"), "workspace", json_object_get(info, "workspace"),
-        "started", json_object_get(info, "started"), "pid", json_object_get(info, "pid"), "left_s",
-        deadline ? json_integer(MAX(deadline - clock_ns(), 0) / NS_PER_S) : NULL, "command",
-        "ports", read_ports(&run));
+        "{ss ss ss sb sO? sO? sO? sO? sO? so? so? sO? sn so?}", "id", box->name, "name", box->name,
+        "state", box_state_name(box->state), "memory", box->state != BOX_IS_SAVED, "run",
+        json_object_get(info, "run"), "boundary", json_object_get(info, "boundary"), "workspace",
+        json_object_get(info, "workspace"), "started", json_object_get(info, "started"), "pid",
+        json_object_get(live, "pid"), "left_s", describe_time_left(box), "expires_s",
+        expires ? json_integer(MAX(json_integer_value(expires) / 1000 - time(NULL), 0)) : NULL,
+        "on_expire", json_object_get(info, "on_expire"), "command", "ports", read_ports(&run));
 }
 
 static json_t *describe_run(const struct state *state, const struct run *run)
@@ -120,7 +134,11 @@ static void add_row(struct strv *cells, const json_t *row)
     json_int_t s = json_integer_value(left);
 
     for (size_t i = 0; i < COUNT(words); i++)
-        add_cell(cells, xstrdup(json_word(row, words[i])));
+        add_cell(cells,
+                 xformat("%s%s", json_word(row, words[i]),
+                         text_is(words[i], "state") && json_is_false(json_object_get(row, "memory"))
+                             ? " (no memory)"
+                             : ""));
     add_cell(cells, json_is_null(left)
                         ? NULL
                         : xformat("%lld:%02lld:%02lld", s / 3600, s / 60 % 60, s % 60));

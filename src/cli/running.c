@@ -1,6 +1,7 @@
 #include "cli/running.h"
 
 #include "cli/command.h"
+#include "client/daemon.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "state/control.h"
@@ -41,12 +42,29 @@ static bool may_name_run(const char *name)
     return text_is(name, "last") || !name[strspn(name, "0123456789abcdefABCDEF")];
 }
 
+/* A box starts again by itself after a snapshot has sealed it, and a call then waits for that. */
+static int open_box_for_commands(struct client *client, const char *name)
+{
+    int result = client_open_for_commands(client, name, "command");
+    int connection = result < 0 && client->box.state == BOX_IS_STARTING && client->box.info
+                         ? daemon_send(&client->box, DAEMON_AWAIT, "")
+                         : -1;
+
+    if (connection >= 0 && daemon_await(connection, &(struct daemon_reply){0}) == 0) {
+        client_close(client);
+        result = client_open_for_commands(client, name, "command");
+    }
+    if (result == 0 && client->box.state == BOX_IS_FROZEN)
+        return fail("box '%s' is paused; `motte resume %s` lets it go on", name, name);
+    return result;
+}
+
 int open_for_commands(const char *name, struct client *client)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
 
-    if (client_open_for_commands(client, name, "command") == 0)
+    if (open_box_for_commands(client, name) == 0)
         return 0;
     if (client->box.fd >= 0 || client->state.fd < 0 || !may_name_run(name))
         return -1;
@@ -56,7 +74,7 @@ int open_for_commands(const char *name, struct client *client)
 
     const char *box = json_word(run.info, "box");
     if (*box && (!run.end || text_is(box, name)))
-        return client_open_for_commands(client, box, "command");
+        return open_box_for_commands(client, box);
     if (run.end)
         return fail("run %s has ended; continue from its changes with `motte run --from %s`",
                     run.id, run.id);

@@ -3,6 +3,7 @@
 #include "client/action.h"
 #include "client/daemon.h"
 #include "lib/base/say.h"
+#include "supervisor/conclude.h"
 #include "workspace/review/review.h"
 
 #include <poll.h>
@@ -24,12 +25,29 @@ static void record_request(const struct long_lived_box *box, const char *verb)
         poll(&(struct pollfd){connection, POLLIN}, 1, RECORD_MS);
 }
 
+static int remove_saved(const struct state *state, struct long_lived_box *box,
+                        struct daemon_reply *reply)
+{
+    AUTO_RUN struct run last = RUN_CLOSED;
+    json_auto_t *saved = NULL;
+
+    if ((long_lived_box_take(box, &saved) < 0 && errno == EBUSY) || long_lived_box_reclaim(box) < 0)
+        return -1;
+    *reply = (struct daemon_reply){0};
+    if (run_open(state, json_word(saved, "run"), &last) == 0 && run_recover(state, &last) == 0)
+        snprintf(reply->run, sizeof reply->run, "%.*s", RUN_ID_LENGTH, last.id);
+    long_lived_box_remove(state, box);
+    return 0;
+}
+
 static int ask_daemon(const struct state *state, const char *name, enum daemon_message what,
                       struct long_lived_box *box, struct daemon_reply *reply)
 {
     /* One that is still starting takes requests too. */
     if (long_lived_box_open(state, name, box) < 0 && box->fd < 0)
         return -1;
+    if (box->state == BOX_IS_SAVED)
+        return what == DAEMON_STOP ? remove_saved(state, box, reply) : -1;
     record_request(box, what == DAEMON_STOP ? "stop" : "reset");
 
     int connection = daemon_send(box, what, "");

@@ -10,36 +10,62 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-int daemon_send(const struct long_lived_box *box, enum daemon_message type, const char *text)
+int daemon_request(const struct long_lived_box *box, const struct message *request)
 {
     AUTO_FD int connection = socket_connect_at(box->fd, BOX_DAEMON_SOCKET, SOCK_SEQPACKET);
+
+    if (connection < 0 || channel_send(connection, request, NULL, 0) < 0)
+        return fail("box '%s' has just ended", box->name);
+    return take_fd(&connection);
+}
+
+int daemon_send(const struct long_lived_box *box, enum daemon_message type, const char *text)
+{
     struct message request = {(int)type};
 
     snprintf(request.text, sizeof request.text, "%s", text);
-    if (connection < 0 || channel_send(connection, &request, NULL, 0) < 0)
-        return fail("box '%s' has just ended", box->name);
-    return take_fd(&connection);
+    return daemon_request(box, &request);
+}
+
+int daemon_read_reply(const struct message *message, struct daemon_reply *reply)
+{
+    if (message->type == DAEMON_STDERR)
+        return 0;
+    errno = message->type == DAEMON_REFUSED ? message->value : EPIPE;
+    if (message->type == DAEMON_REFUSED)
+        return fail("%s", message->text);
+    if (message->type != DAEMON_READY && message->type != DAEMON_ENDED)
+        return fail("the box daemon is no longer running; `motte runs` shows what the box left");
+    *reply = (struct daemon_reply){message->type == DAEMON_READY, message->value,
+                                   .state = (enum box_state)message->extra,
+                                   .expires_ms = (int64_t)message->id};
+    snprintf(reply->run, sizeof reply->run, "%.*s", RUN_ID_LENGTH, message->text);
+    return 1;
+}
+
+int daemon_receive(int connection, struct daemon_reply *reply)
+{
+    AUTO_STRV struct strv held = {0};
+    struct message message;
+
+    while (channel_receive(connection, &message, NULL) > 0 && message.type == DAEMON_STDERR)
+        if (say_is_quiet())
+            strv_add(&held, message.text);
+        else
+            text_print(stderr, message.text, strlen(message.text), "\n");
+    if (daemon_read_reply(&message, reply) <= 0)
+        return -1;
+    STRV_FOREACH (text, &held)
+        if (reply->status)
+            text_print(stderr, text, strlen(text), "\n");
+    return 0;
 }
 
 int daemon_await(int connection, struct daemon_reply *reply)
 {
     AUTO_FD int taken = connection;
-    AUTO_STRV struct strv held = {0};
-    struct message message;
 
-    while (channel_receive(taken, &message, NULL) > 0 && message.type == DAEMON_STDERR)
-        if (say_is_quiet())
-            strv_add(&held, message.text);
-        else
-            text_print(stderr, message.text, strlen(message.text), "\n");
-    if (message.type != DAEMON_READY && message.type != DAEMON_ENDED)
-        return fail("the box daemon is no longer running; `motte runs` shows what the box left");
-    *reply = (struct daemon_reply){message.type == DAEMON_READY, message.value};
-    snprintf(reply->run, sizeof reply->run, "%.*s", RUN_ID_LENGTH, message.text);
-    STRV_FOREACH (text, &held)
-        if (reply->status)
-            text_print(stderr, text, strlen(text), "\n");
-    return 0;
+    return daemon_receive(taken, reply);
 }
 
 static int print_stderr(void *context)

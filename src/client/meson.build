@@ -7,5 +7,6 @@ core_sources += files(
   'connector.c',
   'notes.c',
   'owned_box.c',
+  'snapshot.c',
   'suspension.c',
 )

@@ -71,9 +71,15 @@ static void send_sockets(void)
 
 static void on_launcher(struct guest *guest)
 {
-    if (channel_receive(guest->launcher, &(struct message){0}, NULL) <= 0)
+    AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
+    struct message message;
+
+    if (channel_receive(guest->launcher, &message, fds) <= 0)
         fd_close(&guest->launcher);
-    guest->ports_awaited -= guest->ports_awaited > 0;
+    if (message.type == GUEST_MACHINE)
+        channel_send(GUEST_CHANNEL, &message, fds, 1);
+    else
+        guest->ports_awaited -= guest->ports_awaited > 0;
 }
 
 static void on_message(struct guest *guest)

@@ -7,6 +7,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "state/saved.h"
 
 #include <math.h>
 #include <sys/file.h>
@@ -101,6 +102,22 @@ static int mark_images(struct sweep *sweep, const char *folder, double age)
     return 0;
 }
 
+/* The files of a paused box or a snapshot make sense only on the image that they were written on.
+ */
+static void mark_saved(struct sweep *sweep)
+{
+    AUTO_FD int state = openat(sweep->store, "../../..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_STRV struct strv digests = {0};
+
+    saved_list_values(state, "boxes", "image", &digests);
+    saved_list_values(state, "snapshots", "image", &digests);
+    STRV_FOREACH (digest, &digests) {
+        AUTO_FREE char *image = path_join("images", text_after(digest, "sha256:") ?: "");
+
+        json_object_set_new(sweep->kept, image, json_true());
+    }
+}
+
 static int sweep_image(struct sweep *sweep, const char *path)
 {
     bool is_in_use = is_held(sweep->store, path);
@@ -134,6 +151,7 @@ static int sweep_locked(struct sweep *sweep, double age)
     sweep->gc->named += json_object_size(sweep->kept);
     if (mark_images(sweep, "cache", age) < 0 || mark_images(sweep, "sources", age) < 0)
         return -1;
+    mark_saved(sweep);
     list_paths(sweep->store, "images", &images);
     STRV_FOREACH (path, &images)
         if (sweep_image(sweep, path) < 0)

@@ -3,6 +3,8 @@
  *
  *   runs/ID/           one run (state/run.h)
  *   boxes/NAME/        a long-lived box, while it lasts (state/long_lived_box.h)
+ *   snapshots/NAME/    a stored snapshot of one (state/box_snapshot.h)
+ *   layers/ID/         files that those two share (state/saved.h)
  *   logins/NAME        a kept login (state/login.h)
  *   reserve/           space that is released when the disk is full (state/space.h)
  *   workspaces/KEY/    what is kept for one workspace; KEY is a hash of its path

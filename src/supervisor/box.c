@@ -28,7 +28,7 @@ void box_open(struct box *box, struct box_plan *plan, struct box_host host)
         .container = CONTAINER_CLOSED,
         .gateway = {plan, &box->events, &box->host, &box->container, GATEWAY_CLOSED},
         .data = {&box->events, &box->host, DATA_BROKER_CLOSED},
-        .fds = {-1, -1, -1},
+        .fds = {-1, -1, -1, -1},
     };
     for (size_t i = 0; i < COUNT(box->syscalls); i++)
         box->syscalls[i] = -1;
@@ -55,17 +55,17 @@ static int start_watchdog(struct box *box)
             strv_add(&folders, cache->files);
     if (plan->boundary.folder)
         strv_add(&folders, plan->boundary.folder);
-    if (plan->mounts.scratch)
-        strv_add(&folders, plan->mounts.scratch);
     if (plan->mounts.kept_layer)
         strv_take(&folders,
                   path_join(plan->mounts.kept_layer->store->path, plan->mounts.kept_layer->folder));
-    return watchdog_start(
-        &box->watchdog,
-        &(struct watchdog_spec){&plan->limits, &box->terminal, folders, plan->context->hold,
-                                plan->context->run->fd, plan->beside,
-                                plan->mounts.scratch ? path_name(plan->mounts.scratch) : NULL,
-                                plan->boundary.is_nested});
+    return watchdog_start(&box->watchdog,
+                          &(struct watchdog_spec){
+                              &plan->limits, &box->terminal, folders, plan->context->hold,
+                              plan->context->run->fd, plan->beside, plan->mounts.scratch,
+                              plan->boundary.is_nested,
+                              plan->mounts.is_lasting ? plan->context->lasting->fd : -1,
+                              /* A runtime holds the memory of all the processes behind it. */
+                              plan->limits.is_long_lived && !caps_of(plan->policy)->has_launcher});
 }
 
 /* With no PID namespace, the watchdog knows the box's processes as those beneath its init. */
@@ -160,9 +160,11 @@ int box_await(struct box *box)
     return gateway_stand_by(&box->gateway);
 }
 
-static enum filter choose_watcher(const struct mount *workspace, const struct policy *policy)
+static enum filter choose_watcher(const struct mount_plan *mounts, const char *workspace,
+                                  const struct policy *policy)
 {
-    bool renames = workspace && workspace->kind == MOUNT_OVERLAY;
+    const struct mount *mount = mount_plan_find(mounts, workspace);
+    bool renames = (mount && mount->kind == MOUNT_OVERLAY) || mounts->saved.count;
 
     if (policy->egress != EGRESS_DENY)
         return renames ? FILTER_WATCH_ALL : FILTER_WATCH_CONNECTING;
@@ -177,8 +179,7 @@ static struct guest_start describe_start(const struct box_plan *plan)
         .processes =
             plan->limits.of[LIMIT_PROCESSES].by == BY_RLIMIT ? limit_set_tasks(&plan->limits) : 0,
         .file_size = file_size_limit(&plan->mounts, &plan->limits),
-        .watcher =
-            choose_watcher(mount_plan_find(&plan->mounts, plan->context->workspace), plan->policy),
+        .watcher = choose_watcher(&plan->mounts, plan->context->workspace, plan->policy),
         .has_tools = plan->boundary.has_tools,
         .has_ssh_agent = plan->boundary.has_ssh_agent,
         .is_nested = plan->boundary.is_nested,
@@ -321,6 +322,8 @@ static int on_watchdog(void *context, const struct pollfd *wait __attribute__((u
     if (message.type == WATCHDOG_HIT)
         return events_limit(&box->events, (enum limit)message.value, message.extra,
                             SOURCE_SUPERVISOR);
+    if (message.type == WATCHDOG_KILLED)
+        return events_killed(&box->events, message.value, message.text);
     if (message.type == WATCHDOG_DISK_RESERVE) {
         reserve_release_if_needed(box->plan->context->state->fd);
         return events_disk_reserve(&box->events, message.id, message.extra);
@@ -369,6 +372,10 @@ static int on_init(void *context, const struct pollfd *wait)
             box->host.suspend(box->host.self);
         box->stop_was_asked = false;
         return 0;
+    case GUEST_MACHINE:
+        fd_close(&box->fds.machine);
+        box->fds.machine = fds[0];
+        return 0;
     case GUEST_ENDING:
         fd_close(box->syscalls);
         return 0;
@@ -387,7 +394,8 @@ void box_watch(struct box *box, struct poller *poller)
     /* These come first, since later handlers may start them or read what they have sent. */
     data_watch(&box->data, poller);
     gateway_watch(&box->gateway, poller);
-    file_copies_watch(&box->plan->copies, poller);
+    if (!box->is_frozen)
+        file_copies_watch(&box->plan->copies, poller);
     poller_add(poller, box->fds.ask, POLLIN, on_ask_socket, box);
     for (size_t i = 0; i < COUNT(box->syscalls); i++)
         poller_add(poller, box->syscalls[i], POLLIN, on_syscall, box);
@@ -420,6 +428,7 @@ void box_stop(struct box *box)
     ssh_agent_stop(&box->ssh_agent);
     fd_close(&box->fds.ask);
     fd_close(&box->fds.tools);
+    fd_close(&box->fds.machine);
     terminal_release(&box->terminal);
     terminal_restore(&box->terminal);
     streams_finish(&box->streams);

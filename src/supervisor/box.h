@@ -26,10 +26,12 @@ struct box {
         int signals; /* this process's own */
         int ask;     /* where motte-ask and a boundary's launcher send */
         int tools;   /* where shims connect */
+        int machine; /* the channel of GUEST_MACHINE */
     } fds;
     int syscalls[SECCOMP_LISTENERS_MAX]; /* the seccomp listeners, or -1 */
     pid_t ssh_agent;
     bool stop_was_asked;
+    bool is_frozen; /* by supervisor/pause.h, so nothing of it is to be polled */
 };
 
 /* Starts nothing, and leaves it ready for box_close. It must stay where it is. */

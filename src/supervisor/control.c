@@ -107,8 +107,12 @@ static int revoke_grant(struct control_request *request)
 {
     struct grants *grants = request->control->approvals->grants;
     AUTO_ACCESS struct access access = access_from_json(request->fields);
+    size_t before = grants->count;
     int result = grants_revoke(grants, access, "command");
 
+    if (result == 0 && grants->count == before) /* so it was the policy's own */
+        json_array_append_new(request->control->revoked, json_pack("{so}", access_name(access.kind),
+                                                                   json_bytes(access.target)));
     if (result == 0 && grants_allow(grants, access))
         add_remark(request, "another rule still allows it; revoke that too if you mean to");
     return result;

@@ -15,6 +15,7 @@ struct control {
     struct actions *actions;
     int sockets[ROLE_COUNT]; /* -1 where there is none */
     struct late_server late_server;
+    json_t *revoked; /* as in struct pause */
 };
 
 int control_open(struct control *control);

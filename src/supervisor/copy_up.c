@@ -4,6 +4,7 @@
  */
 #include "supervisor/copy_up.h"
 
+#include "box/scratch.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -20,9 +21,29 @@
 
 enum { NOTE_FORMAT = 1 };
 
-/* The overlay whose mirror has a folder at this path of the box, which it would refuse to move. */
-static const struct mount *find_overlay(const struct mount_plan *mounts,
-                                        const struct workspace *workspace, const char *path)
+/*
+ * These two return the upper layer, as a new string, if a lower one has a folder at this path of
+ * the box, which the overlay would refuse to move. They point `inside` at its path in the layers.
+ */
+
+static char *find_in_saved_layers(const struct mount_plan *mounts, const char *path,
+                                  const char **inside)
+{
+    AUTO_FREE char *upper = mounts->saved.count ? scratch_locate(mounts, path, inside) : NULL;
+    AUTO_FREE char *wanted = upper && **inside ? path_join(upper, *inside) : NULL;
+
+    for (size_t i = 0; wanted && i < mounts->saved.count; i++) {
+        AUTO_FD int layer = open(mounts->saved.items[i], O_PATH | O_CLOEXEC);
+        AUTO_FD int folder = open_beneath(layer, wanted, O_PATH | O_DIRECTORY, 0);
+
+        if (folder >= 0)
+            return path_join(mounts->scratch, upper);
+    }
+    return NULL;
+}
+
+static char *find_in_mirror(const struct mount_plan *mounts, const struct workspace *workspace,
+                            const char *path, const char **inside)
 {
     const struct mount *mount = mount_plan_find(mounts, path);
 
@@ -30,28 +51,30 @@ static const struct mount *find_overlay(const struct mount_plan *mounts,
         return NULL;
 
     const struct workspace_tree *tree = &workspace->trees[mount->tree];
-    const char *inside = path_within(path, mount->path);
+    *inside = path_within(path, mount->path);
     AUTO_LOWER struct lower lower = LOWER_CLOSED;
     if (lower_open(tree->lower, tree->base, &lower) < 0)
         return NULL;
 
-    AUTO_FD int folder = open_beneath(lower_layer(lower, inside), inside, O_PATH | O_DIRECTORY, 0);
-    return folder < 0 ? NULL : mount;
+    AUTO_FD int folder =
+        open_beneath(lower_layer(lower, *inside), *inside, O_PATH | O_DIRECTORY, 0);
+    return folder < 0 ? NULL : xstrdup(tree->upper);
 }
 
-/* The upper layer goes by its path in the run's folder, since the state folder may be moved. */
-static int write_note(const struct run_context *context, const struct mount *overlay,
-                      const char *path, int *number)
+/* The upper layer goes by its path in the run's or the state folder, since that may be moved. */
+static int write_note(const struct run_context *context, const char *layer, const char *inside,
+                      int *number)
 {
     AUTO_FREE char *run = xformat("%s/runs/%s", context->state->path, context->run->id);
-    const char *upper = path_within(context->boxes->workspace->trees[overlay->tree].upper, run);
+    const char *in_run = path_within(layer, run);
+    const char *upper = in_run ?: path_within(layer, context->state->path);
     AUTO_FD int notes = make_beneath(context->run->fd, RUN_COPY_UPS, 0700);
 
     if (!upper || notes < 0 || getrandom(number, sizeof *number, 0) < 0)
         return -1;
 
-    json_auto_t *note = json_pack("{si so so}", "version", NOTE_FORMAT, "upper", json_bytes(upper),
-                                  "folder", json_bytes(path_within(path, overlay->path)));
+    json_auto_t *note = json_pack("{si so so}", "version", NOTE_FORMAT, in_run ? "upper" : "saved",
+                                  json_bytes(upper), "folder", json_bytes(inside));
     return json_write_at(notes, copy_up_name(*number).text, note);
 }
 
@@ -60,11 +83,13 @@ bool copy_up_request(const struct box_plan *plan, int init, const struct syscall
     struct message message = {.type = GUEST_COPY_UP};
 
     STRV_FOREACH (folder, &call->folders) {
-        const struct mount *overlay =
-            find_overlay(&plan->mounts, plan->context->boxes->workspace, folder);
+        const char *inside = NULL;
+        AUTO_FREE char *upper =
+            find_in_mirror(&plan->mounts, plan->context->boxes->workspace, folder, &inside)
+                ?: find_in_saved_layers(&plan->mounts, folder, &inside);
         int number;
 
-        if (!overlay || write_note(plan->context, overlay, folder, &number) < 0)
+        if (!upper || write_note(plan->context, upper, inside, &number) < 0)
             continue; /* with no note nothing is copied up, and the rename reports EXDEV */
         if (*message
                  .text) /* an exchange has two, and only the reply to the last resumes the call */
@@ -157,14 +182,16 @@ static int put_back(int from, const char *temporary, int to, const char *name, i
 
 static int roll_back(const struct run *run, const json_t *note, const char *temporary)
 {
-    AUTO_FREE char *upper = json_to_bytes(json_object_get(note, "upper"));
+    const json_t *saved = json_object_get(note, "saved");
+    AUTO_FREE char *upper = json_to_bytes(saved ?: json_object_get(note, "upper"));
     AUTO_FREE char *folder = json_to_bytes(json_object_get(note, "folder"));
 
     if (!upper || !folder)
         return fail("the stored information about %s is damaged", temporary);
 
     AUTO_FREE char *above = path_parent(folder);
-    AUTO_FD int layer = open_beneath(run->fd, upper, O_PATH | O_DIRECTORY, 0);
+    AUTO_FD int top = openat(run->fd, saved ? "../.." : ".", O_PATH | O_CLOEXEC);
+    AUTO_FD int layer = open_beneath(top, upper, O_PATH | O_DIRECTORY, 0);
     AUTO_FOLDER struct unlocked_folder parent = folder_open(layer, above);
     AUTO_FD int left = open_beneath(parent.fd, temporary, O_PATH | O_DIRECTORY, 0);
 

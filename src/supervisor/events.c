@@ -85,6 +85,20 @@ int events_limit(struct events *events, enum limit limit, bool is_fatal, enum ev
                         limit_setting_describe(&events->limits->of[limit]));
 }
 
+int events_killed(struct events *events, pid_t pid, const char *name)
+{
+    const struct limit_setting *setting = &events->limits->of[LIMIT_MEMORY];
+    json_t *fields = json_pack("{ss si so}", "limit", limit_name(LIMIT_MEMORY), "pid", pid,
+                               "killed", json_bytes(name));
+
+    blame_limit(events, limit_name(LIMIT_MEMORY), false);
+    events->hit.of[LIMIT_MEMORY] = true;
+    record_redact_member(events->record, fields, "killed");
+    notice_early("the box has hit its limit (%s: %.10g), so its largest process was killed",
+                 limit_key(LIMIT_MEMORY), setting->value);
+    return record_limit(events, SOURCE_SUPERVISOR, fields, limit_setting_describe(setting));
+}
+
 int events_disk_reserve(struct events *events, uint64_t reserve, bool is_fatal)
 {
     blame_limit(events, limit_name(LIMIT_DISK), is_fatal);

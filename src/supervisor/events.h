@@ -58,6 +58,7 @@ int events_exec(struct events *events, const struct syscall *call, enum event_so
 
 /* `is_fatal` says that the box was ended for it. Each limit is recorded once. */
 int events_limit(struct events *events, enum limit limit, bool is_fatal, enum event_source source);
+int events_killed(struct events *events, pid_t pid, const char *name); /* by the watchdog */
 int events_disk_reserve(struct events *events, uint64_t reserve, bool is_fatal);
 int events_upload_limit(struct events *events, uint64_t upload_mb);
 

@@ -7,6 +7,7 @@ core_sources += files(
   'copy_up.c',
   'events.c',
   'notices.c',
+  'pause.c',
   'programs_seen.c',
   'recent_programs.c',
   'root_advice.c',

@@ -2,6 +2,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/os/landlock.h"
+#include "lib/proto/daemon.h"
 #include "lib/tty/job.h"
 #include "state/space.h"
 #include "supervisor/advice.h"
@@ -13,6 +14,7 @@
 #include "supervisor/grants/enforcer.h"
 #include "supervisor/network/gateway_config.h"
 #include "supervisor/notices.h"
+#include "supervisor/pause.h"
 #include "supervisor/plan/image.h"
 #include "supervisor/plan/mounts.h"
 #include "supervisor/plan/secrets.h"
@@ -33,6 +35,7 @@ struct supervisor {
     struct actions actions;
     struct control control;
     struct workspace_child workspace;
+    struct pause pause;
 };
 
 /* What the agent's box asks of this process */
@@ -97,6 +100,7 @@ static int create_run(struct run_context *context, const struct run_request *req
         limit_set_plan(&agent->limits, &context->policy->limits, context->run->id) < 0 ||
         secrets_add_to_record(context) < 0)
         return -1;
+    agent->limits.is_long_lived = request->name;
 
     json_auto_t *info =
         json_pack("{so ss ss* ss*}", "command", record_argv(context->record, request->argv),
@@ -146,8 +150,16 @@ static void connect_parts(struct supervisor *supervisor)
     supervisor->approver = (struct approver){approvals, &context->policy->approver};
     supervisor->prompt = (struct prompt){approvals, &box->terminal};
     supervisor->actions = (struct actions){&approvals->screenshot};
-    supervisor->control = (struct control){context->run,         box,      approvals,
-                                           &supervisor->actions, {-1, -1}, LATE_SERVER_CLOSED};
+    supervisor->pause = (struct pause){
+        box, &supervisor->calls, &supervisor->grants,
+        supervisor->request->name ? supervisor->request->lifetime_fd : -1, allocated(json_array())};
+    supervisor->control = (struct control){context->run,
+                                           box,
+                                           approvals,
+                                           &supervisor->actions,
+                                           {-1, -1},
+                                           LATE_SERVER_CLOSED,
+                                           supervisor->pause.revoked};
 }
 
 static int record_start(const struct run_context *context, const char *name,
@@ -168,12 +180,13 @@ static int record_start(const struct run_context *context, const char *name,
         json_object_set_new(json_object_get(layers, "limits"), "upload_mb",
                             upload_limit_describe(policy->limits.upload_mb));
     return record_add(context->record, SOURCE_SUPERVISOR, "run.start",
-                      json_pack("{si ss ss sO sO so so sO* ss* so* so*}", "format", RECORD_FORMAT,
-                                "motte", MOTTE_VERSION, "id", context->run->id, "command",
-                                json_object_get(info, "command"), "workspace",
+                      json_pack("{si ss ss sO sO so so sO* ss* so* so* so*}", "format",
+                                RECORD_FORMAT, "motte", MOTTE_VERSION, "id", context->run->id,
+                                "command", json_object_get(info, "command"), "workspace",
                                 json_object_get(info, "workspace"), "policy",
                                 policy_describe(policy), "layers", layers, "from",
-                                json_object_get(info, "from"), "box", name, "sockets",
+                                json_object_get(info, "from"), "box", name, "parent",
+                                pause_describe_parent(context->lasting), "sockets",
                                 sockets->count ? json_bytes_list(sockets->items) : NULL, "narrowed",
                                 policy->is_narrowed ? json_true() : NULL));
 }
@@ -181,7 +194,7 @@ static int record_start(const struct run_context *context, const char *name,
 /* For a long-lived box, whose daemon waits for the run's id. */
 static int open_for_clients(struct control *control, int daemon)
 {
-    struct message message = {0};
+    struct message message = {RUN_STARTED};
 
     memcpy(message.text, control->run->id, sizeof control->run->id);
     if (control_open_for_clients(control) < 0)
@@ -216,17 +229,12 @@ static int start(struct supervisor *supervisor)
         caches_begin(&box->plan->caches) < 0 || box_start_command(box) < 0)
         return -1;
     notices_begin(context->record, &box->terminal, request->name);
+    if (pause_restore_grants(&supervisor->pause) < 0)
+        return -1;
     return request->name ? open_for_clients(&supervisor->control, request->lifetime_fd) : 0;
 }
 
 /* 3. Supervise */
-
-static int on_daemon_gone(void *context, const struct pollfd *wait __attribute__((unused)))
-{
-    struct events *events = context;
-
-    return events->has_exited ? 0 : events_exit(events, SIGKILL, 0);
-}
 
 static int supervise(struct supervisor *supervisor)
 {
@@ -250,9 +258,8 @@ static int supervise(struct supervisor *supervisor)
         control_watch(&supervisor->control, &poller);
         workspace_child_watch(&supervisor->workspace, &poller);
         calls_watch(&supervisor->calls, &poller);
-        if (supervisor->request->name)
-            poller_add(&poller, supervisor->request->lifetime_fd, POLLIN, on_daemon_gone,
-                       &supervisor->box.events);
+        if (pause_watch(&supervisor->pause, &poller) < 0)
+            return -1;
         poller_deadline(&poller, approvals_next_expiry(&supervisor->approvals));
         poller_deadline(&poller, grants_next_expiry(&supervisor->grants));
         if (poller_run(&poller) < 0)
@@ -302,6 +309,7 @@ static void write_result(struct supervisor *supervisor, char **error)
         run_wait_for_box(context->run);
         beside_keep(box->plan->beside, box->container.handles[HANDLE_SCRATCH]);
     }
+    keep_first_error(error, pause_finish(&supervisor->pause));
     watchdog_release(&box->watchdog); /* it cleans up while the result is written */
     keep_first_error(error, caches_finish(&box->plan->caches));
     keep_first_error(error, actions_finish(&supervisor->actions));
@@ -338,6 +346,7 @@ static void run_box(struct supervisor *supervisor, struct outcome *outcome, char
     approver_stop(&supervisor->approver);
     control_close(&supervisor->control);
     box_stop(box);
+    pause_release(&supervisor->pause);
     if (box->events.outcome.started)
         write_result(supervisor, error);
     else
@@ -345,6 +354,7 @@ static void run_box(struct supervisor *supervisor, struct outcome *outcome, char
     *outcome = box->events.outcome;
     fd_close(&supervisor->workspace.listener);
     refresh_stop_all(&supervisor->refreshers);
+    pause_free(&supervisor->pause);
     approvals_free(&supervisor->approvals);
     grants_free(&supervisor->grants);
     box_close(box);
@@ -352,11 +362,12 @@ static void run_box(struct supervisor *supervisor, struct outcome *outcome, char
 
 int supervisor_run(const struct run_request *request, struct run *run, struct outcome *outcome)
 {
-    struct supervisor supervisor = {
-        request,
-        {request->state, run, .policy = request->policy, .workspace = request->workspace,
-         .emulate = request->emulate, .add_mounts = request->add_mounts,
-         .mounts_context = request->mounts_context, .hold = -1, .counters = -1}};
+    struct supervisor supervisor = {request,
+                                    {request->state, run, .policy = request->policy,
+                                     .workspace = request->workspace, .emulate = request->emulate,
+                                     .add_mounts = request->add_mounts,
+                                     .mounts_context = request->mounts_context,
+                                     .lasting = request->lasting, .hold = -1, .counters = -1}};
     struct run_context *context = &supervisor.context;
     AUTO_FREE char *error = NULL;
 

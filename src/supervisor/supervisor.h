@@ -8,6 +8,8 @@
 #include "supervisor/events.h"
 #include "supervisor/secrets/credentials.h"
 
+struct lasting_box;
+
 struct run_request {
     const struct state *state;
     const struct policy *policy;
@@ -21,9 +23,10 @@ struct run_request {
     /* Only of an internal box: adds to the agent's mounts what no policy can name. */
     int (*add_mounts)(void *context, struct mount_plan *mounts);
     void *mounts_context;
-    /* Only of a long-lived box. The run's id is sent on `lifetime_fd`; it ends when that closes. */
+    /* Only of a long-lived box. It ends when `lifetime_fd` closes: see lib/proto/daemon.h. */
     const char *name;
     int lifetime_fd;
+    const struct lasting_box *lasting; /* NULL if it is attached */
 };
 
 /* Leaves `run` open and locked if the command started, also when it returns an error. */

@@ -186,7 +186,8 @@ void workspace_child_watch(struct workspace_child *child, struct poller *poller)
     if (child->listener < 0 || child->channel >= 0)
         return;
     poller_add(poller, child->listener, POLLIN, on_client, child);
-    poller_deadline(poller, child->look_ns);
+    if (!child->box->is_frozen)
+        poller_deadline(poller, child->look_ns);
 }
 
 int workspace_child_finish(struct workspace_child *child)

@@ -19,7 +19,7 @@ struct seed {
     struct changes files, git_files;
 };
 
-static int refuse_unmergeable(const struct merge *merge)
+static int refuse_unmergeable(const struct merge *merge, bool goes_on)
 {
     const char *id = merge->set->id;
 
@@ -35,7 +35,9 @@ static int refuse_unmergeable(const struct merge *merge)
             "`motte apply %s --branch NAME` and `git switch NAME`, then run again without --from",
             id);
     CHANGES_FOREACH (change, merge->changes)
-        if (decision_of(merge, change) == DECISION_LEFT_OUT)
+        if (decision_of(merge, change) == DECISION_LEFT_OUT && goes_on)
+            say("%s is not carried over: %s", change->path, change->left_out);
+        else if (decision_of(merge, change) == DECISION_LEFT_OUT)
             return fail("%s was left out: %s", change->path, change->left_out);
     return 0;
 }
@@ -56,14 +58,14 @@ static int add_roots(struct merge *merge, const struct workspace *workspace)
     return 0;
 }
 
-static void report_notes(const struct merge *merge)
+static void report_notes(const struct merge *merge, bool goes_on)
 {
     AUTO_STRV struct strv beside = {0};
 
     STRV_FOREACH (note, &merge->notes)
         say("%s", note);
     CHANGES_FOREACH (change, merge->changes)
-        if (describe_is_top_beside(merge->changes, change))
+        if (!goes_on && describe_is_top_beside(merge->changes, change))
             strv_take(&beside, change_label(merge->changes, change));
     say_names("files that the earlier run wrote outside the workspace are not carried over:",
               &beside);
@@ -77,13 +79,13 @@ static int plan_seed(struct seed *seed, const struct workspace_request *request,
     merge_open(&merge, &seed->set, &seed->set.changes, (struct merge_options){.sensitive = true});
     if (rewritten_read(store, &merge.rewritten) < 0 || add_roots(&merge, workspace) < 0 ||
         merge_select(&merge, &(struct selection){.ignored = true}) < 0 ||
-        merge_decide(&merge) < 0 || refuse_unmergeable(&merge) < 0)
+        merge_decide(&merge) < 0 || refuse_unmergeable(&merge, request->goes_on) < 0)
         return -1;
     if (steps_plan(&merge, false, &seed->files) < 0 ||
         lineage_write(request->run, &seed->set, &seed->files) < 0 ||
         git_values_as_files(&merge, &seed->files, "motte --from", &seed->git_files) < 0)
         return -1;
-    report_notes(&merge);
+    report_notes(&merge, request->goes_on);
     return 0;
 }
 
@@ -103,6 +105,8 @@ int seed_prepare(const struct workspace_request *request, int store, struct work
         return plan_seed(seed, request, store, workspace) < 0
                    ? fail_context("cannot continue from run %s", from->id)
                    : 0;
+    if (request->goes_on)
+        return 0;
     say("run %s has no pending changes, so this run starts from the workspace as it is", from->id);
     review_mention_others(request->state, from);
     return 0;

@@ -92,6 +92,7 @@ struct workspace_request {
     gid_t gid;
     bool has_mounts; /* if not, the box gets a real copy, and root's box stays root */
     bool is_tools;   /* a tool's box, which gets its workspace from the agent's box */
+    bool goes_on;    /* `from` is a saved box's, whose other files this box has too */
 };
 
 /* Prepares all that the box will be shown, in any `inputs` mode. For `none` it is nearly free. */

@@ -6,79 +6,38 @@
  */
 #include "boundary/container/image_root.h"
 
+#include "boundary/container/overlay.h"
 #include "box/scratch.h"
 #include "image/lookup.h"
 #include "lib/base/alloc.h"
-#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 
-#include <sys/mount.h>
-
-struct lower_layers {
-    size_t count;
-    int items[IMAGE_LAYERS_MAX];
-};
-
-static void lower_layers_close(struct lower_layers *lower)
-{
-    while (lower->count)
-        fd_close(&lower->items[--lower->count]);
-}
-
-static int open_lower(const struct image_overlay *overlay, struct lower_layers *lower)
+static int add_image_layers(const struct image_overlay *overlay, struct lower_layers *lower)
 {
     struct layer_numbers numbers;
 
     if (image_folder_layers(overlay->image, overlay->store, overlay->path, &numbers) < 0)
         return -1;
-    for (; lower->count < numbers.count; lower->count++)
-        if ((lower->items[lower->count] = image_open_layer(
-                 overlay->image, overlay->store, numbers.items[lower->count], overlay->path)) < 0)
+    for (size_t i = 0; i < numbers.count; i++)
+        if (lower_layers_add(lower, image_open_layer(overlay->image, overlay->store,
+                                                     numbers.items[i], overlay->path)) < 0)
             return -1;
     return 0;
 }
 
-/*
- * Before Linux 6.8, fsconfig takes only 256 bytes of layers. mount(2) takes a page, in which all
- * fit if each is named by the number of its descriptor.
- */
-static int mount_by_numbers(const char *options, int place)
-{
-    AUTO_FD int before = open(".", O_PATH | O_CLOEXEC);
-    int result = chdir("/proc/self/fd") < 0 ? -1
-                                            : mount("overlay", fd_path(place).text, "overlay",
-                                                    MS_NOSUID | MS_NODEV, options);
-    int reason = errno;
-
-    if (fchdir(before) < 0 && chdir("/") < 0) /* root's box may have no right to go back */
-        return -1;
-    errno = reason;
-    return result;
-}
-
 int image_mount(const struct image_overlay *overlay)
 {
-    AUTO_FREE char *name = xformat("image-%jx", (uintmax_t)clock_ns());
-    AUTO_FD int place = make_beneath(overlay->scratch, name, 0755);
-    SCOPED(lower_layers_close) struct lower_layers lower = {0};
-    AUTO_STRV struct strv numbers = {0};
+    AUTO_LOWER_LAYERS struct lower_layers lower = {0};
 
-    if (place < 0 || open_lower(overlay, &lower) < 0)
+    if ((overlay->top >= 0 &&
+         lower_layers_add(&lower, fcntl(overlay->top, F_DUPFD_CLOEXEC, 0)) < 0) ||
+        (overlay->saved && lower_layers_add_saved(&lower, overlay->mounts, overlay->saved) < 0) ||
+        add_image_layers(overlay, &lower) < 0)
         return -1;
-    if (overlay->top >= 0 || !lower.count) /* overlayfs needs one, if only an empty one */
-        strv_take(&numbers, xformat("%d", overlay->top >= 0 ? overlay->top : place));
-    for (size_t i = 0; i < lower.count; i++)
-        strv_take(&numbers, xformat("%d", lower.items[i]));
-
-    AUTO_FREE char *list = strv_join(&numbers, ":");
-    AUTO_FREE char *options = xformat("lowerdir=%s,upperdir=%d,workdir=%d,userxattr,volatile", list,
-                                      overlay->upper, overlay->work);
-    return mount_by_numbers(options, place) < 0
-               ? -1
-               : open_tree(overlay->scratch, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    return overlay_mount_all(&lower, overlay->upper, overlay->work, overlay->scratch);
 }
 
 static bool needs_mounting(const struct mount *mount)
@@ -138,6 +97,32 @@ static bool yields_to_image(const struct image_overlay *overlay, const struct mo
            image_reach(overlay->image, overlay->store, mount->path) == 0;
 }
 
+/* What the box has written or removed there stays so. Motte's layer lies above the saved ones. */
+static bool yields_to_saved(const struct mount_plan *mounts, const struct mount *mount)
+{
+    AUTO_FREE char *path = xformat(SCRATCH_WRITTEN "/" LAYER_ROOT "%s", mount->path);
+
+    for (size_t i = 0; !needs_mounting(mount) && i < mounts->saved.count; i++) {
+        AUTO_FD int entry = open_beneath(mounts->saved_fds[i], path, O_PATH | O_NOFOLLOW, 0);
+
+        if (entry >= 0)
+            return !mount_is_renewed(mount);
+    }
+    return false;
+}
+
+/* The upper layer of an earlier run must not hide what this run has anew. */
+static void remove_renewed(const struct mount_plan *mounts, int upper)
+{
+    FOREACH (mount, mounts) {
+        AUTO_FREE char *parent = mount_is_renewed(mount) ? path_parent(mount->path + 1) : NULL;
+        AUTO_FD int dir = parent ? open_beneath(upper, parent, O_PATH | O_DIRECTORY, 0) : -1;
+
+        if (dir >= 0)
+            remove_tree(dir, path_name(mount->path));
+    }
+}
+
 /* Fills `layer` for the mounts that lie directly on the overlay, which will be at `place`. */
 static int fill_layer(struct mount_plan *mounts, const struct image_overlay *overlay, int layer,
                       const struct mount *place)
@@ -157,23 +142,29 @@ static int fill_layer(struct mount_plan *mounts, const struct image_overlay *ove
             continue;
         if (!place && check_links(overlay->image, overlay->store, mount) < 0)
             return -1;
-        if (make_mount_point(mount, layer, path, !yields_to_image(overlay, mount)) < 0)
+        if (make_mount_point(mount, layer, path,
+                             !yields_to_image(overlay, mount) && !yields_to_saved(mounts, mount)) <
+            0)
             return fail_errno("cannot create a mount point for %s in the image", mount->path);
     }
     return 0;
 }
 
-/* Here motte's files go in the upper layer: a box may change them, and nothing keeps that. */
+/*
+ * Here motte's files go in the upper layer, where a box may change them. A box that goes on has
+ * them already, and gets the rest through the overlay.
+ */
 int image_folder_mount(struct mount_plan *mounts, const struct mount *place, int store, int tmpfs,
                        int scratch)
 {
     AUTO_FREE char *name = scratch_name(mounts, place), *work_name = xformat("%s-work", name);
     AUTO_FD int upper = make_beneath(scratch, name, place->mode);
-    AUTO_FD int work = make_beneath(scratch, work_name, 0700);
-    const struct image_overlay overlay = {mounts->image, store, place->source, -1,
-                                          upper,         work,  tmpfs};
+    AUTO_FD int work = overlay_make_work(scratch, work_name);
+    const struct image_overlay overlay = {mounts->image, store, place->source, -1,  upper,
+                                          work,          tmpfs, mounts,        name};
 
-    return upper < 0 || work < 0 || fill_layer(mounts, &overlay, upper, place) < 0
+    return upper < 0 || work < 0 ||
+                   (!mounts->goes_on && fill_layer(mounts, &overlay, upper, place) < 0)
                ? -1
                : image_mount(&overlay);
 }
@@ -183,8 +174,10 @@ static int mount_with_upper(struct image_overlay overlay, int written)
 {
     AUTO_FD int folder = written;
     AUTO_FD int upper = overlay.upper = make_beneath(folder, LAYER_ROOT, 0755);
-    AUTO_FD int work = overlay.work = make_beneath(folder, LAYER_WORK, 0700);
+    AUTO_FD int work = overlay.work = overlay_make_work(folder, LAYER_WORK);
 
+    if (overlay.mounts && overlay.mounts->goes_on)
+        remove_renewed(overlay.mounts, upper);
     return upper < 0 || work < 0 ? -1 : image_mount(&overlay);
 }
 
@@ -197,7 +190,8 @@ static int open_written(const struct layer *kept, int store, int scratch)
 int image_root_mount(struct mount_plan *mounts, int store, int tmpfs, int scratch)
 {
     AUTO_FD int own = open_beneath(tmpfs, "root", O_PATH | O_DIRECTORY, 0);
-    const struct image_overlay overlay = {mounts->image, store, "", own, .scratch = tmpfs};
+    const struct image_overlay overlay = {
+        mounts->image, store, "", own, .scratch = tmpfs, mounts, SCRATCH_WRITTEN "/" LAYER_ROOT};
 
     if (own < 0)
         return fail_errno("cannot make the layers of the box's root");

@@ -10,6 +10,9 @@ struct image_overlay {
     int top;          /* one more lower layer, above the image's; or -1 */
     int upper, work;
     int scratch; /* a folder in this mount namespace, in which one more is made */
+    /* Unless NULL: the folder `saved` of the saved layers of `mounts` comes beneath `top`. */
+    const struct mount_plan *mounts;
+    const char *saved;
 };
 
 /* Returns a detached mount. Sets errno, and no message. */

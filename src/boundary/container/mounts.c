@@ -143,10 +143,18 @@ static int mount_scratch(const struct root_builder *builder, const struct mount 
 {
     AUTO_FREE char *name = scratch_name(builder->mounts, mount);
     int parent = scratch_parent(builder, mount);
+    AUTO_LOWER_LAYERS struct lower_layers lower = {0};
 
-    if (mkdirat(parent, name, mount ? mount->mode : 0755) < 0 && errno != EEXIST)
+    if ((mkdirat(parent, name, mount ? mount->mode : 0755) < 0 && errno != EEXIST) ||
+        (parent != builder->tmpfs && lower_layers_add_saved(&lower, builder->mounts, name) < 0))
         return -1;
-    return copy_mount(parent, name, PLAIN, -1);
+    if (!lower.count)
+        return copy_mount(parent, name, PLAIN, -1);
+
+    AUTO_FREE char *work_name = xformat("%s-work", name);
+    AUTO_FD int upper = open_beneath(parent, name, O_PATH | O_DIRECTORY, 0);
+    AUTO_FD int work = overlay_make_work(parent, work_name);
+    return overlay_mount_all(&lower, upper, work, builder->tmpfs);
 }
 
 static int mount_writable_system(const struct root_builder *builder, const struct mount *mount)
@@ -154,9 +162,12 @@ static int mount_writable_system(const struct root_builder *builder, const struc
     AUTO_FREE char *name = scratch_name(builder->mounts, mount);
     AUTO_FD int in_memory = make_beneath(builder->tmpfs, name, S_IRWXU);
     AUTO_FD int written = make_beneath(scratch_parent(builder, mount), name, S_IRWXU);
+    AUTO_FREE char *upper = path_join(name, SCRATCH_UPPER);
+    AUTO_LOWER_LAYERS struct lower_layers lower = {0};
 
-    return in_memory < 0 || written < 0 ? -1
-                                        : overlay_mount_scratch(mount->source, in_memory, written);
+    if (in_memory < 0 || written < 0 || lower_layers_add_saved(&lower, builder->mounts, upper) < 0)
+        return -1;
+    return overlay_mount_scratch(mount->source, &lower, in_memory, written);
 }
 
 /* Returns the detached mount, and in *rights what Landlock allows there beyond reading. */
@@ -221,6 +232,26 @@ static int open_parent_of(int root, const char *path, struct last_folder *last)
     return last->fd;
 }
 
+/*
+ * A box that goes on has motte's files already. It keeps what it has made of them, such as of its
+ * dotfiles, but for those that are renewed and those in /etc.
+ */
+static bool needs_place(const struct mount_plan *mounts, const struct mount *mount, int dir)
+{
+    const char *name = path_name(mount->path);
+    AUTO_FREE char *parent = path_parent(mount->path);
+    const struct mount *outer = mount_plan_find(mounts, parent);
+    bool is_file = mount->kind == MOUNT_TEXT || mount->kind == MOUNT_LINK || mount->is_copy;
+
+    if ((!is_file && mount->kind != MOUNT_FOLDER) || (outer && outer->kind == MOUNT_OWN))
+        return true;
+    if (!mount_is_renewed(mount) && !(is_file && path_within(mount->path, "/etc")))
+        return dir >= 0 && faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
+    if (dir >= 0)
+        remove_tree(dir, name);
+    return true;
+}
+
 static int place_mount(const struct root_builder *builder, struct mount *mount,
                        struct last_folder *last)
 {
@@ -234,6 +265,8 @@ static int place_mount(const struct root_builder *builder, struct mount *mount,
     const char *name = path_name(mount->path);
     unsigned rights;
 
+    if (builder->mounts->goes_on && !needs_place(builder->mounts, mount, dir))
+        return 0;
     if (dir < 0)
         return -1;
     if (mount->kind == MOUNT_FOLDER)
@@ -303,6 +336,15 @@ static int enter(const struct root_builder *builder)
     return 0;
 }
 
+static int open_saved_layers(struct mount_plan *mounts)
+{
+    mounts->saved_fds = xalloc((mounts->saved.count + 1) * sizeof *mounts->saved_fds);
+    for (size_t i = 0; i < mounts->saved.count; i++)
+        if ((mounts->saved_fds[i] = open(mounts->saved.items[i], O_PATH | O_CLOEXEC)) < 0)
+            return fail_errno("cannot open %s", mounts->saved.items[i]);
+    return 0;
+}
+
 int mounts_build(struct root_builder *builder)
 {
     SCOPED(last_folder_close) struct last_folder last = {NULL, -1};
@@ -327,7 +369,7 @@ int mounts_build(struct root_builder *builder)
     AUTO_FD int disk = mounts->scratch ? open(mounts->scratch, O_PATH | O_CLOEXEC) : -1;
     if (mounts->scratch && (builder->disk = disk) < 0)
         return fail_errno("cannot open %s", mounts->scratch);
-    if (identity_assume(builder->identity) < 0)
+    if (open_saved_layers(mounts) < 0 || identity_assume(builder->identity) < 0)
         return -1;
 
     umask(0);

@@ -1,6 +1,8 @@
 #include "boundary/container/overlay.h"
 
+#include "box/scratch.h"
 #include "lib/base/alloc.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 
@@ -62,6 +64,72 @@ int overlay_mount(const struct layers *layers)
     return new_mount("overlay", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 }
 
+int lower_layers_add(struct lower_layers *lower, int fd)
+{
+    return fd < 0 ? -1 : (lower->items[lower->count++] = fd);
+}
+
+int lower_layers_add_saved(struct lower_layers *lower, const struct mount_plan *mounts,
+                           const char *name)
+{
+    for (size_t i = 0; i < mounts->saved.count; i++)
+        if (lower_layers_add(
+                lower, open_beneath(mounts->saved_fds[i], name, O_PATH | O_DIRECTORY, 0)) < 0 &&
+            errno != ENOENT)
+            return -1;
+    return 0;
+}
+
+void lower_layers_close(struct lower_layers *lower)
+{
+    while (lower->count)
+        fd_close(&lower->items[--lower->count]);
+}
+
+int overlay_make_work(int dir, const char *name)
+{
+    return remove_tree(dir, name) < 0 ? -1 : make_beneath(dir, name, 0700);
+}
+
+/*
+ * Before Linux 6.8, fsconfig takes only 256 bytes of layers. mount(2) takes a page, in which all
+ * fit if each is named by the number of its descriptor.
+ */
+static int mount_by_numbers(const char *options, int place)
+{
+    AUTO_FD int before = open(".", O_PATH | O_CLOEXEC);
+    int result = chdir("/proc/self/fd") < 0 ? -1
+                                            : mount("overlay", fd_path(place).text, "overlay",
+                                                    MS_NOSUID | MS_NODEV, options);
+    int reason = errno;
+
+    if (fchdir(before) < 0 && chdir("/") < 0) /* root's box may have no right to go back */
+        return -1;
+    errno = reason;
+    return result;
+}
+
+int overlay_mount_all(const struct lower_layers *lower, int upper, int work, int scratch)
+{
+    AUTO_FREE char *name = xformat("overlay-%jx", (uintmax_t)clock_ns());
+    AUTO_FD int place = make_beneath(scratch, name, 0755);
+    AUTO_STRV struct strv numbers = {0};
+
+    if (place < 0 || upper < 0 || work < 0)
+        return -1;
+    for (size_t i = 0; i < lower->count; i++)
+        strv_take(&numbers, xformat("%d", lower->items[i]));
+    if (!lower->count) /* overlayfs needs one, if only an empty one */
+        strv_take(&numbers, xformat("%d", place));
+
+    AUTO_FREE char *list = strv_join(&numbers, ":");
+    AUTO_FREE char *options =
+        xformat("lowerdir=%s,upperdir=%d,workdir=%d,userxattr,volatile", list, upper, work);
+    return mount_by_numbers(options, place) < 0
+               ? -1
+               : open_tree(scratch, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+}
+
 /*
  * The system's folders are root's, and overlayfs cannot copy up what belongs to a user whom the box
  * does not have. A folder that is also in a layer above them is the box's own, and can be written.
@@ -83,15 +151,19 @@ static int copy_skeleton(int lower, const char *name, int upper, int depth)
     return result;
 }
 
-int overlay_mount_scratch(const char *path, int in_memory, int scratch)
+int overlay_mount_scratch(const char *path, struct lower_layers *lower, int in_memory, int scratch)
 {
-    AUTO_FD int lower = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD int system = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_FD int skeleton = make_beneath(in_memory, "skeleton", 0755);
-    AUTO_FD int upper = make_beneath(scratch, "upper", 0755);
-    AUTO_FD int work = make_beneath(scratch, "work", 0700);
+    AUTO_FD int upper = make_beneath(scratch, SCRATCH_UPPER, 0755);
+    AUTO_FD int work = overlay_make_work(scratch, "work");
 
-    if (lower < 0 || skeleton < 0 || upper < 0 || work < 0 ||
-        copy_skeleton(lower, "", skeleton, SKELETON_DEPTH) < 0)
+    if (system < 0 || skeleton < 0 || upper < 0 || work < 0 ||
+        copy_skeleton(system, "", skeleton, SKELETON_DEPTH) < 0)
         return -1;
-    return overlay_mount(&(struct layers){skeleton, upper, work, lower});
+    if (!lower->count)
+        return overlay_mount(&(struct layers){skeleton, upper, work, system});
+    lower_layers_add(lower, take_fd(&skeleton));
+    lower_layers_add(lower, take_fd(&system));
+    return overlay_mount_all(lower, upper, work, in_memory);
 }

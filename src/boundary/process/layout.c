@@ -137,11 +137,16 @@ static int name_roots(int root, const char *root_path, const struct boundary_pla
 int layout_make(struct syscall_broker *broker, const struct boundary_plan *plan)
 {
     AUTO_FREE char *run_folder = xformat("%s/runs/%s", plan->state->path, plan->run->id);
-    AUTO_FD int top = make_beneath(plan->run->fd, RUN_SCRATCH, 0700),
-                root = make_beneath(top, "root", 0700);
+    const char *lasting = plan->mounts->scratch;
 
-    broker->folder = path_join(run_folder, RUN_SCRATCH);
-    if (root < 0 || mkdirat(top, "tmp", 0700) < 0 || mkdirat(top, "home", 0700) < 0)
+    broker->folder = lasting ? xstrdup(lasting) : path_join(run_folder, RUN_SCRATCH);
+
+    AUTO_FD int top =
+        make_beneath(plan->state->fd, path_within(broker->folder, plan->state->path), 0700);
+    AUTO_FD int root =
+        lasting && remove_tree(top, "root") < 0 ? -1 : make_beneath(top, "root", 0700);
+    AUTO_FD int temporary = make_beneath(top, "tmp", 0700), home = make_beneath(top, "home", 0700);
+    if (root < 0 || temporary < 0 || home < 0)
         return fail_errno("cannot make %s", broker->folder);
 
     AUTO_FREE char *root_path = path_join(broker->folder, "root");

@@ -98,7 +98,7 @@ static int plan(struct boundary_plan *plan)
     json_object_set_new(plan->layers, "namespaces", json_array());
     if (adopt_copy(plan) < 0 || layout_make(broker, plan) < 0)
         return -1;
-    plan->folder = broker->folder;
+    plan->folder = plan->mounts->scratch ? NULL : broker->folder;
     return rules_from_mounts(broker, plan->mounts);
 }
 

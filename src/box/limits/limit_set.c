@@ -3,6 +3,7 @@
 #include "lib/base/error.h"
 
 #include <sched.h>
+#include <sys/param.h>
 #include <sys/sysinfo.h>
 
 enum { DEFAULT_PROCESSES = 4096, DEFAULT_MEMORY_PERCENT = 75, PROCESSES_MAX = 4 << 20 };
@@ -94,6 +95,7 @@ int limit_set_narrow(struct limit_set *limits, const struct limits *wanted)
     if (wanted->cpu > (double)(uint64_t)wanted->cpu)
         return fail("cannot enforce `cpu: %g`: a tool can be given only whole cores", wanted->cpu);
     limits->cgroup.borrowed = true;
+    limits->is_long_lived = false;
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         if (own[limit].value > 0 &&
             (!limits->of[limit].by || own[limit].value < limits->of[limit].value))
@@ -108,8 +110,12 @@ uint64_t limit_set_bytes(const struct limit_set *limits, enum limit limit)
 
 uint64_t limit_set_scratch_bytes(const struct limit_set *limits)
 {
+    uint64_t memory = limit_set_bytes(limits, LIMIT_MEMORY);
     /* Larger than the memory limit, so that filling it is reported as hitting that limit. */
-    return limit_set_bytes(limits, LIMIT_DISK) ?: 2 * limit_set_bytes(limits, LIMIT_MEMORY);
+    uint64_t bytes = limit_set_bytes(limits, LIMIT_DISK) ?: 2 * memory;
+
+    /* But to kill a process frees none of it, and one must be able to start that removes a file. */
+    return limits->is_long_lived ? MIN(bytes, memory / 4 * 3) : bytes;
 }
 
 uint64_t limit_set_tasks(const struct limit_set *limits)

@@ -20,6 +20,7 @@ struct limit_setting {
 struct limit_set {
     struct limit_setting of[LIMIT_COUNT];
     struct cgroup cgroup;
+    bool is_long_lived; /* the box is to go on when one of its processes is killed for memory */
 };
 
 /* Fails if the policy asks for a limit that nothing here can enforce. */

@@ -10,6 +10,7 @@
 
 #include <ctype.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <sys/vfs.h>
 
 enum { STATUS_MAX = 1 << 16, KIB = 1024, BLOCK = 512, DEPTH_MAX = 512 };
@@ -166,6 +167,31 @@ void usage_of_processes(const struct usage_sources *sources, uint64_t memory_lim
     }
 }
 
+int usage_find_largest(const struct usage_sources *sources, struct largest_process *found)
+{
+    AUTO_STRV struct strv pids = {0};
+    AUTO_FD int largest = -1;
+    uint64_t most = 0, shared;
+
+    list_processes(sources, &pids);
+    STRV_FOREACH (pid, &pids) {
+        AUTO_FD int folder = open_beneath(sources->proc, pid, O_RDONLY | O_DIRECTORY, 0);
+        struct usage usage;
+
+        add_up(sources->proc, &(struct strv){(char *[]){pid, NULL}, 1}, false, &usage, &shared);
+        if (usage.memory + shared <= most || text_is(pid, "1"))
+            continue;
+        most = usage.memory + shared;
+        found->pid = (pid_t)strtol(pid, NULL, 10);
+        fd_close(&largest);
+        largest = take_fd(&folder);
+    }
+
+    AUTO_FREE char *name = read_proc_file(largest, ".", "comm");
+    snprintf(found->name, sizeof found->name, "%.*s", (int)strcspn(name, "\n"), name);
+    return take_fd(&largest);
+}
+
 struct folder_count {
     struct disk_usage *used;
     bool has_rights; /* without a user namespace there are none over a folder that the box locked */
@@ -193,10 +219,12 @@ static int count_unreadable(void *context, const struct walk_entry *entry)
 static void add_folders(struct disk_usage *used, const struct usage_sources *sources)
 {
     struct folder_count count = {used, !sources->init};
+    const struct walk walk = {count_entry, &count, DEPTH_MAX, .error = count_unreadable};
 
     STRV_FOREACH (path, &sources->folders)
-        walk_at(&(struct walk){count_entry, &count, DEPTH_MAX, .error = count_unreadable}, AT_FDCWD,
-                path, "");
+        walk_at(&walk, AT_FDCWD, path, "");
+    if (sources->scratch_folder)
+        walk_at(&walk, AT_FDCWD, sources->scratch_folder, "");
 }
 
 static uint64_t usage_of_folders(const struct usage_sources *sources)
@@ -211,7 +239,8 @@ void usage_begin(struct usage_sources *sources, int disk)
 {
     struct stat status;
 
-    sources->folder_base = usage_of_folders(sources);
+    sources->folder_base = usage_of_folders(
+        &(struct usage_sources){.folders = sources->folders, .init = sources->init});
     sources->device = fstat(disk, &status) < 0 ? 0 : status.st_dev;
 }
 

@@ -12,9 +12,10 @@ struct usage_sources {
     int scratch;         /* its tmpfs */
     struct strv folders; /* what it fills on the host's disk */
     pid_t init;          /* if the box has no /proc and no tmpfs of its own, its ancestor; else 0 */
-    uint64_t folder_base; /* what those held before it started */
-    dev_t device;         /* that holds them */
-    bool is_nested;       /* it can mount file systems of its own */
+    uint64_t folder_base;       /* what those held before it started */
+    dev_t device;               /* that holds them */
+    bool is_nested;             /* it can mount file systems of its own */
+    const char *scratch_folder; /* one more, which counts whole; or NULL */
 };
 
 struct usage {
@@ -24,6 +25,14 @@ struct usage {
 /* Memory and tasks. Pages that processes share are apportioned only when `memory_limit` is near. */
 void usage_of_processes(const struct usage_sources *sources, uint64_t memory_limit,
                         struct usage *usage);
+
+struct largest_process {
+    pid_t pid; /* as the box sees it */
+    char name[16];
+};
+
+/* The one that holds the most memory, other than the init. Returns its folder in /proc, or -1. */
+int usage_find_largest(const struct usage_sources *sources, struct largest_process *found);
 
 /* Before the box starts, if usage_of_disk is to be called. `disk` is anything on that disk. */
 void usage_begin(struct usage_sources *sources, int disk);

@@ -4,12 +4,15 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/path.h"
 #include "lib/os/channel.h"
 #include "lib/os/spawn.h"
+#include "state/saved.h"
 
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -21,6 +24,9 @@ enum {
     SLOWEST_CHECK_MS = 1000,
     REST_PER_WORK = 20, /* measuring takes at most a twentieth of a core */
     GRACE_MS = 500,
+    KILL_TRIES = 500,
+    KILL_WAIT_US = 2000,
+    REPORTED_KILLS_MAX = 100,
 };
 
 struct watchdog_state {
@@ -31,7 +37,9 @@ struct watchdog_state {
     int channel;
     int box, supervisor; /* pidfds */
     int64_t deadline;    /* or 0 */
+    int64_t frozen_ns;   /* since when the box is frozen, or 0 */
     uint64_t memory_peak;
+    unsigned kills;
     bool watching, has_rights, hit[LIMIT_COUNT];
     const struct watchdog_spec *spec;
 };
@@ -79,6 +87,33 @@ static void check_kernel(struct watchdog_state *watch)
         watch->memory_peak = counters.memory_peak;
 }
 
+/*
+ * As the kernel would in a cgroup, until the box is within its limit. It is measured after each
+ * choice, so no process is killed for one that has just exited. Returns false if that does not
+ * help.
+ */
+static bool kill_largest(struct watchdog_state *watch, uint64_t limit)
+{
+    for (int tries = 0, last = 0; tries < KILL_TRIES; tries++) {
+        struct largest_process process;
+        AUTO_FD int folder = usage_find_largest(&watch->sources, &process);
+        struct usage usage;
+
+        usage_of_processes(&watch->sources, limit, &usage);
+        if (usage.memory <= limit || folder < 0)
+            return usage.memory <= limit;
+
+        struct message message = {WATCHDOG_KILLED, process.pid};
+        snprintf(message.text, sizeof message.text, "%s", process.name);
+        if (process.pid != last && watch->kills++ < REPORTED_KILLS_MAX)
+            channel_send(watch->channel, &message, NULL, 0);
+        pidfd_send_signal(folder, SIGKILL, NULL, 0);
+        last = process.pid;
+        usleep(KILL_WAIT_US);
+    }
+    return false;
+}
+
 static void check_processes(struct watchdog_state *watch)
 {
     const struct limit_set *limits = watch->limits;
@@ -97,7 +132,8 @@ static void check_processes(struct watchdog_state *watch)
         report(watch, LIMIT_PROCESSES, false);
     if (limits->of[LIMIT_PROCESSES].by == BY_WATCHDOG && usage.tasks >= limit_set_tasks(limits))
         report(watch, LIMIT_PROCESSES, watch->watching);
-    if (usage.memory > limit)
+    if (usage.memory > limit &&
+        !(watch->watching && watch->spec->kills_largest && kill_largest(watch, limit)))
         report(watch, LIMIT_MEMORY, watch->watching);
 }
 
@@ -109,10 +145,15 @@ static void enter_user_namespace(struct watchdog_state *watch)
     watch->has_rights = true;
 }
 
+static bool writes_to_disk(const struct watchdog_spec *spec)
+{
+    return spec->folders.count || spec->scratch;
+}
+
 /* The box is ended before the supervisor is told, or it would use up the released reserve too. */
 static void check_disk_reserve(struct watchdog_state *watch)
 {
-    if (!watch->sources.folders.count || !disk_reserve_is_low(&watch->reserve))
+    if (!writes_to_disk(watch->spec) || !disk_reserve_is_low(&watch->reserve))
         return;
     enter_user_namespace(watch);
     if (!disk_reserve_is_taken_by_box(&watch->reserve, &watch->sources))
@@ -172,6 +213,14 @@ static void keep_beside(struct watchdog_state *watch)
     watch->beside = NULL;
 }
 
+/* The wall clock stands still meanwhile. */
+static void follow_freeze(struct watchdog_state *watch, bool is_frozen)
+{
+    if (watch->deadline && watch->frozen_ns)
+        watch->deadline += clock_ns() - watch->frozen_ns;
+    watch->frozen_ns = is_frozen ? clock_ns() : 0;
+}
+
 /* Returns false when the supervisor will send nothing more. */
 static bool on_message(struct watchdog_state *watch)
 {
@@ -186,6 +235,8 @@ static bool on_message(struct watchdog_state *watch)
     }
     if (message.type == WATCHDOG_WATCH)
         start_watching(watch, fds);
+    if (message.type == WATCHDOG_FROZEN)
+        follow_freeze(watch, message.value);
     if (message.type == WATCHDOG_PLACED && watch->beside)
         beside_add_placed(watch->beside, message.text, message.value);
     if (message.type != WATCHDOG_FINISH)
@@ -209,7 +260,10 @@ static void watch_loop(struct watchdog_state *watch)
         int64_t ms = (wake - clock_ns() + NS_PER_MS - 1) / NS_PER_MS;
         struct pollfd waits[] = {{watch->channel, POLLIN}, {watch->supervisor, POLLIN}};
 
-        if (poll(waits, COUNT(waits), !watch->watching ? -1 : ms > 0 ? (int)ms : 0) > 0) {
+        if (poll(waits, COUNT(waits),
+                 !watch->watching || watch->frozen_ns ? -1
+                 : ms > 0                             ? (int)ms
+                                                      : 0) > 0) {
             if (!waits[0].revents || !on_message(watch))
                 return;
             continue;
@@ -243,8 +297,10 @@ static int watchdog_main(void *context)
     end_box(watch);
     cgroup_remove(&watch->limits->cgroup);
     keep_beside(watch);
-    if (watch->spec->scratch)
-        remove_tree(watch->spec->run, watch->spec->scratch);
+    if (watch->spec->scratch && watch->spec->box < 0)
+        remove_tree(watch->spec->run, path_name(watch->spec->scratch));
+    else if (watch->spec->scratch && !saved_exists(watch->spec->box))
+        remove_tree(watch->spec->box, SAVED_FILES);
     close(watch->spec->hold); /* an exit would first free the memory, while the supervisor waits */
     return 0;
 }
@@ -253,11 +309,11 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec)
 {
     AUTO_FD int far_end = -1, self = pidfd_open(getpid(), 0);
     struct watchdog_state watch = {
-        spec->limits, {-1, -1, spec->folders, .is_nested = spec->is_nested},
+        spec->limits, {-1, -1, spec->folders, .is_nested = spec->is_nested, spec->scratch},
         spec->beside, {spec->run},
         .box = -1,    .spec = spec};
 
-    if (spec->folders.count)
+    if (writes_to_disk(spec))
         disk_reserve_begin(&watch.reserve);
     if (spec->limits->of[LIMIT_DISK].is_explicit)
         usage_begin(&watch.sources, spec->run);
@@ -266,16 +322,17 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec)
     watch.channel = far_end;
     watch.supervisor = self;
     /* With its own name it survives `killall motte`. Whoever reads stdout must not wait for it. */
-    watchdog->pid = spawn(&(struct spawn){.function = watchdog_main,
-                                          .name = "motte-watchdog",
-                                          .context = &watch,
-                                          .keep = FDS(far_end, self, spec->hold, spec->run,
-                                                      spec->beside ? spec->beside->state : -1,
-                                                      spec->terminal->control),
-                                          .group = GROUP_NEW_SESSION,
-                                          .signals = SIGNALS_BLOCKED,
-                                          .outlives_parent = true},
-                          NULL);
+    watchdog->pid =
+        spawn(&(struct spawn){.function = watchdog_main,
+                              .name = "motte-watchdog",
+                              .context = &watch,
+                              .keep = FDS(far_end, self, spec->hold, spec->run, spec->box,
+                                          spec->beside ? spec->beside->state : -1,
+                                          spec->terminal->control),
+                              .group = GROUP_NEW_SESSION,
+                              .signals = SIGNALS_BLOCKED,
+                              .outlives_parent = true},
+              NULL);
     return watchdog->pid < 0 ? -1 : 0;
 }
 

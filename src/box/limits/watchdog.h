@@ -22,8 +22,10 @@ enum watchdog_message {
         1, /* to it; descriptor: a pidfd of the box's init; value: as in struct usage_sources */
     WATCHDOG_WATCH,        /* to it; descriptors: the box's /proc and its tmpfs */
     WATCHDOG_PLACED,       /* to it; text: the path of a new grant in the box; value: is_copy */
+    WATCHDOG_FROZEN,       /* to it; value: whether the box now is */
     WATCHDOG_FINISH,       /* to it: the box has ended */
     WATCHDOG_HIT,          /* from it; value: an enum limit; extra: it has ended the box for that */
+    WATCHDOG_KILLED,       /* from it, for memory; value: the process's id; text: its name */
     WATCHDOG_DISK_RESERVE, /* from it; as a hit of the disk limit; id: the minimum of free bytes */
     WATCHDOG_USED,         /* from it, last; id: the most memory that the box was seen to hold */
 };
@@ -35,8 +37,10 @@ struct watchdog_spec {
     int hold;              /* a descriptor to keep open until all is cleaned up */
     int run;               /* the run's folder */
     struct beside *beside; /* or NULL */
-    const char *scratch;   /* the name of the box's scratch space in the run's folder, or NULL */
+    const char *scratch;   /* the path of the box's scratch space, or NULL */
     bool is_nested;        /* as in struct usage_sources */
+    int box; /* the folder of a long-lived box that has that space, or -1 if the run's has it */
+    bool kills_largest; /* past the memory limit it kills one process, and not the whole box */
 };
 
 /* Call it before creating anything that the watchdog must clean up. */

@@ -25,7 +25,9 @@ int agent_send_status(int port, int result);
 /* By the guest agent, after the restore. */
 int limits_set(const struct agent_config *config);
 int disk_limit(uint64_t bytes);                        /* 0 for none */
-int disk_mount_folder(const char *place, mode_t mode); /* a new one; sets only errno */
+int disk_mount_folder(const char *place, mode_t mode); /* sets only errno */
+int disk_mount_again(void);         /* for a disk that is not the empty one of the snapshot */
+void limits_freeze(bool is_frozen); /* all that is under them */
 int root_apply_step(const struct agent_config *config, enum root_step step, const char *path,
                     const char *detail);
 int root_enter(const struct agent_config *config);
@@ -38,3 +40,8 @@ int forwards_start(int port, int listener);
 /* By process 1, when all others have gone: tells the host which limits were hit. */
 void limits_report(int port);
 bool disk_is_full(void);
+
+/* Process 1 must not keep the disk busy until the guest agent has mounted it for good. */
+void disk_release(void);
+int disk_send(int init);
+int disk_receive(int agent);

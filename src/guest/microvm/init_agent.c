@@ -85,7 +85,7 @@ static int allow_namespaces(const struct agent_config *config, int init)
 {
     if (((config->may_nest || config->has_root) &&
          write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "1024") < 0) ||
-        write_all(init, config, sizeof *config) < 0)
+        write_all(init, config, sizeof *config) < 0 || disk_send(init) < 0)
         return fail_errno("cannot configure user namespaces in the guest");
     return 0;
 }
@@ -99,13 +99,24 @@ static int configure_guest(int port, int listener, int init)
 
     AUTO_FREE char *steps = xalloc(config.steps_size + 2);
     if (receive(port, steps, config.steps_size) < 0 || set_clock(port) < 0 || reseed(&config) < 0 ||
-        limits_set(&config) < 0 || take_steps(&config, steps) < 0 || root_enter(&config) < 0 ||
+        (config.has_disk && disk_mount_again() < 0) || limits_set(&config) < 0 ||
+        take_steps(&config, steps) < 0 || root_enter(&config) < 0 ||
         allow_namespaces(&config, init) < 0)
         return -1;
     close(init);
     if (config.has_root)
         forwards_stay_root();
     return forwards_start(port, listener);
+}
+
+/* With no writer left, the disk is then consistent although it has no journal. */
+static int freeze(int port, bool is_frozen)
+{
+    limits_freeze(is_frozen);
+    if (!is_frozen)
+        return 0;
+    sync();
+    return write_all(port, &(struct agent_report){REPORT_FLUSHED}, sizeof(struct agent_report));
 }
 
 /* Reads one message. Returns 1 if it was the answer to a report. */
@@ -116,6 +127,8 @@ static int hear_host(int port, int listener)
 
     if (receive(port, &kind, 1) < 0)
         return -1;
+    if (kind == AGENT_FREEZE || kind == AGENT_THAW)
+        return freeze(port, kind == AGENT_FREEZE);
     if (kind != AGENT_PUBLISH)
         return 1;
     if (receive(port, &late, sizeof late) < 0)

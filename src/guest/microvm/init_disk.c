@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/os/channel.h"
 
 #include <sys/mount.h>
 #include <sys/statvfs.h>
@@ -28,17 +29,49 @@ static void warm_up(void)
 }
 
 /* With `discard`, a file that the guest removes no longer takes room on the host. */
-int disk_prepare(void)
+static int mount_disk(void)
 {
     static const char options[] = "discard,nobarrier,noinit_itable,no_prefetch_block_bitmaps";
 
+    if (mount("/dev/vda", DISK, "ext4", MS_NOSUID | MS_NODEV, options) < 0 ||
+        (disk = open(DISK, O_RDONLY | O_CLOEXEC)) < 0)
+        return fail_errno("cannot mount the disk for scratch space");
+    return 0;
+}
+
+/* Nothing is left to be written, so a restored guest cannot damage the disk of an earlier run. */
+int disk_prepare(void)
+{
     for (int tries = 0; tries < DEVICE_TRIES && access("/dev/vda", F_OK) < 0; tries++)
         usleep(TRY_US);
-    if (mkdir(DISK, 0) < 0 || mount("/dev/vda", DISK, "ext4", MS_NOSUID | MS_NODEV, options) < 0 ||
-        (disk = open(DISK, O_PATH | O_CLOEXEC)) < 0)
-        return fail_errno("cannot mount the disk for scratch space");
+    if (mkdir(DISK, 0) < 0 || mount_disk() < 0)
+        return -1;
     warm_up();
-    return 0;
+    return syncfs(disk) < 0 ? fail_errno("cannot write to the disk for scratch space") : 0;
+}
+
+/* The unmount writes only the superblock, whose counts the mount takes anew from the groups. */
+int disk_mount_again(void)
+{
+    fd_close(&disk);
+    return umount(DISK) < 0 ? fail_errno("cannot change the disk for scratch space") : mount_disk();
+}
+
+void disk_release(void)
+{
+    fd_close(&disk);
+}
+
+int disk_send(int init)
+{
+    return channel_send(init, &(struct message){0}, &disk, 1);
+}
+
+int disk_receive(int agent)
+{
+    int fds[MESSAGE_FDS_MAX];
+
+    return channel_receive(agent, &(struct message){0}, fds) <= 0 ? -1 : (disk = fds[0]);
 }
 
 /* What ext4 reserves in this way, not even root can use. */
@@ -55,12 +88,17 @@ int disk_limit(uint64_t bytes)
     return 0;
 }
 
+/* Its name is the FNV-1a hash of its place, so a later run finds it again. */
 int disk_mount_folder(const char *place, mode_t mode)
 {
-    static unsigned count;
-    AUTO_FREE char *folder = xformat(DISK "/%u", count++);
+    uint64_t hash = 0xcbf29ce484222325;
 
-    return mkdir(folder, mode) < 0 ? -1 : mount(folder, place, NULL, MS_BIND, NULL);
+    for (const char *at = place; *at; at++)
+        hash = (hash ^ (unsigned char)*at) * 0x100000001b3;
+
+    AUTO_FREE char *folder = xformat(DISK "/%jx", (uintmax_t)hash);
+    return mkdir(folder, mode) < 0 && errno != EEXIST ? -1
+                                                      : mount(folder, place, NULL, MS_BIND, NULL);
 }
 
 bool disk_is_full(void)

@@ -7,6 +7,7 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
@@ -16,7 +17,9 @@
 #define WORK "/cgroup/work"
 #define OOM_SCORE "/proc/self/oom_score_adj"
 
-enum { ANSWER_MS = 2000 };
+enum { ANSWER_MS = 2000, FREEZE_TRIES = 2000, TRY_US = 2000 };
+
+static int work = -1; /* that cgroup, opened early too */
 
 static struct {
     const char *path, *label;
@@ -43,7 +46,8 @@ int limits_prepare(void)
         pthread_atfork(NULL, NULL, reset_oom_score))
         return fail_errno("cannot protect the guest's first process");
     if (write_setting(AT_FDCWD, "/cgroup/cgroup.subtree_control", "+memory +pids") < 0 ||
-        mkdir(WORK, 0755) < 0 || write_setting(AT_FDCWD, WORK "/cgroup.procs", "1") < 0)
+        mkdir(WORK, 0755) < 0 || write_setting(AT_FDCWD, WORK "/cgroup.procs", "1") < 0 ||
+        (work = open(WORK, O_PATH | O_CLOEXEC)) < 0)
         return fail_errno("cannot make the guest's cgroup");
     for (size_t i = 0; i < COUNT(counters); i++)
         if ((counters[i].fd = open(counters[i].path, O_RDONLY | O_CLOEXEC)) < 0)
@@ -68,6 +72,19 @@ int limits_set(const struct agent_config *config)
                    set(WORK "/memory.max", config->memory_bytes) < 0
                ? -1
                : set(WORK "/pids.max", config->processes);
+}
+
+/* A process that is slow to leave the kernel is not waited for: it will run no more of its code. */
+void limits_freeze(bool is_frozen)
+{
+    write_setting(work, "cgroup.freeze", is_frozen ? "1" : "0");
+    for (int tries = 0; is_frozen && tries < FREEZE_TRIES; tries++, usleep(TRY_US)) {
+        AUTO_FREE char *events = NULL;
+
+        if (read_file(work, "cgroup.events", PIPE_BUF, &events, NULL) < 0 ||
+            strstr(events, "frozen 1"))
+            return;
+    }
 }
 
 static bool send_report(int port, const struct agent_report *report)

@@ -68,7 +68,7 @@ static int restrict_nesting(int agent)
 {
     struct agent_config config;
 
-    if (read(agent, &config, sizeof config) != sizeof config)
+    if (read(agent, &config, sizeof config) != sizeof config || disk_receive(agent) < 0)
         return fail("the guest agent has exited");
 
     enum filter confinement = config.may_nest ? FILTER_NESTED : FILTER_NO_NESTING;
@@ -98,6 +98,7 @@ static int start_agent(int mux)
                                                                .outlives_parent = true},
                                                NULL) < 0)
         return fail_errno("cannot start the guest agent");
+    disk_release();
     return limits_prepare() < 0 || confine(near) < 0 ? -1 : restrict_nesting(near);
 }
 

@@ -125,7 +125,7 @@ static int take_step(const struct agent_config *config, enum root_step step, con
     AUTO_FREE char *place = xformat(NEW_ROOT "%s", path);
 
     if (step == STEP_LINK)
-        return symlink(detail, place);
+        return symlink(detail, place) < 0 && !(config->has_disk && errno == EEXIST) ? -1 : 0;
     if (step == STEP_FIXED || step == STEP_LIVE)
         return bind_shared(step == STEP_FIXED, path, place, *detail);
     if (step == STEP_WHOLE || step == STEP_MEMORY)

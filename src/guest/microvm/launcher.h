@@ -14,6 +14,7 @@ struct launcher_settings {
     struct machine machine;
     uint64_t memory_bytes, disk_bytes, file_bytes, processes; /* 0 for no limit */
     uint64_t may_nest, has_root;
+    bool has_disk; /* of an earlier run */
     bool writable_root;
     struct strv scratch, live; /* all the places of the container that can change */
     struct strv on_disk;       /* those of `scratch` that are not in memory */
@@ -49,7 +50,8 @@ void ports_forward(void *context, unsigned port);
 int restore_start(const struct launcher_settings *settings, const struct strv *shared,
                   struct qemu *qemu);
 
-/* Starts a process that passes the guest agent's reports on to the supervisor. */
+/* Starts a process that passes the guest agent's reports on to the supervisor, and the
+ * supervisor's enum machine_message on to the guest agent. */
 int reports_start(int agent);
 
 /* Reads one report, with its path and then its arguments. False if it is cut short or too long. */

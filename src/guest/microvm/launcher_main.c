@@ -80,6 +80,7 @@ static int configure_guest(const struct qemu *qemu, const struct launcher_settin
                                   .gid = getgid(),
                                   .may_nest = settings->may_nest,
                                   .has_root = settings->has_root,
+                                  .has_disk = settings->has_disk,
                                   .steps_size = steps.length};
     struct agent_status status;
     struct timespec now;
@@ -105,6 +106,7 @@ static int launch(struct launcher_settings *settings, char **command)
     AUTO_QEMU struct qemu qemu = QEMU_CLOSED;
     int planned = root_plan_make(&plan, settings);
 
+    settings->has_disk = access(VM_DISK, F_OK) == 0;
     add_ports(&plan, settings);
     if (buffer_length(&plan.steps) > STEPS_MAX)
         return fail("the box has too many separate paths; grant whole folders");

@@ -8,6 +8,7 @@
 #include "lib/os/spawn.h"
 #include "lib/proto/init.h"
 
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -30,7 +31,7 @@ bool reports_receive(int agent, struct agent_report *report, struct strv *string
     return true;
 }
 
-static bool forward_report(int agent)
+static bool forward_report(int agent, int supervisor)
 {
     AUTO_STRV struct strv strings = {0};
     struct agent_report report;
@@ -39,6 +40,8 @@ static bool forward_report(int agent)
         return false;
     if (report.kind == REPORT_PUBLISHED)
         return channel_send_value(LAUNCHER_CHANNEL, GUEST_PUBLISH, 0) == 0;
+    if (report.kind == REPORT_FLUSHED)
+        return channel_send_value(supervisor, MACHINE_FLUSHED, 0) == 0;
     if (report.kind == REPORT_EXEC)
         launcher_report_exec(report.pid, *strings.items, strings.items + 1);
     else
@@ -48,11 +51,34 @@ static bool forward_report(int agent)
     return send(agent, "", 1, MSG_NOSIGNAL) == 1;
 }
 
-static int forward_reports(void *agent)
+static bool forward_request(int supervisor, int agent)
 {
-    while (forward_report(*(int *)agent))
-        continue;
-    return 0;
+    struct message message;
+
+    if (channel_receive(supervisor, &message, NULL) <= 0)
+        return false;
+
+    char kind = message.type == MACHINE_FREEZE ? AGENT_FREEZE : AGENT_THAW;
+    return send(agent, &kind, 1, MSG_NOSIGNAL) == 1;
+}
+
+static int forward_reports(void *context)
+{
+    int agent = *(int *)context;
+    AUTO_FD int supervisor = -1, far_end = -1;
+
+    if (channel_pair(&supervisor, &far_end) < 0 ||
+        channel_send(LAUNCHER_CHANNEL, &(struct message){GUEST_MACHINE}, &far_end, 1) < 0)
+        return -1;
+    fd_close(&far_end);
+    for (struct pollfd waits[] = {{agent, POLLIN}, {supervisor, POLLIN}};;) {
+        if (poll(waits, COUNT(waits), -1) < 0)
+            continue;
+        if (waits[0].revents && !forward_report(agent, supervisor))
+            return 0;
+        if (waits[1].revents && !forward_request(supervisor, agent))
+            waits[1].fd = -1;
+    }
 }
 
 /* In a session of its own, out of the way of the job's signals. */

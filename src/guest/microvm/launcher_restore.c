@@ -129,7 +129,7 @@ int restore_start(const struct launcher_settings *settings, const struct strv *s
     /* It names libraries for the loader to add, and would have the box's code run in QEMU. */
     if (access("/etc/ld.so.preload", F_OK) == 0)
         return fail("the box has an /etc/ld.so.preload, which QEMU would load; leave it out");
-    if (scratch_disk_make(AT_FDCWD, VM_DISK) < 0)
+    if (!settings->has_disk && scratch_disk_make(AT_FDCWD, VM_DISK) < 0)
         return fail_errno("cannot make the disk for the guest's scratch space");
     if (start_qemu(settings, shared, qemu) < 0)
         return -1;

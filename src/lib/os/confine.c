@@ -16,7 +16,7 @@ enum {
 };
 
 /* What root keeps of its capabilities. Landlock still says which files they reach. */
-enum kept { KEEPS_NONE, KEEPS_READING, KEEPS_FILES, KEEPS_ALL };
+enum kept { KEEPS_NONE, KEEPS_READING, KEEPS_FILES, KEEPS_OWNERS, KEEPS_ALL };
 
 static const struct {
     const char *text;
@@ -26,6 +26,9 @@ static const struct {
     [KEEPS_READING] = {"to read others' files", 1 << CAP_DAC_READ_SEARCH},
     [KEEPS_FILES] = {"to use others' files", 1 << CAP_DAC_READ_SEARCH | 1 << CAP_DAC_OVERRIDE |
                                                  1 << CAP_FOWNER | 1 << CAP_FSETID},
+    [KEEPS_OWNERS] = {"to use others' files, and to give files away",
+                      1 << CAP_DAC_READ_SEARCH | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER |
+                          1 << CAP_FSETID | 1 << CAP_CHOWN | 1 << CAP_LEASE},
     [KEEPS_ALL] = {"those that it had"},
 };
 
@@ -100,6 +103,9 @@ static const struct row rows[PROFILE_COUNT] = {
         "changes the destination", NULL, FILTERS(FILTER_READER, FILTER_NO_EXEC), KEEPS_FILES},
     [PROFILE_COPY_BESIDE] = {"The copy of files beside the workspace", "What a box left there.",
         "reads those files, and changes their copy", NULL, FILTERS(FILTER_WRITER), KEEPS_FILES},
+    [PROFILE_LAYER_COPIER] = {"The copy of a box's files for a snapshot", "The files that the box wrote.",
+        "reads those files, and changes their copy and the layers that it links to", NULL,
+        FILTERS(FILTER_NO_EXEC, FILTER_LAYER_COPIER), KEEPS_OWNERS},
     [PROFILE_CAPTURE] = {"The capture of a changeset", "The files and repositories that a box wrote.",
         "writes the changeset and the run's layers", NULL, FILTERS(FILTER_COLLECTOR), KEEPS_ALL,
         .stays_dumpable = true, READS_ALL},

@@ -20,6 +20,7 @@ enum filter {
     FILTER_WRITER,          /* a reader's, but with the modes and times of files */
     FILTER_COLLECTOR,       /* a writer's, but with new processes */
     FILTER_UNPACKER,        /* a reader's, but with the attributes of an open file */
+    FILTER_LAYER_COPIER,    /* a writer's, but with owners and extended attributes */
     FILTER_LAYER_CHECKER,   /* a reader's, but with modes and the removal of attributes */
     FILTER_GATEWAY,         /* IP sockets, reading files and threads; no program can be started */
     FILTER_DATA,            /* the gateway's, with Unix sockets and forks */

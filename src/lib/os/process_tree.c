@@ -15,7 +15,8 @@ struct process_ids process_ids_of(pid_t pid)
     struct process_ids ids = {0};
 
     if (rest && strlen(rest) > strlen(") S")) {
-        ids.is_stopped = rest[strlen(") ")] == 'T';
+        ids.state = rest[strlen(") ")];
+        ids.is_stopped = ids.state == 'T';
         ids.parent = (pid_t)strtol(rest + strlen(") S"), &rest, 10);
         ids.group = (pid_t)strtol(rest, NULL, 10);
     }

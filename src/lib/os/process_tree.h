@@ -8,6 +8,7 @@
 struct process_ids {
     pid_t parent, group; /* both 0 if there is no such process or thread */
     bool is_stopped;     /* by a signal */
+    char state;          /* the letter that ps shows */
 };
 
 struct process_ids process_ids_of(pid_t pid);

@@ -156,6 +156,11 @@ static const struct syscall_rule unpacking[] = {
     {0},
 };
 
+static const struct syscall_rule copying_layers[] = {
+    {ALLOW, "fchownat fsetxattr"},
+    {0},
+};
+
 static const struct syscall_rule checking_layers[] = {
     {ALLOW, "fchmod fchmodat chmod fremovexattr"},
     {0},
@@ -287,6 +292,7 @@ const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_COLLECTOR] = {ABSENT, {computing, storing, forking}},
     [FILTER_UNPACKER] = {ABSENT, {computing, unpacking}},
     [FILTER_LAYER_CHECKER] = {ABSENT, {computing, checking_layers}},
+    [FILTER_LAYER_COPIER] = {ABSENT, {computing, storing, copying_layers}},
     [FILTER_GATEWAY] = {ABSENT, {relaying, keeping_logins}},
     [FILTER_DATA] = {ABSENT, {relaying, querying}},
     [FILTER_CLIENT] = {ABSENT, {using_descriptors}},

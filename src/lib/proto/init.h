@@ -42,8 +42,16 @@ enum guest_message {
     GUEST_COPIED_UP,  /* value, id: those of the GUEST_COPY_UP */
     GUEST_SOCKETS,    /* descriptors: new ones for TCP, over IPv4 and if there is any IPv6 */
     GUEST_STOPPED,    /* value: the signal that stopped the command */
+    GUEST_MACHINE,    /* descriptor: a channel to the launcher, for enum machine_message */
     GUEST_ENDING,     /* only from a process init: it is about to kill all */
     GUEST_EXITED,     /* value: the command's wait status; extra: processes that it left behind */
+};
+
+/* Between the supervisor and the launcher of a boundary that boots a guest. */
+enum machine_message {
+    MACHINE_FREEZE = 1, /* the guest is to freeze its processes, and to write out its caches */
+    MACHINE_THAW,
+    MACHINE_FLUSHED, /* the answer to the first */
 };
 
 enum guest_handle { HANDLE_ROOT, HANDLE_PROC, HANDLE_SCRATCH, HANDLE_PTY /* if any */ };

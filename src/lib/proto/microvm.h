@@ -12,7 +12,8 @@
  *   host    one byte, when the supervisor has received that report
  *
  * While the reports go on, the host may send AGENT_PUBLISH and a struct agent_port at any time. The
- * guest replies with a REPORT_PUBLISHED, and does not wait after that one.
+ * guest replies with a REPORT_PUBLISHED, and does not wait after that one. In the same way it
+ * replies to AGENT_FREEZE with a REPORT_FLUSHED. AGENT_THAW has no reply.
  */
 #pragma once
 
@@ -48,6 +49,7 @@ struct agent_config {
     uint32_t uid, gid;
     uint64_t may_nest; /* as policy_may_nest says */
     uint64_t has_root; /* the box's files are root's, and its user has them in a user namespace */
+    uint64_t has_disk; /* an earlier run has left its files on the disk */
     uint64_t steps_size;
 };
 
@@ -57,13 +59,14 @@ struct agent_report {
         REPORT_MEMORY_HIT,
         REPORT_PROCESSES_HIT,
         REPORT_DISK_HIT,
-        REPORT_PUBLISHED
+        REPORT_PUBLISHED,
+        REPORT_FLUSHED
     } kind;
     int32_t pid;
     uint32_t size; /* of the path and the arguments that follow, each NUL-ended */
 };
 
-enum { AGENT_PUBLISH = 'p' };
+enum { AGENT_PUBLISH = 'p', AGENT_FREEZE = 'f', AGENT_THAW = 't' };
 
 /* As for STEP_PUBLISHED. */
 struct agent_port {

@@ -3,4 +3,6 @@ core_sources += files(
   'late_server.c',
   'relay.c',
   'run.c',
+  'timers.c',
+  'waiters.c',
 )

@@ -6,13 +6,19 @@
 
 #include <sys/socket.h>
 
-static int accept_call(void *mux, const struct pollfd *listener)
+static int accept_call(void *context, const struct pollfd *listener)
 {
+    struct call_relay *relay = context;
     AUTO_FD int connection = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    int number = connection_first_free(mux, 0);
+    int number = connection_first_free(&relay->mux, 0);
 
+    if (relay->refusal) {
+        connection_refuse(connection, relay->refusal);
+        return 0;
+    }
     if (number < CONNECTIONS_MAX) {
-        connection_offer(mux, number, take_fd(&connection));
+        relay->was_called = true;
+        connection_offer(&relay->mux, number, take_fd(&connection));
         return 0;
     }
 
@@ -26,7 +32,15 @@ void call_relay_watch(struct call_relay *relay, int listener, struct poller *pol
 {
     mux_watch(&relay->mux, poller);
     if (relay->has_server)
-        poller_add(poller, listener, POLLIN, accept_call, &relay->mux);
+        poller_add(poller, listener, POLLIN, accept_call, relay);
+}
+
+bool call_relay_is_idle(const struct call_relay *relay, int listener)
+{
+    for (int number = 0; number < CONNECTIONS_MAX; number++)
+        if (connection_first_free(&relay->mux, number) != number)
+            return false;
+    return poll(&(struct pollfd){listener, POLLIN}, 1, 0) == 0;
 }
 
 int call_relay_receive(struct call_relay *relay)

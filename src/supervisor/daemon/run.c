@@ -6,9 +6,14 @@
 #include "lib/base/say.h"
 #include "lib/os/program.h"
 #include "lib/os/spawn.h"
+#include "lib/proto/daemon.h"
 #include "lib/proto/exec_server.h"
 #include "supervisor/conclude.h"
+#include "supervisor/plan/plan.h"
+#include "workspace/changeset/changeset.h"
+#include "workspace/sync/request.h"
 
+#include <sys/file.h>
 #include <sys/wait.h>
 
 struct supervisor_start {
@@ -38,8 +43,12 @@ static int be_supervisor(void *context)
     return outcome.status;
 }
 
-int daemon_run_start(struct daemon_run *current, struct run_request request, bool quiet)
+int daemon_run_start(struct daemon_run *current, struct run_request request,
+                     const struct long_lived_box *box, const json_t *saved)
 {
+    AUTO_FD int folder = box ? open_beneath(box->fd, "", O_RDONLY | O_DIRECTORY, 0) : -1;
+    struct lasting_box lasting = {request.name, folder, saved};
+    bool quiet = !box && say_is_quiet();
     AUTO_FD int lifetime_fd = -1, transport = -1, errors = -1;
     int ends[2];
 
@@ -52,15 +61,17 @@ int daemon_run_start(struct daemon_run *current, struct run_request request, boo
         errors = ends[1];
     }
     if (errors < 0 || fcntl(current->errors, F_SETFL, O_NONBLOCK) < 0 ||
-        channel_pair(&current->lifetime_fd, &lifetime_fd) < 0)
+        channel_pair(&current->lifetime_fd, &lifetime_fd) < 0 ||
+        (box && TEMP_FAILURE_RETRY(flock(folder, LOCK_SH)) < 0))
         return fail_errno("cannot start the box");
     request.lifetime_fd = lifetime_fd;
+    request.lasting = box ? &lasting : NULL;
     /* The daemon's descriptors must not keep its lock, or its clients, waiting for this process. */
     current->pid = spawn(&(struct spawn){.function = be_supervisor,
                                          .name = "motte",
                                          .context = &(struct supervisor_start){request, quiet},
                                          .fds = FDS(transport, transport, errors),
-                                         .keep = FDS(lifetime_fd, request.state->fd,
+                                         .keep = FDS(lifetime_fd, folder, request.state->fd,
                                                      request.from ? request.from->fd : -1),
                                          .group = GROUP_NEW_SESSION,
                                          .outlives_parent = true},
@@ -72,10 +83,39 @@ int daemon_run_receive(struct daemon_run *current, const struct state *state)
 {
     struct message message;
 
-    if (channel_receive(current->lifetime_fd, &message, NULL) > 0)
+    if (channel_receive(current->lifetime_fd, &message, NULL) <= 0) {
+        fd_close(&current->lifetime_fd);
+        return 0;
+    }
+    if (message.type == RUN_STARTED)
         return run_open(state, message.text, &current->run);
-    fd_close(&current->lifetime_fd);
-    return 0;
+    current->freeze = message.type == RUN_FROZEN ? FREEZE_DONE : FREEZE_NONE;
+    current->flags = message.value;
+    return message.type == RUN_FROZEN ? 0 : fail_softly("%s", message.text);
+}
+
+void daemon_run_freeze(struct daemon_run *current)
+{
+    channel_send_value(current->lifetime_fd, RUN_FREEZE, 0);
+    current->freeze = FREEZE_ASKED;
+}
+
+void daemon_run_thaw(struct daemon_run *current)
+{
+    channel_send_value(current->lifetime_fd, RUN_THAW, 0);
+    current->freeze = FREEZE_NONE;
+    current->flags = 0;
+}
+
+void daemon_run_record(const struct daemon_run *current, const char *verb, json_t *fields)
+{
+    json_auto_t *all = json_pack("{ss so}", "action", verb, "id",
+                                 json_sprintf("%08x%04x", arc4random(), arc4random() & UINT16_MAX));
+    struct message message = {RUN_RECORD};
+
+    json_object_update_new(all, fields);
+    if (json_dumpb(all, message.text, sizeof message.text - 1, JSON_COMPACT) < sizeof message.text)
+        channel_send(current->lifetime_fd, &message, NULL, 0);
 }
 
 int daemon_run_reap(struct daemon_run *current, const struct state *state)
@@ -97,5 +137,18 @@ void daemon_run_close(struct daemon_run *current)
     fd_close(&current->transport);
     fd_close(&current->errors);
     run_close(&current->run);
-    current->pid = 0;
+    *current = (struct daemon_run)DAEMON_RUN_CLOSED;
+}
+
+int saved_open_last_run(const struct state *state, const json_t *saved, struct run *last)
+{
+    if (run_open(state, json_word(saved, "run"), last) < 0)
+        return errno == ENOENT ? 0 : -1;
+    if (run_recover(state, last) < 0 || run_read_end(last) < 0)
+        return -1;
+    if (last->end && !(run_has_copy(last) && changeset_exists(last))) {
+        run_close(last);
+        return 0;
+    }
+    return run_lock(last);
 }

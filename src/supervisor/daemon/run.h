@@ -1,6 +1,7 @@
 /* One run of a long-lived box: an ordinary run of the exec server, in a child of the daemon. */
 #pragma once
 
+#include "state/long_lived_box.h"
 #include "supervisor/supervisor.h"
 
 struct daemon_run {
@@ -10,6 +11,9 @@ struct daemon_run {
     int transport;   /* the exec server's stdin and stdout */
     int errors;      /* the supervisor's stderr */
     struct run run;  /* once the supervisor has sent its id */
+    enum { FREEZE_NONE, FREEZE_ASKED, FREEZE_DONE } freeze;
+    int flags; /* while it is frozen, those of RUN_FROZEN */
+    bool has_exited;
 };
 
 #define DAEMON_RUN_CLOSED             \
@@ -17,14 +21,24 @@ struct daemon_run {
         0, -1, -1, -1, -1, RUN_CLOSED \
     }
 
-/* `request` needs no command and no lifetime descriptor. */
-int daemon_run_start(struct daemon_run *current, struct run_request request, bool quiet);
+/*
+ * `request` needs no command and no lifetime descriptor. `box` is NULL for one that is attached,
+ * and `saved` for a run that starts afresh.
+ */
+int daemon_run_start(struct daemon_run *current, struct run_request request,
+                     const struct long_lived_box *box, const json_t *saved);
 
 /*
- * When the lifetime descriptor is readable: opens the run, or closes the lifetime descriptor if
- * there is none.
+ * When the lifetime descriptor is readable: takes a message, or closes that descriptor at its end.
+ * Returns 1, with an error, if the box could not be frozen.
  */
 int daemon_run_receive(struct daemon_run *current, const struct state *state);
+
+void daemon_run_freeze(struct daemon_run *current);
+void daemon_run_thaw(struct daemon_run *current);
+
+/* Has an action recorded. Takes `fields`. */
+void daemon_run_record(const struct daemon_run *current, const char *verb, json_t *fields);
 
 /*
  * When the pidfd is readable: completes the run if its supervisor was killed. Returns the exit
@@ -33,3 +47,6 @@ int daemon_run_receive(struct daemon_run *current, const struct state *state);
 int daemon_run_reap(struct daemon_run *current, const struct state *state);
 
 void daemon_run_close(struct daemon_run *current);
+
+/* Completes the run that a box's saved.json names, and opens it, locked, if it has any changes. */
+int saved_open_last_run(const struct state *state, const json_t *saved, struct run *last);

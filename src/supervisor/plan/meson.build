@@ -6,6 +6,7 @@ core_sources += files(
   'image_home.c',
   'mounts.c',
   'plan.c',
+  'saved.c',
   'secrets.c',
   'terminfo.c',
   'tools.c',

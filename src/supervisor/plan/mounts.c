@@ -19,6 +19,7 @@
 #include "supervisor/plan/git.h"
 #include "supervisor/plan/image.h"
 #include "supervisor/plan/image_home.h"
+#include "supervisor/plan/saved.h"
 #include "supervisor/plan/secrets.h"
 #include "supervisor/plan/terminfo.h"
 
@@ -48,6 +49,7 @@ int mounts_add_granted(struct box_plan *plan, const struct run *from)
         .gid = context->identity.host_gid,
         .has_mounts = has_mounts,
         .is_tools = plan->tool,
+        .goes_on = context->lasting && context->lasting->saved,
     };
 
     dotfiles_list_hidden(policy, user_home(), &hidden);
@@ -311,9 +313,13 @@ int mounts_add_own(struct box_plan *plan)
 {
     const struct run_context *context = plan->context;
     struct mount_plan *mounts = &plan->mounts;
+    const struct boundary_caps *caps = caps_of(plan->policy);
     AUTO_FREE char *runtime = runtime_folder(&context->identity);
 
-    if (caps_of(plan->policy)->has_namespaces && caps_of(plan->policy)->runs == RUNS_PROGRAMS)
+    if (caps->runs == RUNS_PROGRAMS && context->lasting && !plan->tool) {
+        if (saved_plan(context->lasting, context->state, caps->has_namespaces, mounts) < 0)
+            return -1;
+    } else if (caps->runs == RUNS_PROGRAMS && caps->has_namespaces)
         scratch_plan(mounts, context->state, context->run, plan->tool);
     add_workspace(mounts, plan->workspace, plan->policy->inputs);
     add_programs(mounts, plan->policy);

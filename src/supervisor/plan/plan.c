@@ -10,6 +10,7 @@
 #include "supervisor/plan/git.h"
 #include "supervisor/plan/image_home.h"
 #include "supervisor/plan/mounts.h"
+#include "supervisor/plan/saved.h"
 #include "supervisor/plan/secrets.h"
 #include "supervisor/plan/tools.h"
 #include "supervisor/secrets/logins.h"
@@ -186,6 +187,9 @@ int plan_run(struct run_context *context, const struct run *from)
 {
     struct box_plan *agent = context->boxes;
 
+    if (context->lasting && json_is_true(json_object_get(context->lasting->saved, "untrusted")) &&
+        gateway_counters_mark_untrusted(&context->counters) < 0)
+        return -1;
     git_plan_helpers(context);
     /* What can be refused cheaply comes before the workspace's copy, which may take long. */
     if (choose_user(context->policy, &context->identity) < 0 || begin_tool_plans(context) < 0 ||
@@ -194,7 +198,8 @@ int plan_run(struct run_context *context, const struct run *from)
         plan_files(agent) < 0 || secrets_check_sources(context) < 0)
         return -1;
     secrets_hide_from_grants(context);
-    if (plan_copies(agent) < 0 || plan_boundary(agent) < 0)
+    if (plan_copies(agent) < 0 || plan_boundary(agent) < 0 ||
+        saved_check_places(context->lasting, &agent->mounts, agent->boundary.home) < 0)
         return -1;
     /* Without mounts the copy is in the run's folder, where a box can write nothing beside it. */
     if (inputs_are_writable(context->policy->inputs) && caps_of(context->policy)->has_namespaces)

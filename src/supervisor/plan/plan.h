@@ -17,6 +17,13 @@
 /* Where a tool starts that lacks its caller's directory. Nothing can be written there, or lost. */
 #define NOWHERE_PATH "/.motte/nowhere"
 
+/* A long-lived box that has its files in its own folder (state/long_lived_box.h). */
+struct lasting_box {
+    const char *name;
+    int fd;              /* that folder, with a shared flock */
+    const json_t *saved; /* what this run goes on from (state/saved.h), or NULL */
+};
+
 /* What the boxes of one run have in common. */
 struct run_context {
     const struct state *state;
@@ -27,6 +34,7 @@ struct run_context {
     bool emulate;
     int (*add_mounts)(void *context, struct mount_plan *mounts); /* as in struct run_request */
     void *mounts_context;
+    const struct lasting_box *lasting; /* or NULL */
     struct withheld_values {
         struct box_credentials *items; /* one for each box of struct withheld_secrets' policy */
         size_t count;

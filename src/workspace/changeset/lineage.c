@@ -124,11 +124,20 @@ int lineage_add_undone(struct changeset *set, struct lower lower)
     return 0;
 }
 
+/* The saved changes of a box (state/saved.h) lie one level deeper than a run. */
+static int open_state_of(const struct run *run)
+{
+    const char *path = run_derived_name(run)                          ? "../../../../.."
+                       : faccessat(run->fd, "run.json", F_OK, 0) == 0 ? "../.."
+                                                                      : "../../..";
+
+    return openat(run->fd, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
 /* A new object with the keys of the changes that the user has applied from that run. */
 static json_t *list_applied(const struct run *run, const char *id)
 {
-    AUTO_FD int state = openat(run->fd, run_derived_name(run) ? "../../../../.." : "../..",
-                               O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD int state = open_state_of(run);
     AUTO_FREE char *path = run_folder(id);
     struct run earlier = {.fd = path ? open_folder(state, path) : -1, .workspace = run->workspace};
     AUTO_FD int folder = earlier.fd;
