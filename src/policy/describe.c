@@ -34,6 +34,9 @@ json_t *policy_describe(const struct policy *policy)
         json_object_del(json_object_get(whole, "sandbox"), "setup");
     if (!policy->records_no_content)
         json_object_del(json_object_get(whole, "sandbox"), "record");
+    if (json_object_size(policy->narrowing))
+        json_object_set_new(json_object_get(json_object_get(whole, "sandbox"), "network"),
+                            NARROWING, json_copy(policy->narrowing));
     FOREACH (part, &policy->rules.public_only) {
         json_t *network = json_object_get(json_object_get(whole, "sandbox"), "network");
 

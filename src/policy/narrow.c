@@ -87,41 +87,84 @@ static void keep_only(struct policy *box, const struct rules *wanted)
         }
 }
 
-int policy_narrow(struct policy *policy, const json_t *narrowing)
+static int read_narrowing(const struct policy *policy, const json_t *narrowing, size_t other_keys,
+                          struct rules *wanted, struct rules *denied)
 {
     const json_t *allow = json_object_get(narrowing, "allow");
     const json_t *deny = json_object_get(narrowing, "deny");
-    bool forgets = json_is_false(json_object_get(narrowing, "keep_logins"));
-    SCOPED(rules_free) struct rules wanted = {0}, denied = {0};
 
-    if (!json_is_object(narrowing) ||
-        json_object_size(narrowing) != (size_t) !!allow + !!deny + forgets)
-        return fail("restrictions must be an object whose only keys are allow, deny and "
-                    "`keep_logins: false`");
-    if (read_entries(allow, "allow", &wanted) < 0 || read_entries(deny, "deny", &denied) < 0)
+    if (!json_is_object(narrowing) || json_object_size(narrowing) != other_keys + !!allow + !!deny)
+        return fail("restrictions must be an object whose only keys are allow, deny, "
+                    "`keep_logins: false` and `adjustable: true`");
+    if (read_entries(allow, "allow", wanted) < 0 || read_entries(deny, "deny", denied) < 0)
         return -1;
-    FOREACH (entry, &wanted)
+    FOREACH (entry, wanted)
         if (!any_box_allows(policy, entry))
             return fail("the policy does not allow %s, and it can only be restricted, not extended",
                         rule_text(entry).text);
+    return 0;
+}
+
+int policy_check_adjustment(const struct policy *policy, const json_t *narrowing)
+{
+    SCOPED(rules_free) struct rules wanted = {0}, denied = {0};
+
+    if (!policy->narrowing)
+        return fail("this box's network cannot be adjusted by a client");
+    BOXES_FOREACH (box, policy)
+        if (box != policy && policy_has_network(box))
+            return fail("the box has a tool with network access, which can be restricted only when "
+                        "the box is created");
+    return read_narrowing(policy, narrowing, 0, &wanted, &denied);
+}
+
+int policy_narrow(struct policy *policy, const json_t *narrowing)
+{
+    json_t *allow = json_object_get(narrowing, "allow");
+    bool forgets = json_is_false(json_object_get(narrowing, "keep_logins"));
+    bool is_adjustable = json_is_true(json_object_get(narrowing, "adjustable"));
+    SCOPED(rules_free) struct rules wanted = {0}, denied = {0};
+
+    if (read_narrowing(policy, narrowing, (size_t)forgets + is_adjustable, &wanted, &denied) < 0)
+        return -1;
+    if (is_adjustable) {
+        json_decref(policy->narrowing);
+        policy->narrowing =
+            json_pack("{sO* sO*}", "allow", allow, "deny", json_object_get(narrowing, "deny"));
+        policy->is_narrowed = allow;
+    }
     BOXES_FOREACH (box, policy) {
+        for (size_t i = 0; forgets && i < box->logins.count; i++)
+            box->logins.items[i].keep = false;
+        if (is_adjustable && box == policy)
+            continue;
         if (allow)
             keep_only(box, &wanted);
         FOREACH (entry, &denied)
             add_copy(&box->rules.deny, entry, entry->host, entry->port);
-        for (size_t i = 0; forgets && i < box->logins.count; i++)
-            box->logins.items[i].keep = false;
     }
     return 0;
+}
+
+static bool is_left(const struct policy *policy, const struct endpoint *wanted)
+{
+    const json_t *allow = json_object_get(policy->narrowing, "allow");
+    SCOPED(rules_free) struct rules only = {0}, denied = {0};
+
+    rules_read(allow, &only);
+    rules_read(json_object_get(policy->narrowing, "deny"), &denied);
+    if (rules_leave(&denied, wanted->host, wanted->port))
+        return false;
+    return !(policy->narrowing ? !!allow : policy->is_narrowed) ||
+           (rules_leave(allow ? &only : NULL, wanted->host, wanted->port) &&
+            rules_find(&policy->rules.allow, wanted->host, wanted->port));
 }
 
 int policy_check_narrowed(const struct policy *policy, const char *rule)
 {
     struct endpoint wanted;
 
-    if (policy->is_narrowed && (endpoint_parse_pattern(rule, &wanted) < 0 ||
-                                !rules_find(&policy->rules.allow, wanted.host, wanted.port)))
-        return fail("this box's network was restricted when it was created, and that excluded %s",
-                    rule);
+    if (endpoint_parse_pattern(rule, &wanted) < 0 || !is_left(policy, &wanted))
+        return fail("this box's network was restricted by its client, and that excluded %s", rule);
     return 0;
 }

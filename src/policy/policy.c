@@ -513,6 +513,7 @@ void policy_free(struct policy *policy)
     strv_free(&policy->exposed);
     strv_free(&policy->foreign);
     rule_set_free(&policy->rules);
+    json_decref(policy->narrowing);
     rules_free(&policy->setup.allow);
     free(policy->setup.built);
     desktop_free(&policy->desktop);

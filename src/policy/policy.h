@@ -98,6 +98,7 @@ struct policy {
     struct rule_set rules;
     bool records_no_content;
     bool is_narrowed;  /* its allow rules, by policy/narrow.h */
+    json_t *narrowing; /* an adjustable one, which the gateway applies; or NULL */
     struct strv sites; /* URLs; each has its rule among those */
     struct strv pass_cookies;
     enum after_untrusted after_untrusted;

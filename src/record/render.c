@@ -540,6 +540,7 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     add_names(phrases, "from the template ", json_object_get(event, "template"));
     if (json_object_size(json_object_get(event, "metadata")))
         add_member(phrases, "metadata ", event, "metadata", "");
+    add_member(phrases, "to ", event, "narrowing", "");
     add_member(phrases, "port ", event, "port", "");
     add_member(phrases, "ports ", event, "ports", "");
     add_names(phrases, "", json_object_get(event, "argv"));

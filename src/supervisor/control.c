@@ -2,6 +2,7 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "policy/narrow.h"
 #include "policy/tunnels.h"
 #include "state/control.h"
 #include "supervisor/network/box_ports.h"
@@ -149,6 +150,34 @@ static int check_port(struct control_request *request)
     return box_port_check(plan->policy, &plan->listeners, (unsigned)port) < 0;
 }
 
+/* The watchdog answers, and this process never waits for it. */
+static int measure(struct control_request *request)
+{
+    int watchdog = request->control->box->watchdog.channel;
+
+    if (poll(&(struct pollfd){watchdog, POLLOUT}, 1, 0) <= 0 ||
+        channel_send(watchdog, &(struct message){.type = WATCHDOG_MEASURE}, &request->connection,
+                     1) < 0)
+        return fail_softly("the box cannot be measured now");
+    fd_close(&request->connection);
+    return 0;
+}
+
+/* The narrowing is a field of the action, so none can be made without a record. */
+static int narrow(struct control_request *request)
+{
+    struct box *box = request->control->box;
+    const struct policy *policy = box->plan->policy;
+    json_t *narrowing = json_object_get(json_object_get(request->fields, "fields"), NARROWING);
+    int result = policy_check_adjustment(policy, narrowing) < 0 ? 1 : record_action(request);
+
+    if (result || json_equal(policy->narrowing, narrowing))
+        return result;
+    json_object_clear(policy->narrowing);
+    json_object_update(policy->narrowing, narrowing);
+    return gateway_set_rules(&box->gateway, NULL);
+}
+
 static void reply_to_client(const struct waiter *waiter, struct reply_to_waiter reply)
 {
     const char *error = !reply.answer ? NULL
@@ -172,7 +201,8 @@ static int ask(struct control_request *request)
 
 /*
  * A client reads what the box and the network send, so it may have been taken over. It can add to
- * the record and can ask. It cannot see a request, decide one, or change what the box is granted.
+ * the record and can ask. It cannot see a request, decide one, or give the box more than its policy
+ * does.
  */
 static const struct control_verb {
     const char *name;
@@ -187,6 +217,8 @@ static const struct control_verb {
     {"open", open_for_calls, {[ROLE_OWNER] = true}},
     {"act", record_action, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}, .outlives_caller = true},
     {"ask", ask, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
+    {"measure", measure, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
+    {"narrow", narrow, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}, .outlives_caller = true},
     {"check_port", check_port, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
 };
 

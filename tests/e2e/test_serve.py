@@ -118,7 +118,7 @@ def test_a_narrowed_box_cannot_ask_for_more(user):
     ask = "motte-ask --allow b.example.com please 2>&1"
     for wish in [{"allow_internet_access": False}, {"network": {"allowOut": ["a.example.com"]}}]:
         box = server.create(**wish)
-        assert "restricted when it was created, and that excluded b.example.com" in box.run(ask)
+        assert "restricted by its client, and that excluded b.example.com" in box.run(ask)
         assert user.events("run.start")[0]["narrowed"] and not user.events("request")
     user.motte("grant", "last", "--allow", "b.example.com")
     assert "you may now" in box.run(ask)

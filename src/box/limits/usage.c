@@ -192,6 +192,24 @@ int usage_find_largest(const struct usage_sources *sources, struct largest_proce
     return take_fd(&largest);
 }
 
+uint64_t usage_of_processor(const struct usage_sources *sources)
+{
+    enum { FIRST_TIME = 12, TIMES = 4 }; /* among the fields after the name */
+    AUTO_STRV struct strv pids = {0};
+    uint64_t ticks = 0;
+
+    list_processes(sources, &pids);
+    STRV_FOREACH (pid, &pids) {
+        AUTO_FREE char *text = read_proc_file(sources->proc, pid, "stat");
+        const char *at = strrchr(text, ')');
+
+        for (int i = 1; at && i < FIRST_TIME + TIMES; i++)
+            if ((at = strchr(at + 1, ' ')) && i >= FIRST_TIME)
+                ticks += strtoull(at, NULL, 10);
+    }
+    return ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
 struct folder_count {
     struct disk_usage *used;
     bool has_rights; /* without a user namespace there are none over a folder that the box locked */

@@ -37,6 +37,9 @@ int usage_find_largest(const struct usage_sources *sources, struct largest_proce
 /* Before the box starts, if usage_of_disk is to be called. `disk` is anything on that disk. */
 void usage_begin(struct usage_sources *sources, int disk);
 
+/* In milliseconds: the time of its processes, and of those that they have waited for. */
+uint64_t usage_of_processor(const struct usage_sources *sources);
+
 /* Its tmpfs, the folders' growth, and files that are deleted but still open. */
 uint64_t usage_of_disk(const struct usage_sources *sources);
 

@@ -8,6 +8,7 @@
 #include "lib/os/channel.h"
 #include "lib/os/spawn.h"
 #include "state/saved.h"
+#include "state/control.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -207,6 +208,27 @@ static void start_watching(struct watchdog_state *watch, const int *fds)
         enter_user_namespace(watch);
 }
 
+/* A client that asks often gets the same figures again, so that it cannot keep this process busy.
+ */
+static void tell_usage(const struct watchdog_state *watch, int client)
+{
+    static struct usage usage;
+    static uint64_t processor_ms;
+    static int64_t rests_until;
+    AUTO_FD int connection = client;
+    int64_t began = clock_ns();
+
+    if (watch->watching && began >= rests_until) {
+        usage_of_processes(&watch->sources, 0, &usage);
+        usage.disk = usage_of_disk(&watch->sources);
+        processor_ms = usage_of_processor(&watch->sources);
+        rests_until = began + (clock_ns() - began) * REST_PER_WORK;
+    }
+    control_put(connection,
+                json_pack("{sI sI sI}", "memory", (json_int_t)usage.memory, "disk",
+                          (json_int_t)usage.disk, "processor_ms", (json_int_t)processor_ms));
+}
+
 static void keep_beside(struct watchdog_state *watch)
 {
     beside_keep(watch->beside, watch->sources.scratch);
@@ -233,6 +255,8 @@ static bool on_message(struct watchdog_state *watch)
         watch->box = fds[0];
         watch->sources.init = message.value;
     }
+    if (message.type == WATCHDOG_MEASURE)
+        tell_usage(watch, fds[0]);
     if (message.type == WATCHDOG_WATCH)
         start_watching(watch, fds);
     if (message.type == WATCHDOG_FROZEN)

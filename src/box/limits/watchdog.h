@@ -21,6 +21,7 @@ enum watchdog_message {
     WATCHDOG_BOX =
         1, /* to it; descriptor: a pidfd of the box's init; value: as in struct usage_sources */
     WATCHDOG_WATCH,        /* to it; descriptors: the box's /proc and its tmpfs */
+    WATCHDOG_MEASURE,      /* to it; descriptor: a client (state/control.h), to be told the usage */
     WATCHDOG_PLACED,       /* to it; text: the path of a new grant in the box; value: is_copy */
     WATCHDOG_FROZEN,       /* to it; value: whether the box now is */
     WATCHDOG_FINISH,       /* to it: the box has ended */

@@ -3,8 +3,13 @@
 
 #include "lib/net/rules.h"
 
-/* Takes `list`, in which a rule may have `until_ns`. Every task is woken. */
-int allow_rules_replace(json_t *list);
+/*
+ * `update` may have `allow`, a list in which a rule may have `until_ns`, and a NARROWING. Each
+ * replaces the last. Every task is woken.
+ */
+int allow_rules_update(const json_t *update);
+
+unsigned allow_rules_narrowings(void); /* how many there have been */
 
 /* Whether a rule that once allowed something is still there. */
 bool allow_rules_have(const struct rule *rule);

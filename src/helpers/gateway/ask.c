@@ -110,7 +110,8 @@ bool ask_is_offered(const char *host, unsigned port, struct rule_decision decisi
 {
     struct in6_addr address;
 
-    if (!config.asks || (decision.reason != REASON_UNLISTED && decision.reason != REASON_PORT) ||
+    if (!config.asks || config.rules.only ||
+        (decision.reason != REASON_UNLISTED && decision.reason != REASON_PORT) ||
         config_is_proxy(host, port))
         return false;
     if (!address_parse(host, &address))

@@ -1,5 +1,6 @@
 #include "helpers/gateway/config.h"
 
+#include "helpers/gateway/allow_rules.h"
 #include "helpers/gateway/secrets/login.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -117,6 +118,10 @@ int config_read(const int files[])
         read_proxy(settings, "http_proxy", &config.plain_proxy) < 0)
         return -1;
     config.rules.original = config.rules.allow;
+
+    json_auto_t *update = json_pack("{sO*}", NARROWING, json_object_get(settings, NARROWING));
+    if (json_object_size(update) && allow_rules_update(update) < 0)
+        return -1;
     return read_proxy(settings, "https_proxy", &config.other_proxy);
 }
 

@@ -60,9 +60,9 @@ static void send_address(const char *host)
 static void take_rules(int fd)
 {
     enum { RULES_BYTES_MAX = 64 << 20 };
-    json_t *list = json_from_file(fd, RULES_BYTES_MAX);
+    json_auto_t *update = json_from_file(fd, RULES_BYTES_MAX);
 
-    if (!list || allow_rules_replace(list) < 0)
+    if (!update || allow_rules_update(update) < 0)
         _exit(EXIT_ERROR); /* the old rules may allow more */
     send_done();
 }

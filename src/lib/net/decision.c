@@ -143,6 +143,8 @@ static struct rule_decision decide_case(const struct rule_set *set, struct attem
     FOREACH (rule, &set->deny)
         if ((reason = match_deny(rule, attempt, request)))
             return (struct rule_decision){reason, rule};
+    if (!rules_leave(set->only, attempt.host, attempt.port))
+        return nearest;
     FOREACH (rule, &set->allow) {
         if (!(reason = match_allow(rule, attempt, request, now)))
             return (struct rule_decision){REASON_NONE, rule};

@@ -168,6 +168,16 @@ const struct rule *rules_find(const struct rules *rules, const char *host, unsig
     return NULL;
 }
 
+bool rules_leave(const struct rules *only, const char *host, unsigned port)
+{
+    if (!only)
+        return true;
+    FOREACH (entry, only)
+        if (host_covers(entry->host, host) && (!port || !entry->port || entry->port == port))
+            return true;
+    return false;
+}
+
 bool rule_has_operations(const struct rule *rule)
 {
     return rule->graphql.count || rule->push.count;
@@ -288,7 +298,8 @@ struct rule_decision rules_decide_records(const struct rule_set *set, const char
             return (struct rule_decision){REASON_DENY_RULE, rule};
     FOREACH (rule, &set->allow)
         if ((text_is(rule->host, name) || text_is(rule->host, base)) &&
-            !rule_has_expired(rule, now) && !host_is_address(rule->host) && !rule->address)
+            rules_leave(set->only, rule->host, 0) && !rule_has_expired(rule, now) &&
+            !host_is_address(rule->host) && !rule->address)
             return (struct rule_decision){REASON_NONE, rule};
     return (struct rule_decision){REASON_RECORD_TYPE};
 }

@@ -38,9 +38,12 @@ struct rule_set {
     bool is_public;           /* `egress: public` */
     struct rules public_only; /* the part of that which a narrowing has left; empty for all */
     struct rules original;    /* in the gateway: the policy's allow rules, even if revoked */
+    const struct rules *only; /* in the gateway: the hosts that an adjustable narrowing has left */
 };
 
 #define PUBLIC_ONLY "public_only" /* its key in a resolved policy */
+
+#define NARROWING "narrowing" /* the key of an adjustable one (policy/narrow.h) */
 
 /* Stands for the rule of an attempt that only `egress: public` allows. */
 extern const struct rule public_rule;
@@ -67,6 +70,9 @@ const struct rule *rules_find(const struct rules *rules, const char *host, unsig
 
 /* A deny rule with no port covers every port, and its range covers every address in it. */
 bool rule_covers_to_deny(const struct rule *rule, const char *host, unsigned port);
+
+/* Whether a narrowing to `only`, which is NULL for none, leaves it. A port of 0 stands for any. */
+bool rules_leave(const struct rules *only, const char *host, unsigned port);
 
 bool rule_has_operations(const struct rule *rule); /* `graphql` or `push` */
 bool rule_allows_only_queries(const struct rule *rule);

@@ -20,7 +20,7 @@ enum gateway_message {
     GATEWAY_CLIENT,    /* descriptor: a connection; text and value: its host and port, or "" */
     GATEWAY_ANSWER,    /* id: that of a GATEWAY_ASK; value: enum reason */
     GATEWAY_NAME,      /* text: a host, whose synthetic address is wanted */
-    GATEWAY_RULES,     /* descriptor: JSON, all the allow rules from now on */
+    GATEWAY_RULES,     /* descriptor: JSON, with all of `allow`, a `narrowing` or both */
     GATEWAY_UNPUBLISH, /* value: a port of the host, whose inbound connections must end */
     GATEWAY_CATCH_UP,  /* all that the box has tried so far is to be reported */
     /* from the gateway; `extra` is the position in its queue of events that the message follows */

@@ -445,8 +445,13 @@ int gateway_open_host(struct gateway *gateway, const char *rule)
 
 int gateway_set_rules(struct gateway *gateway, const json_t *rules)
 {
-    AUTO_FD int file = json_file(rules);
+    json_auto_t *update = rules ? json_pack("{sO}", "allow", rules)
+                                : json_pack("{sO}", NARROWING, gateway->plan->policy->narrowing);
 
+    if (!rules && gateway->channel < 0) /* one that starts later finds it in the policy */
+        return 0;
+
+    AUTO_FD int file = json_file(update);
     return file < 0 ? fail_errno("cannot write the rules")
                     : request(gateway, &(struct message){.type = GATEWAY_RULES}, file);
 }

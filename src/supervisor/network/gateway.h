@@ -52,7 +52,7 @@ int gateway_publish(struct gateway *gateway, struct port_map *map);
 bool gateway_find_port(const struct gateway *gateway, struct port_map *named);
 int gateway_unpublish(struct gateway *gateway, struct port_map map);
 int gateway_open_host(struct gateway *gateway, const char *rule);
-int gateway_set_rules(struct gateway *gateway, const json_t *rules);
+int gateway_set_rules(struct gateway *gateway, const json_t *rules); /* NULL for a new narrowing */
 
 void gateway_answer(const struct gateway *gateway, uint64_t id, enum reason answer);
 

@@ -84,3 +84,12 @@ int address_check(struct dial *dial)
         *dial->failure = (struct dial_failure){0};
     return (addresses->count = kept) ? 1 : -1;
 }
+
+const struct rule *address_check_again(const struct dial *dial)
+{
+    const struct rule *deny = NULL;
+
+    for (size_t i = 0; !deny && i < dial->addresses.count; i++)
+        deny = rules_deny_address(&config.rules.deny, dial->addresses.items[i], dial->target->port);
+    return deny;
+}

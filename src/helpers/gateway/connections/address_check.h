@@ -8,3 +8,6 @@
  * and else -1, with an error and the reason in `dial->failure`.
  */
 int address_check(struct dial *dial);
+
+/* A deny rule that now forbids one of the addresses that passed, or NULL. */
+const struct rule *address_check_again(const struct dial *dial);

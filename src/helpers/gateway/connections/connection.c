@@ -2,10 +2,12 @@
 
 #include "helpers/gateway/allow_rules.h"
 #include "helpers/gateway/config.h"
+#include "helpers/gateway/connections/address_check.h"
 #include "helpers/gateway/connections/client_hello.h"
 #include "helpers/gateway/connections/http.h"
 #include "helpers/gateway/connections/name_map.h"
 #include "helpers/gateway/connections/proxy_request.h"
+#include "helpers/gateway/connections/server_pool.h"
 #include "helpers/gateway/connections/tls.h"
 #include "helpers/gateway/connections/tunnel.h"
 #include "helpers/gateway/host_rules.h"
@@ -326,6 +328,34 @@ static void close_connection(struct connection *connection)
     open_count--;
 }
 
+static const struct rule *find_exclusion(const struct connection *connection)
+{
+    static const struct rule approval = {(char *)"(approved)"};
+    const struct endpoint *target = &connection->target;
+    struct rule_decision now = rules_decide(
+        host_rules(target->host), (struct attempt){target->host, target->port}, time(NULL));
+
+    if (now.reason == REASON_DENY_RULE)
+        return now.rule;
+    if (!rules_leave(config.rules.only, target->host, target->port))
+        return connection->decision.rule ?: &approval;
+    return address_check_again(&connection->dial)
+               ?: connection->servers ? server_pool_check_again(connection->servers)
+                                      : NULL;
+}
+
+bool connection_is_narrowed_out(struct connection *connection)
+{
+    const struct rule_decision *decision = &connection->decision;
+
+    if (connection->narrowings != allow_rules_narrowings() && !connection->revoked &&
+        !connection->inbound.host_port &&
+        ((decision->rule && !decision->reason) || connection->unlisted))
+        connection->revoked = find_exclusion(connection);
+    connection->narrowings = allow_rules_narrowings();
+    return connection->revoked;
+}
+
 static void run(struct task *task)
 {
     struct connection *connection = (struct connection *)task;
@@ -337,7 +367,7 @@ static void run(struct task *task)
         connection->revoked = decision->rule;
     if (connection->inbound.is_revoked) {
         progress = connection_abort(connection);
-    } else if (connection->revoked) {
+    } else if (connection_is_narrowed_out(connection)) {
         connection_deny(connection, (struct rule_decision){REASON_REVOKED, connection->revoked},
                         NULL);
         progress = connection_abort(connection);

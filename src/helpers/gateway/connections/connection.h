@@ -30,6 +30,7 @@ struct connection {
     struct endpoint target;
     struct rule_decision decision; /* of the target */
     const struct rule *revoked;    /* that had allowed it or one of its requests; or NULL */
+    unsigned narrowings;           /* how many it has been checked against */
     struct dial_failure failure;
     bool inspected; /* a rule or a secret looks at its requests; others are parsed too */
     bool scrubbed;  /* a secret may go there, or a session come from there */
@@ -74,3 +75,6 @@ enum progress connection_enter(struct connection *connection, phase *next, int64
 enum progress connection_abort(struct connection *connection); /* both peers read an error */
 void connection_deny(struct connection *connection, struct rule_decision decision,
                      const char *detail);
+
+/* Sets `revoked`, and returns true, if a new narrowing excludes its target. */
+bool connection_is_narrowed_out(struct connection *connection);

@@ -1,6 +1,7 @@
 #include "helpers/gateway/connections/server_pool.h"
 
 #include "helpers/gateway/config.h"
+#include "helpers/gateway/connections/address_check.h"
 #include "helpers/gateway/connections/tls.h"
 #include "helpers/gateway/host_rules.h"
 #include "helpers/gateway/streams/http1.h"
@@ -287,6 +288,16 @@ struct http_stream *server_pool_open(struct server_pool *pool, struct server_cla
            may_add_server(pool, claim))
         start_dial(pool, claim);
     return stream;
+}
+
+const struct rule *server_pool_check_again(const struct server_pool *pool)
+{
+    const struct pooled_server *server;
+    const struct rule *deny = NULL;
+
+    LIST_FOREACH (server, &pool->servers, in_pool)
+        deny = deny ?: address_check_again(&server->dial);
+    return deny;
 }
 
 bool server_pool_wants_certificate(const struct server_pool *pool)

@@ -31,6 +31,8 @@ void server_pool_withdraw(struct server_pool *pool, struct server_claim *claim);
 /* Whether the server has asked for a client certificate, which the gateway never has. */
 bool server_pool_wants_certificate(const struct server_pool *pool);
 
+const struct rule *server_pool_check_again(const struct server_pool *pool); /* as for a dial */
+
 /* Once all streams are closed. Returns whether what they had written is sent. */
 bool server_pool_finish(struct server_pool *pool);
 void server_pool_free(struct server_pool *pool);

@@ -13,8 +13,9 @@ static void add_allowed(struct strv *advice, const struct endpoint *target)
     enum { RULES_TOLD = 8 };
 
     FOREACH (rule, &config.rules.allow) {
-        if (!rule_covers(rule, target->host, target->port) || !rule_is_narrowed(rule) ||
-            advice->count == RULES_TOLD)
+        if (!rule_covers(rule, target->host, target->port) ||
+            !rules_leave(config.rules.only, target->host, target->port) ||
+            !rule_is_narrowed(rule) || advice->count == RULES_TOLD)
             continue;
 
         const char *lead = rule->push.count ? "a push to " : rule->graphql.count ? "GraphQL " : "";

@@ -203,8 +203,9 @@ static void run(struct task *task)
     enum progress progress = MOVED;
 
     /* A revoked rule ends the whole connection, before another byte can pass. */
-    if (exchange->rule && !allow_rules_have(exchange->rule)) {
+    if (exchange->rule && !allow_rules_have(exchange->rule))
         connection->revoked = exchange->rule;
+    if (connection_is_narrowed_out(connection)) {
         loop_wake(&connection->task);
         return;
     }
