@@ -9,7 +9,7 @@
 
 void action_open(struct action *action, const struct client *client, const char *verb)
 {
-    *action = (struct action){client, .verb = verb, .via = client->via};
+    *action = (struct action){client, .verb = verb, .via = client->via, .request = "act"};
     snprintf(action->id, sizeof action->id, "%08x%04x", arc4random(), arc4random() & UINT16_MAX);
 }
 
@@ -64,8 +64,8 @@ int action_send(struct action *action, json_t *fields)
         json_object_set_new(files, action->files[i].name,
                             json_integer((json_int_t)action->files[i].omitted));
     action_close(action);
-    return send_request(action,
-                        json_pack("{ss so so}", "do", "act", "fields", all, "files", files));
+    return send_request(
+        action, json_pack("{ss so so}", "do", action->request, "fields", all, "files", files));
 }
 
 int action_await(const struct action *action, int connection)

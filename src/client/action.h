@@ -15,6 +15,7 @@ struct action {
     const struct client *client;
     char id[RUN_ID_LENGTH + 1];
     const char *verb, *via; /* the second starts as the client's */
+    const char *request;    /* to the supervisor: "act", or a verb that also carries it out */
     struct action_file {
         const char *name;
         struct arriving_file out;

@@ -14,6 +14,7 @@
 
 #include <ftw.h>
 #include <signal.h>
+#include <sys/xattr.h>
 
 enum { OPEN_FOLDERS_MAX = 32 };
 
@@ -31,7 +32,7 @@ static int write_entry_of(const char *path, const char *unused __attribute__((un
     struct stat status;
 
     return lstat(path, &status) < 0 ? fail_errno("%s", path)
-                                    : entry_write(STDOUT_FILENO, path, path, &status, 0);
+                                    : entry_describe(STDOUT_FILENO, path, path, &status, 0);
 }
 
 /* What cannot be read further down is left out, as it may just have gone. */
@@ -45,7 +46,7 @@ static int list_one(FTS *tree, FTSENT *file, void *depth)
         fts_set(tree, file, FTS_SKIP);
     if (file->fts_errno)
         return 0;
-    return entry_write(STDOUT_FILENO, file->fts_path, file->fts_path, file->fts_statp, 0);
+    return entry_describe(STDOUT_FILENO, file->fts_path, file->fts_path, file->fts_statp, 0);
 }
 
 static int list(const char *path, const char *depth)
@@ -85,7 +86,44 @@ static int make_parents(const char *path)
     return 0;
 }
 
-static int receive_file(const char *path, const char *unused)
+static int replace_metadata(int fd, const char *lines)
+{
+    static char names[XATTR_LIST_MAX];
+    AUTO_FREE char *copy = xstrdup(lines);
+    ssize_t size = flistxattr(fd, names, sizeof names);
+
+    for (const char *name = names; size > 0 && name < names + size; name += strlen(name) + 1)
+        if (text_after(name, METADATA_XATTR) && fremovexattr(fd, name) < 0)
+            return -1;
+    for (char *rest = copy, *value; (value = strsep(&rest, "\n"));) {
+        AUTO_FREE char *name = xformat(METADATA_XATTR "%s", strsep(&value, "="));
+
+        if (value && fsetxattr(fd, name, value, strlen(value), 0) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* The metadata comes first, so that a file system without any leaves the file as it was. */
+static int open_to_replace(const char *path, const char *metadata)
+{
+    AUTO_FD int fd = open_plain(path, O_WRONLY | O_CREAT | O_EXCL);
+    bool is_new = fd >= 0;
+
+    if (!is_new)
+        fd = open_plain(path, O_WRONLY | O_CREAT);
+    if (fd >= 0 && replace_metadata(fd, metadata) < 0) {
+        int reason = errno;
+
+        if (is_new)
+            unlink(path);
+        errno = reason;
+        return fail_errno("cannot store metadata with %s", path);
+    }
+    return fd < 0 || (!is_new && ftruncate(fd, 0) < 0) ? fail_errno("%s", path) : take_fd(&fd);
+}
+
+static int receive_file(const char *path, const char *metadata)
 {
     errno = EISDIR;
     if (!*path_name(path))
@@ -93,10 +131,11 @@ static int receive_file(const char *path, const char *unused)
     if (make_parents(path) < 0)
         return -1;
 
-    AUTO_FD int fd = open_plain(path, O_WRONLY | O_CREAT | O_TRUNC);
-    if (fd < 0 || copy_bytes(STDIN_FILENO, fd, UINT64_MAX) < 0)
-        return fail_errno("%s", path);
-    return write_entry_of(path, unused);
+    AUTO_FD int fd = open_to_replace(path, metadata);
+    if (fd < 0)
+        return -1;
+    return copy_bytes(STDIN_FILENO, fd, UINT64_MAX) < 0 ? fail_errno("%s", path)
+                                                        : write_entry_of(path, NULL);
 }
 
 static int make_folder(const char *path, const char *unused)

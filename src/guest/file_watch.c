@@ -30,9 +30,10 @@ struct watcher {
 static int write_change(const struct watcher *watcher, const char *path, enum entry_change change)
 {
     struct stat status = {0};
+    const char *name = change == CHANGE_WATCHING ? path : path_within(path, watcher->top) ?: "";
 
     lstat(path, &status);
-    return entry_write(STDOUT_FILENO, path_within(path, watcher->top) ?: "", path, &status, change);
+    return entry_describe(STDOUT_FILENO, name, path, &status, change);
 }
 
 /* What was made in a new folder before that could be watched is reported here. */

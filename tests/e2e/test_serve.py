@@ -7,6 +7,7 @@ import resource
 import signal
 import socket
 import subprocess
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -179,8 +180,10 @@ def test_quotas(user):
         status, error = server.ask("POST", "/v2/sandboxes", request)
         return f"{status} {error.get('message')}"
 
-    assert refused(timeout=101).startswith("400 a sandbox of the template base lives at most 100 s")
-    first, second = server.create(timeout=100), server.create()
+    first, second = server.create(timeout=100), server.create(timeout=2 ** 60)
+    began, ends = (datetime.fromisoformat(server.ask("GET", second.path)[1][name][:-1])
+                   for name in ["startedAt", "endAt"])
+    assert (ends - began).total_seconds() == 100
     assert refused().startswith("429 this key may have 2 sandboxes")
     first.kill()
     server.create().kill()

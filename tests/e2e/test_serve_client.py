@@ -48,7 +48,7 @@ def test_sandboxes_are_made_found_and_ended(user):
                            e2b.AuthenticationError);
       await assert.rejects(Sandbox.create('python'), /no template 'python'; this key has base/);
       await assert.rejects(Sandbox.create({lifecycle: {onTimeout: 'pause'}}), /support autoPause/);
-      for (const absent of ['pause', 'fork', 'createSnapshot', 'getMetrics', 'updateNetwork'])
+      for (const absent of ['pause', 'fork', 'createSnapshot'])
         await assert.rejects(box[absent]({}), /501: motte does not support/);
       await assert.rejects(box.commands.run('id', {user: 'root'}), /has one user/);
       await assert.rejects(box.files.read('note', {user: 'root'}), /has one user/);
@@ -153,7 +153,7 @@ def test_files(user):
       const info = await files.getInfo('a/b.txt');
       assert.deepEqual([info.size, info.mode, info.permissions, info.owner, +info.modifiedTime],
                        [6, 0o640, '-rw-r-----', 'user', 1e12]);
-      assert.equal((await files.getInfo('a/link')).symlinkTarget, 'b.txt');
+      assert.equal((await files.getInfo('a/link')).symlinkTarget, '/home/user/a/b.txt');
       assert.equal((await files.rename('a/b.txt', 'e/f.txt')).path, '/home/user/e/f.txt');
       await files.remove('a');
       await files.remove('a');
@@ -214,10 +214,13 @@ def test_a_client_may_narrow_and_never_widen(user, internet):
       assert.equal(await reached({{network: {{denyOut: ['a.example.com']}}}}), 'b');
       assert.equal(await reached({{network: {{allowOut: ['a.example.com'],
                                             denyOut: [e2b.ALL_TRAFFIC]}}}}), 'a');
-      for (const allowOut of [['other.test'], ['a.example.com:22'], [e2b.ALL_TRAFFIC]])
+      for (const allowOut of [['other.test'], ['a.example.com:22']])
         await assert.rejects(Sandbox.create({{network: {{allowOut}}}}), /400: .*not extend/);
-      await assert.rejects(Sandbox.create({{allowInternetAccess: true}}), /400: .*not extend/);
-      await assert.rejects(Sandbox.create({{network: {{allowPublicTraffic: true}}}}), /supported/);
+      assert.equal(await reached({{network: {{allowOut: [e2b.ALL_TRAFFIC]}}}}), 'ab');
+      assert.equal(await reached({{allowInternetAccess: true, timeoutMs: 2 ** 45, secure: true,
+                                  network: {{allowPublicTraffic: true, rules: {{}}}}}}), 'ab');
+      await assert.rejects(Sandbox.create({{network: {{egressProxy: {{address: 'a.test:1080'}}}}}}),
+                           /not support network.egressProxy/);
     """)
 
 

@@ -34,7 +34,7 @@ static void as_creation(struct span input, size_t step)
     json_auto_t *request = json_loadb(input.data, input.length, 0, NULL), *narrowing = NULL;
 
     if (json_is_object(request))
-        narrowing_from_request(request, step % 2, &narrowing);
+        (step % 2 ? narrowing_from_request : narrowing_from_update)(request, &narrowing);
 }
 
 static void as_port_name(struct span input, size_t step)

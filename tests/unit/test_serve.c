@@ -1,5 +1,6 @@
 #include "frontends/serve/config.h"
 #include "frontends/serve/narrowing.h"
+#include "frontends/serve/port_name.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "policy/narrow.h"
@@ -116,27 +117,41 @@ TEST(a_widening_is_refused_and_changes_nothing)
     assert_true(json_equal(before, after));
 }
 
-static char *narrowing_for(const char *text, bool is_explicit)
+static char *narrowing_for(const char *text)
 {
     json_auto_t *request = json_loads(text, 0, NULL), *narrowing = NULL;
 
-    return narrowing_from_request(request, is_explicit, &narrowing) < 0
-               ? xstrdup("refused")
-               : json_dumps(narrowing, JSON_COMPACT);
+    return narrowing_from_request(request, &narrowing) < 0 ? xstrdup("refused")
+                                                           : json_dumps(narrowing, JSON_COMPACT);
 }
 
 TEST(what_a_client_asks_of_the_network)
 {
-    assert_made(narrowing_for("{\"allow_internet_access\": true}", false), "{}");
-    assert_made(narrowing_for("{\"allow_internet_access\": true}", true), "refused");
-    assert_made(narrowing_for("{\"allow_internet_access\": \"false\"}", false), "refused");
-    assert_made(narrowing_for("{\"allow_internet_access\": false}", true), "{\"allow\":[]}");
-    assert_made(narrowing_for("{\"network\": {\"allowOut\": []}}", true), "{\"allow\":[]}");
-    assert_made(narrowing_for("{\"network\": {\"allowOut\": null}}", true), "{}");
-    assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"a.test\"]}}", true),
+    assert_made(narrowing_for("{\"allow_internet_access\": true}"), "{}");
+    assert_made(narrowing_for("{\"network\": {\"allowOut\": [\"0.0.0.0/0\"]}}"), "{}");
+    assert_made(narrowing_for("{\"allow_internet_access\": \"false\"}"), "refused");
+    assert_made(narrowing_for("{\"allow_internet_access\": false}"), "{\"allow\":[]}");
+    assert_made(narrowing_for("{\"network\": {\"allowOut\": []}}"), "{\"allow\":[]}");
+    assert_made(narrowing_for("{\"network\": {\"allowOut\": null}}"), "{}");
+    assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"a.test\"]}}"),
                 "{\"deny\":[\"a.test\"]}");
-    assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"10.0.0.0/8\"]}}", true),
+    assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"10.0.0.0/8\"]}}"),
                 "{\"deny\":[\"10.0.0.0/8\"]}");
+}
+
+TEST(the_names_of_ports)
+{
+    struct port_name name;
+
+    assert_true(port_name_parse("3000-ABC.Boxes.test.:443", "boxes.test", &name));
+    assert_true(name.port == 3000 && text_is(name.id, "abc") && name.is_in_domain);
+    assert_true(port_name_parse("4294970296-abc.boxes.test", "boxes.test", &name));
+    assert_int_equal(name.port, 0);
+    assert_true(port_name_parse("80-s0123456789abcdef012.otherboxes.test", "boxes.test", &name));
+    assert_false(name.is_in_domain);
+    assert_false(port_name_parse("10-0-0-1.other.test", "boxes.test", &name));
+    assert_false(port_name_parse("api.boxes.test", "boxes.test", &name));
+    assert_false(port_name_parse("", "boxes.test", &name));
 }
 
 static int configure(const char *text, struct server_config *config)
@@ -204,6 +219,7 @@ int main(void)
         cmocka_unit_test(narrowing_only_takes_away),
         cmocka_unit_test(a_widening_is_refused_and_changes_nothing),
         cmocka_unit_test(what_a_client_asks_of_the_network),
+        cmocka_unit_test(the_names_of_ports),
         cmocka_unit_test(a_configuration_as_people_save_it),
         cmocka_unit_test(a_bad_configuration_names_its_fault),
     };

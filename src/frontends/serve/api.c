@@ -20,10 +20,8 @@
 
 #include <sys/param.h>
 
-/*
- * A client decides by this what to use. From it on, uploads stream; later ones have file metadata.
- */
-#define ENVD_VERSION "0.5.7"
+/* A client decides by this which features to use. */
+#define ENVD_VERSION "0.6.4"
 
 enum { DEFAULT_TIMEOUT_S = 300, PAGE_MAX = 100 };
 
@@ -73,17 +71,13 @@ int api_describe(struct peer *peer)
     return reply_with_token(peer, OK);
 }
 
-/* The clients' default is cut to the lifetime. Any other that is too long is an error. */
+/* One that is too long is cut to the lifetime, as the sandbox's `endAt` then shows. */
 static int read_timeout(struct peer *peer, const struct box_template *template, int64_t *seconds)
 {
-    double lifetime = launch_lifetime(peer->request.tenant, template);
-
     *seconds = DEFAULT_TIMEOUT_S;
-    if (message_number(peer->request.message, "timeout", INT32_MAX, seconds) < 0)
+    if (message_number(peer->request.message, "timeout", INT64_MAX, seconds) < 0)
         return -1;
-    if (*seconds != DEFAULT_TIMEOUT_S && (double)*seconds > lifetime)
-        return fail("a sandbox of the template %s lives at most %.0f s; ask for a shorter timeout",
-                    template->name, lifetime);
+    *seconds = MIN(*seconds, (int64_t)launch_lifetime(peer->request.tenant, template) + 1);
     return 0;
 }
 
@@ -105,6 +99,8 @@ static int check_options(struct peer *peer)
                                         "network",
                                         "secure",
                                         "allow_internet_access",
+                                        "autoPauseMemory",
+                                        "mcp", /* whose gateway the client starts itself */
                                         NULL};
     json_t *request = peer->request.message, *value;
     const char *name;
@@ -189,7 +185,7 @@ static void abandon(struct peer *peer)
     sandbox_set_timeout(peer->request.sandbox, 0);
 }
 
-static int create(struct peer *peer, bool is_explicit)
+int api_create(struct peer *peer)
 {
     json_t *request = peer->request.message;
     const char *name = json_word(request, "templateID");
@@ -200,7 +196,7 @@ static int create(struct peer *peer, bool is_explicit)
     if (server.is_stopping)
         return refuse(peer, UNAVAILABLE, "the server is stopping");
     if (!template || check_options(peer) < 0 || read_timeout(peer, template, &seconds) < 0 ||
-        narrowing_from_request(request, is_explicit, &narrowing) < 0)
+        narrowing_from_request(request, &narrowing) < 0)
         return -1;
     if (retention_check_room(peer->request.tenant) < 0 || charge_start(peer) < 0) {
         metrics.quota_refusals++;
@@ -213,24 +209,14 @@ static int create(struct peer *peer, bool is_explicit)
                                 json_object_get(request, "envVars")));
     sandbox->metadata = json_incref(json_object_get(request, "metadata"));
     sandbox->network = json_incref(json_object_get(request, "network"));
-    if (json_is_false(json_object_get(request, "allow_internet_access")))
-        sandbox->internet = json_false();
+    if (json_is_boolean(json_object_get(request, "allow_internet_access")))
+        sandbox->internet = json_object_get(request, "allow_internet_access");
     /* Until it is ready, when its timeout begins. */
     sandbox_set_timeout(sandbox, launch_lifetime(sandbox->tenant, template));
     sandbox_attach(sandbox, peer);
     peer->request.step = await_start;
     peer->request.drop = abandon;
     return 0;
-}
-
-int api_create(struct peer *peer)
-{
-    return create(peer, false);
-}
-
-int api_create_v2(struct peer *peer)
-{
-    return create(peer, true);
 }
 
 /* To connect never shortens the timeout. */
@@ -244,6 +230,18 @@ int api_connect(struct peer *peer)
     if (loop_now() + seconds * NS_PER_S > sandbox->ends)
         sandbox_set_timeout(sandbox, (double)seconds);
     return reply_with_token(peer, OK);
+}
+
+int api_refresh(struct peer *peer)
+{
+    struct sandbox *sandbox = peer->request.sandbox;
+    int64_t seconds = 0;
+
+    if (message_number(peer->request.message, "duration", INT32_MAX, &seconds) < 0)
+        return -1;
+    if (loop_now() + seconds * NS_PER_S > sandbox->ends)
+        sandbox_set_timeout(sandbox, (double)seconds);
+    return reply_json(peer, NO_CONTENT, NULL);
 }
 
 int api_set_timeout(struct peer *peer)

@@ -1,6 +1,7 @@
 #include "frontends/serve/file_call.h"
 
 #include "frontends/serve/user.h"
+#include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/http/query.h"
 
@@ -16,7 +17,7 @@ int file_call_start(struct file_call *file, const char *verb, const char *path, 
 
     if (strlen(path) >= PATH_MAX || (more && strlen(more) >= PATH_MAX))
         return fail("a path must be shorter than %d bytes", PATH_MAX);
-    if (sandbox_call_open(box, peer, &peer->task, verb) < 0)
+    if (sandbox_call_open(box, peer, file->task ?: &peer->task, verb) < 0)
         return -1;
 
     AUTO_FREE char *whole = user_path(peer, path);
@@ -26,6 +27,22 @@ int file_call_start(struct file_call *file, const char *verb, const char *path, 
     if (sandbox_call_begin(box, fields, &(struct call_spec){argv, .is_file_op = true}) < 0)
         return refuse_as(peer, sandbox_call_fault(box));
     return 0;
+}
+
+int file_call_watch(struct file_call *file)
+{
+    const json_t *message = file->peer->request.message;
+    AUTO_FREE char *path = json_to_bytes(json_object_get(message, "path"));
+
+    file->includes_entry = json_is_true(json_object_get(message, "includeEntry"));
+    return file_call_start(file, "watch", path ?: "",
+                           json_is_true(json_object_get(message, "recursive")) ? "1" : "0");
+}
+
+static int fail_as(struct file_call *file, enum status fault)
+{
+    file->fault = fault;
+    return file->peer ? refuse_as(file->peer, fault) : -1;
 }
 
 static int take_entries(struct file_call *file, const struct call_event *event)
@@ -38,7 +55,7 @@ static int take_entries(struct file_call *file, const struct call_event *event)
         ssize_t used = entry_parse(held.data, held.length, &entry);
 
         if (used <= 0)
-            return used < 0 ? refuse_as(file->peer, BROKEN) : 0;
+            return used < 0 ? fail_as(file, BROKEN) : 0;
         buffer_take(&file->unparsed, (size_t)used);
         if (file->take_entry(file, &entry) < 0)
             return -1;
@@ -60,9 +77,11 @@ static void note_exit(struct file_call *file, int status)
 static int on_event(struct file_call *file, const struct call_event *event)
 {
     if (event->kind == CALL_FAILED)
-        return refuse_as(file->peer, sandbox_call_fault(&file->box));
-    if (event->kind == CALL_NO_PROGRAM)
-        return refuse(file->peer, BROKEN, "the box cannot perform file operations");
+        return fail_as(file, sandbox_call_fault(&file->box));
+    if (event->kind == CALL_NO_PROGRAM) {
+        (void)fail("the box cannot perform file operations");
+        return fail_as(file, BROKEN);
+    }
     if (event->kind == CALL_EXITED)
         note_exit(file, event->value);
     if (event->kind != CALL_OUTPUT)
@@ -106,7 +125,7 @@ static int fail_with_errors(struct file_call *file)
         printed.length--;
     /* Clients ask in this way whether a path exists, and one beneath a file does not. */
     bool is_absent = file->status == ENOTDIR && text_is(file->box.call.action.verb, "stat");
-    file->peer->request.fault = is_absent ? NOT_FOUND : status_of(file->status);
+    fail_as(file, is_absent ? NOT_FOUND : status_of(file->status));
     return printed.length ? fail("%.*s", (int)printed.length, printed.data)
                           : fail("%s", strerrordesc_np(file->status) ?: "it failed");
 }
@@ -116,7 +135,7 @@ int file_call_step(struct file_call *file)
     struct sandbox_call *box = &file->box;
     struct call_event event;
 
-    while (box->call.phase != CALL_IDLE && !peer_is_behind(file->peer) &&
+    while (box->call.phase != CALL_IDLE && !(file->peer && peer_is_behind(file->peer)) &&
            sandbox_call_next(box, &event))
         if (on_event(file, &event) < 0)
             return -1;

@@ -1,5 +1,6 @@
 /* The routes of E2B's Filesystem service, and downloads. */
 #include "frontends/serve/file_call.h"
+#include "frontends/serve/file_description.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/message.h"
 #include "frontends/serve/reply.h"
@@ -8,8 +9,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-
-#include <sys/stat.h>
+#include "lib/http/writer.h"
 
 enum { LISTING_MAX = 32 << 20, DEPTH_MAX = 4096 };
 
@@ -30,45 +30,9 @@ static struct file_call *new_file_call(struct peer *peer, int (*step)(struct pee
     return file;
 }
 
-static json_t *permissions_of(uint32_t mode)
-{
-    char text[] = "-rwxrwxrwx";
-
-    text[0] = S_ISDIR(mode) ? 'd' : S_ISLNK(mode) ? 'L' : '-';
-    for (int i = 0; i < 9; i++)
-        if (!(mode & (S_IRUSR >> i)))
-            text[1 + i] = '-';
-    return json_string(text);
-}
-
-/* Only the box knows its users' names, except for the one that clients call `user`. */
-static json_t *name_of(uint32_t id, uint32_t own)
-{
-    return id == own ? json_string("user") : json_sprintf("%u", id);
-}
-
-/* A link counts as what it leads to, if that is there. */
-static json_t *describe(const struct entry *entry)
-{
-    const struct entry_head *head = &entry->head;
-    uint32_t mode = head->target_mode ?: head->mode;
-    const char *type = S_ISDIR(mode)   ? "FILE_TYPE_DIRECTORY"
-                       : S_ISLNK(mode) ? "FILE_TYPE_SYMLINK"
-                                       : "FILE_TYPE_FILE";
-
-    return json_pack("{so ss so so si so so so so so*}", "name", json_bytes(path_name(entry->path)),
-                     "type", type, "path", json_bytes(entry->path), "size",
-                     json_sprintf("%ju", (uintmax_t)(head->size & INT64_MAX)), "mode",
-                     (int)(mode & ACCESSPERMS), "permissions", permissions_of(head->mode), "owner",
-                     name_of(head->uid, server.identity.uid), "group",
-                     name_of(head->gid, server.identity.gid), "modifiedTime",
-                     message_time((struct timespec){head->changed_s, head->changed_ns}),
-                     "symlinkTarget", S_ISLNK(head->mode) ? json_bytes(entry->target) : NULL);
-}
-
 static int collect(struct file_call *file, const struct entry *entry)
 {
-    json_auto_t *description = describe(entry);
+    json_auto_t *description = file_describe(entry);
     AUTO_FREE char *text = allocated(json_dumps(description, JSON_COMPACT));
 
     if (buffer_length(&file->answer) > LISTING_MAX || buffers_held() > BUFFERED_MAX)
@@ -170,32 +134,28 @@ static int stream_on(struct peer *peer)
     return result <= 0 ? result : reply_end(peer);
 }
 
+/* The first entry has the folder's path, which the answer then holds. */
 static int pass_change(struct file_call *file, const struct entry *entry)
 {
-    static const char *const types[] = {
-        [CHANGE_CREATED] = "EVENT_TYPE_CREATE",   [CHANGE_WRITTEN] = "EVENT_TYPE_WRITE",
-        [CHANGE_REMOVED] = "EVENT_TYPE_REMOVE",   [CHANGE_MOVED_AWAY] = "EVENT_TYPE_RENAME",
-        [CHANGE_ATTRIBUTES] = "EVENT_TYPE_CHMOD",
-    };
-    uint32_t change = entry->head.change;
-
-    if (change == CHANGE_WATCHING) {
+    if (!buffer_length(&file->answer)) {
+        buffer_add(&file->answer, entry->path, strlen(entry->path) + 1);
         reply_message_text(file->peer, "{\"start\":{}}");
         file->peer->request.keepalive = "{\"keepalive\":{}}";
-    } else if (change < COUNT(types) && types[change])
-        reply_message(file->peer, json_pack("{s{so ss}}", "filesystem", "name",
-                                            json_bytes(entry->path), "type", types[change]));
+        return 0;
+    }
+
+    json_t *change = file_describe_change(entry, file->answer.data, file->includes_entry);
+    if (change)
+        reply_message(file->peer, json_pack("{so}", "filesystem", change));
     return 0;
 }
 
 int files_watch(struct peer *peer)
 {
     struct file_call *file = new_file_call(peer, stream_on);
-    AUTO_FREE char *path = path_in(peer, "path");
-    bool is_recursive = json_is_true(json_object_get(peer->request.message, "recursive"));
 
     file->take_entry = pass_change;
-    return file_call_start(file, "watch", path, is_recursive ? "1" : "0");
+    return file_call_watch(file);
 }
 
 static int pass_bytes(struct file_call *file, const char *bytes, size_t length)
@@ -223,5 +183,6 @@ int files_download(struct peer *peer)
     if (file_call_query(peer, &path) < 0)
         return -1;
     file->take_bytes = pass_bytes;
+    http_put_field(&peer->request.fields, "X-Content-Type-Options", "nosniff");
     return path ? file_call_start(file, "read", path, NULL) : fail("the query needs a path");
 }

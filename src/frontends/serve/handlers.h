@@ -6,9 +6,11 @@
 
 typedef int handler(struct peer *peer);
 
-handler api_create, api_create_v2, api_list, api_describe, api_connect, api_set_timeout, api_kill;
+handler api_create, api_list, api_describe, api_connect, api_set_timeout, api_kill;
 handler commands_start, commands_connect, commands_list, commands_send_input, commands_close_input,
     commands_signal, commands_resize;
+handler api_refresh, api_update_network, api_metrics, api_logs;
+handler watchers_create, watchers_fetch, watchers_remove;
 handler ports_check, ports_proxy;
 handler files_stat, files_list, files_make_folder, files_move, files_remove, files_watch,
     files_download, files_upload;

@@ -55,7 +55,8 @@ static void add_flag(struct strv *argv, const char *flag, const char *value)
 static void list_arguments(const struct launch_request *launch, struct strv *argv)
 {
     const struct box_template *template = launch->template;
-    json_auto_t *narrow = json_pack("{sb}", "keep_logins", false); /* it would cross tenants */
+    /* A kept login would cross tenants. */
+    json_auto_t *narrow = json_pack("{sb sb}", "keep_logins", false, "adjustable", true);
 
     json_object_update(narrow, json_object_get(launch->options, "narrow"));
 

@@ -25,6 +25,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -135,9 +136,13 @@ static int fork_helper(const char *name, void (*helper_main)(int fd), int theirs
     return pid < 0 ? fail_errno("cannot start %s", name) : 0;
 }
 
-static int mark_run(void *context __attribute__((unused)), const struct run *run,
-                    const struct message *request, int *fd __attribute__((unused)))
+static int serve_own_request(void *context __attribute__((unused)), const struct run *run,
+                             const struct message *request, int *fd)
 {
+    if (request->type == SERVER_OPEN_RECORD)
+        return (*fd = open_beneath(run->fd, RECORD_FILE, O_RDONLY, 0)) < 0
+                   ? fail_errno("cannot open the record")
+                   : 0;
     if (request->type != SERVER_MARK_RUN || (size_t)request->value >= server.config.tenant_count)
         return fail("the request to the connector is damaged");
     retention_mark(&server.config.tenants[request->value], run->fd);
@@ -146,7 +151,8 @@ static int mark_run(void *context __attribute__((unused)), const struct run *run
 
 static void connector_main(int channel)
 {
-    struct connector connector = {channel, NULL, &server.state, server.box_prefix, mark_run};
+    struct connector connector = {channel, NULL, &server.state, server.box_prefix,
+                                  serve_own_request};
 
     environment_wipe();
     while (connector_serve(&connector, -1, -1) == CONNECTOR_HANDLED)
@@ -186,6 +192,16 @@ static void set_descriptor_limits(void)
     setrlimit(RLIMIT_NOFILE, &limit);
     server.peers_max = limit.rlim_cur / 8;
     server.calls_max = limit.rlim_cur / 8;
+}
+
+static void measure_machine(void)
+{
+    struct statvfs disk = {0};
+
+    fstatvfs(server.state.fd, &disk);
+    server.machine.cores = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    server.machine.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    server.machine.disk = (uint64_t)disk.f_blocks * disk.f_frsize;
 }
 
 /* The first stop signal lets what is under way finish. The second does not. */
@@ -341,6 +357,7 @@ static int open_server(char **words)
     if (server.is_on_loopback)
         local_user_open(listener.fd);
     set_descriptor_limits();
+    measure_machine();
     if (loop_open() < 0 || loop_watch(&incoming, listener.fd, &acceptor) < 0 ||
         loop_watch(&signals, signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC), &acceptor) < 0)
         return fail_errno("cannot wait for connections");

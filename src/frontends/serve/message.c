@@ -4,6 +4,7 @@
 #include "lib/base/error.h"
 #include "policy/types.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #define LAST_SECOND 253402300799 /* of the year 9999 */
@@ -38,6 +39,17 @@ int message_number(const json_t *message, const char *name, int64_t most, int64_
         json_integer_value(value) > most)
         return fail("%s takes a whole number from 0 to %jd", name, (intmax_t)most);
     *number = json_integer_value(value);
+    return 0;
+}
+
+int message_query_number(const json_t *query, const char *name, int64_t *number)
+{
+    const char *text = json_word(query, name);
+
+    if (text[strspn(text, DIGITS)])
+        return fail("%s takes a whole number", name);
+    if (*text)
+        *number = strtoll(text, NULL, 10);
     return 0;
 }
 

@@ -14,4 +14,6 @@ void message_add_variables(struct strv *env, json_t *variables);
 /* A whole number from 0 to `most`. If the member is absent, *number stays as it is. */
 int message_number(const json_t *message, const char *name, int64_t most, int64_t *number);
 
+int message_query_number(const json_t *query, const char *name, int64_t *number); /* of any size */
+
 json_t *message_time(struct timespec time); /* in RFC 3339, to the millisecond */

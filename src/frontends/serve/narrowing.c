@@ -6,8 +6,6 @@
 #include "lib/base/text.h"
 #include "lib/net/address.h"
 
-#define WIDER "a client can only restrict its template, not extend it"
-
 static bool is_all_traffic(const char *entry)
 {
     return text_is(entry, "0.0.0.0/0") || text_is(entry, "::/0") || text_is(entry, "*");
@@ -43,8 +41,10 @@ static int check_member(const char *name, const json_t *value)
 
         return host ? 0 : -1;
     }
-    return json_is_false(value) ? 0
-                                : fail("motte does not support network.%.64s; leave it out", name);
+    return json_is_false(value) || (json_is_object(value) && !json_object_size(value)) ||
+                   (json_is_array(value) && !json_array_size(value))
+               ? 0
+               : fail("motte does not support network.%.64s; leave it out", name);
 }
 
 static int check_network(json_t *network)
@@ -60,32 +60,45 @@ static int check_network(json_t *network)
     return 0;
 }
 
-int narrowing_from_request(json_t *request, bool is_explicit, json_t **narrowing)
+int narrowing_from_request(json_t *request, json_t **narrowing)
 {
     json_t *network = json_object_get(request, "network"), *entry;
     json_t *internet = json_object_get(request, "allow_internet_access");
     json_auto_t *allow = json_array(), *deny = json_array();
     bool only_listed =
         json_is_false(internet) || json_is_array(json_object_get(network, "allowOut"));
+    bool allows_all = false;
     size_t i;
 
     if (internet && !json_is_boolean(internet) && !json_is_null(internet))
         return fail("allow_internet_access takes true or false");
-    if (is_explicit && json_is_true(internet))
-        return fail("allowInternetAccess: " WIDER "; leave it out to get the template's hosts");
     if (check_network(network) < 0)
         return -1;
-    json_array_foreach (json_object_get(network, "allowOut"), i, entry) {
+    json_array_foreach (json_object_get(network, "allowOut"), i, entry)
         if (is_all_traffic(json_string_value(entry)))
-            return fail("network.allowOut asks for all traffic, and " WIDER);
-        json_array_append(allow, entry);
-    }
+            allows_all = true;
+        else
+            json_array_append(allow, entry);
     json_array_foreach (json_object_get(network, "denyOut"), i, entry)
         if (is_all_traffic(json_string_value(entry)))
             only_listed = true;
         else
             json_array_append(deny, entry);
-    *narrowing = json_pack("{sO* sO*}", "allow", only_listed ? allow : NULL, "deny",
+    *narrowing = json_pack("{sO* sO*}", "allow", only_listed && !allows_all ? allow : NULL, "deny",
                            json_array_size(deny) ? deny : NULL);
     return 0;
+}
+
+int narrowing_from_update(json_t *request, json_t **narrowing)
+{
+    json_auto_t *network = json_copy(request);
+    json_auto_t *creation = json_pack("{sO sO*}", "network", network, "allow_internet_access",
+                                      json_object_get(request, "allow_internet_access"));
+
+    json_object_del(network, "allow_internet_access");
+    if (json_object_get(network, "allowPublicTraffic") ||
+        json_object_get(network, "maskRequestHost"))
+        return fail(
+            "allowPublicTraffic and maskRequestHost can be set only when a sandbox is created");
+    return narrowing_from_request(creation, narrowing);
 }

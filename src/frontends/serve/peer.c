@@ -256,7 +256,7 @@ static enum progress work(struct peer *peer)
     }
     if (after_step(peer, request->is_answered ? 0 : request->step(peer)) == MOVED)
         return MOVED;
-    return peer->watch.hung_up ? FINISHED : STALLED;
+    return peer->watch.hung_up && !request->outlasts_client ? FINISHED : STALLED;
 }
 
 /* The next request waits until this answer has gone, so that answers cannot pile up. */

@@ -64,6 +64,7 @@ struct request {
     const char *keepalive; /* a message for a stream that has been quiet */
     struct buffer fields;  /* more for the head of the answer */
     bool wants_no_body;    /* its method is HEAD */
+    bool outlasts_client;  /* its step goes on after the client has hung up */
     bool has_head, is_answered;
 };
 

@@ -8,6 +8,7 @@
 #include "frontends/serve/process.h"
 #include "frontends/serve/retention.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/watchers.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/say.h"
@@ -66,6 +67,16 @@ void sandbox_record(const struct sandbox *sandbox, const char *verb, json_t *fie
     int answer = send_action(sandbox, verb, fields);
 
     fd_close(&answer);
+}
+
+int sandbox_send_narrowing(const struct sandbox *sandbox, json_t *narrowing)
+{
+    AUTO_ACTION struct action action;
+
+    action_open(&action, &sandbox->client, "narrow");
+    action.request = "narrow";
+    return action_send(
+        &action, json_pack("{ss sO}", "tenant", sandbox->tenant->name, "narrowing", narrowing));
 }
 
 /* The loop must stop watching the connection before control_await closes it. */
@@ -153,6 +164,7 @@ static void take_description(struct sandbox *sandbox, struct span line)
     if (!is_first) { /* the operator has reset it */
         retention_hand_over(sandbox->client.run.id);
         json_decref(take(&sandbox->ports_dialled));
+        watchers_close_all(sandbox);
         wake_all(sandbox);
     }
     sandbox->client = client_via_connector(server.connector, json_word(box, "run"), "serve");
@@ -167,6 +179,13 @@ static void take_description(struct sandbox *sandbox, struct span line)
                    json_pack("{ss sO* sO*}", "template", sandbox_template_name(sandbox), "build",
                              json_object_get(sandbox_built(sandbox), "buildID"), "metadata",
                              sandbox->metadata));
+    if (sandbox->is_network_updated) { /* a reset has brought back the first narrowing */
+        int answer = sandbox_send_narrowing(sandbox, json_object_get(sandbox->options, "narrow"));
+
+        if (answer < 0)
+            sandbox_end(sandbox, "kill");
+        fd_close(&answer);
+    }
     if (!is_first)
         return;
     metrics.boxes_started++;
@@ -229,6 +248,8 @@ static void sandbox_free(struct sandbox *sandbox)
     count--;
     loop_remove(&sandbox->task);
     port_connections_close_kept(sandbox);
+    watchers_close_all(sandbox);
+    json_decref(sandbox->samples);
     buffer_free(&sandbox->printed);
     json_decref(sandbox->ports_dialled);
     json_decref(sandbox->traffic);

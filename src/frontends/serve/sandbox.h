@@ -42,6 +42,11 @@ struct sandbox {
     bool awaits_port_room;
     json_t *ports_dialled, *traffic; /* for port_traffic.c */
     int64_t traffic_due;
+    bool is_network_updated, is_updating_network; /* for network.c */
+    size_t network_cost;
+    json_t *samples; /* for usage.c */
+    int64_t measured, processor_ms;
+    LIST_HEAD(, polled_watcher) watchers;
     LIST_HEAD(, port_connection) port_connections;
     LIST_HEAD(, peer) peers;
     LIST_HEAD(, process) processes;
@@ -66,6 +71,9 @@ void sandbox_end(struct sandbox *sandbox, const char *why);
 /* Takes `fields`. Nobody waits: the supervisor takes requests in the order in which they were sent.
  */
 void sandbox_record(const struct sandbox *sandbox, const char *verb, json_t *fields);
+
+/* Has the supervisor record and apply a new narrowing. Returns a connection for its answer. */
+int sandbox_send_narrowing(const struct sandbox *sandbox, json_t *narrowing);
 
 /* The supervisor's answer on a connection that is readable, which it closes; or NULL with an error.
  */

@@ -23,8 +23,11 @@
 /* All buffers together. Past it, nothing new is taken on. */
 enum { BUFFERED_MAX = 512 << 20 };
 
-/* A request to the connector, for retention_mark. value: the tenant's index */
-enum { SERVER_MARK_RUN = CONNECTOR_CUSTOM };
+/* Requests to the connector. */
+enum {
+    SERVER_MARK_RUN = CONNECTOR_CUSTOM, /* for retention_mark. value: the tenant's index */
+    SERVER_OPEN_RECORD,                 /* to read */
+};
 
 struct server {
     struct server_config config;
@@ -37,6 +40,9 @@ struct server {
      */
     char box_prefix[10];
     char *domain, *domain_host; /* of the names of ports: as clients get it, and without a port */
+    struct {
+        uint64_t cores, memory, disk;
+    } machine; /* what a box has if its template sets no limit */
     size_t peers_max, calls_max;
     bool is_on_loopback, is_stopping;
 };

@@ -3,6 +3,7 @@
  * The body is read only as fast as the box takes it.
  */
 #include "frontends/serve/file_call.h"
+#include "frontends/serve/file_description.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/server.h"
@@ -18,6 +19,7 @@ enum { INFLATE_BYTES = 64 << 10, GZIP_ONLY = 16, FILES_MAX = 10000, STEPS_A_TURN
 struct upload {
     struct file_call file; /* for the file that is being written */
     char *path;            /* from the query */
+    char *metadata;        /* for each file */
     bool is_form, is_zipped, is_unzipped;
     struct multipart form;
     z_stream zipped;
@@ -39,14 +41,16 @@ static void drop_upload(struct peer *peer)
     buffer_free(&upload->body);
     buffer_free(&upload->written);
     free(upload->path);
+    free(upload->metadata);
     free(upload);
 }
 
 static int note_written(struct file_call *file, const struct entry *entry)
 {
     struct upload *upload = (struct upload *)file;
-    json_auto_t *listing = json_pack("{so ss so}", "name", json_bytes(path_name(entry->path)),
-                                     "type", "file", "path", json_bytes(entry->path));
+    json_auto_t *listing =
+        json_pack("{so ss so so*}", "name", json_bytes(path_name(entry->path)), "type", "file",
+                  "path", json_bytes(entry->path), "metadata", file_describe_metadata(entry));
     AUTO_FREE char *text = allocated(json_dumps(listing, JSON_COMPACT));
 
     if (upload->file_count == FILES_MAX || buffers_held() > BUFFERED_MAX)
@@ -105,7 +109,7 @@ static int begin_file(struct upload *upload, const char *path)
     if (!path || !*path)
         return fail("a file needs a path, in the query or as its filename");
     upload->file_ends = false;
-    return file_call_start(&upload->file, "write", path, NULL) < 0 ? -1 : MOVED;
+    return file_call_start(&upload->file, "write", path, upload->metadata) < 0 ? -1 : MOVED;
 }
 
 static int read_form(struct upload *upload, struct peer *peer)
@@ -217,7 +221,8 @@ int files_upload(struct peer *peer)
     upload->is_zipped = field_is(coding, "gzip");
     if (upload->is_zipped && inflateInit2(&upload->zipped, MAX_WBITS + GZIP_ONLY) != Z_OK)
         return refuse(peer, BROKEN, "cannot unzip the body");
-    if (file_call_query(peer, &upload->path) < 0)
+    if (file_call_query(peer, &upload->path) < 0 ||
+        !(upload->metadata = file_metadata_of(&peer->http)))
         return -1;
     return upload->is_form ? multipart_open(&upload->form, type, &upload->body) : 0;
 }

@@ -15,7 +15,12 @@ enum entry_change {
     CHANGE_ATTRIBUTES,
 };
 
-/* In the stream, the path and a link's target follow, with no NULs. */
+/* A file's metadata is its extended attributes whose names begin so. */
+#define METADATA_XATTR "user.e2b."
+
+enum { METADATA_MAX = 4096 };
+
+/* In the stream, the four texts of the entry follow, with no NULs. */
 struct entry_head {
     uint64_t size;
     int64_t changed_s;
@@ -24,12 +29,15 @@ struct entry_head {
     uint32_t target_mode; /* of what a link leads to, or 0 */
     uint32_t uid, gid;
     uint32_t change;
-    uint32_t path_length, target_length;
+    uint32_t path_length, target_length, resolved_length, metadata_length;
 };
 
 struct entry {
     struct entry_head head;
     char path[PATH_MAX], target[PATH_MAX];
+    /* Only entry_describe gives these two. */
+    char resolved[PATH_MAX];     /* the absolute path that a link leads to */
+    char metadata[METADATA_MAX]; /* lines of KEY=VALUE */
 };
 
 enum { ENTRY_BYTES_MAX = sizeof(struct entry) };
@@ -43,3 +51,5 @@ int entry_read(int fd, struct entry *entry);
 /* Writes one called `name`. `real` is where the file is, if `status` is of a link. */
 int entry_write(int fd, const char *name, const char *real, const struct stat *status,
                 enum entry_change change);
+int entry_describe(int fd, const char *name, const char *real, const struct stat *status,
+                   enum entry_change change);

@@ -5,11 +5,12 @@
  *   stat PATH             an entry
  *   list PATH DEPTH       an entry for all beneath it, DEPTH levels down, by name
  *   read PATH             the file's bytes
- *   write PATH            stdin becomes the file, and missing folders are made; then an entry
+ *   write PATH [LINES]    stdin becomes the file and LINES its metadata, and missing folders are
+ *                         made; then an entry
  *   mkdir PATH            with missing folders, and EEXIST if it is there; then an entry
  *   move PATH NEW         with missing folders; then an entry
  *   remove PATH           with all beneath it; ENOENT if there is none
- *   watch PATH RECURSIVE  (0 or 1) CHANGE_WATCHING, and then an entry for each change
+ *   watch PATH RECURSIVE  (0 or 1) CHANGE_WATCHING with the absolute path, then each change
  *   pack PATH             as `list` for all, from PATH itself, and a file's bytes follow its entry
  *   unpack PATH NAME      the way back: to PATH, or to NAME in it if that is a folder
  *
