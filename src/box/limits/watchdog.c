@@ -7,8 +7,8 @@
 #include "lib/base/path.h"
 #include "lib/os/channel.h"
 #include "lib/os/spawn.h"
-#include "state/saved.h"
 #include "state/control.h"
+#include "state/saved.h"
 
 #include <poll.h>
 #include <sched.h>
