@@ -7,6 +7,7 @@
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
+#include "lib/base/text.h"
 
 // clang-format off
 static const struct flag flags[] = {
@@ -14,6 +15,7 @@ static const struct flag flags[] = {
     {"from", 0, "RUN", "start from the pending changes of an earlier run"},
     CONTINUE_FLAGS,
     {"name", 0, "NAME", "name the box, for use with `motte exec`, `motte reset` and `motte stop`"},
+    {"box", 0, "NAME", "use a long-lived box that is running, instead of starting one"},
     {0},
 };
 // clang-format on
@@ -39,8 +41,22 @@ static int check_directory(const struct arguments *arguments)
                 workspace);
 }
 
+static int serve_running_box(const struct arguments *arguments, const char *name)
+{
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const char *flag = arguments->flags[i].flag->name;
+
+        if (!text_is(flag, "box") && !text_is(flag, "quiet"))
+            return fail("--%s is for a new box, and cannot be used with --box", flag);
+    }
+    return sandbox_serve_running(name);
+}
+
 static int mcp_main(const struct arguments *arguments)
 {
+    if (flag_value(arguments, "box"))
+        return serve_running_box(arguments, flag_value(arguments, "box"));
+
     AUTO_STRV struct strv passed = {0};
     AUTO_OWNED_BOX struct owned_box owned = OWNED_BOX_CLOSED;
 

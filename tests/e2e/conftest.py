@@ -26,7 +26,8 @@ ALIKE_FOR_ROOT = """agent_logins agents all_day applications apply_property appr
                     desktop_confirm dev_container dns docs explain gateway http2 http2_clients init
                     init_sandboxes inspection landlock leniency logins mcp_session meaning
                     network_policy notices policy push replies report requests rules serve_client
-                    sync_property tokens aws aws_clients http2_servers serve_ports""".split()
+                    sync_property tokens aws aws_clients http2_servers serve_ports serve_mcp
+                    serve_files serve_network""".split()
 
 
 def wait_for(condition, seconds=20):

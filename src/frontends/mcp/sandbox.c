@@ -3,6 +3,7 @@
 #include "frontends/mcp/setting.h"
 #include "frontends/mcp/tools.h"
 #include "lib/base/alloc.h"
+#include "lib/base/text.h"
 #include "lib/mcp/server.h"
 #include "record/reader.h"
 
@@ -32,9 +33,28 @@ static char *read_setting(const struct owned_box *owned)
     return setting_describe(reader.event);
 }
 
-static void follow_reset(void *owned, struct answer *answer)
+/* For a box that this process has not started. Returns 1 if it has a new run. */
+static int look_up(struct owned_box *box, const char *name)
 {
-    if (owned_box_refresh(owned))
+    AUTO_CLIENT struct client client = CLIENT_CLOSED;
+
+    if (client_open_for_commands(&client, name, "mcp") < 0)
+        return -1;
+    if (text_is(json_word(box->info, "run"), client.run.id))
+        return 0;
+    json_decref(box->info);
+    box->info = json_incref(client.box.info);
+    return 1;
+}
+
+static void follow_reset(void *context, struct answer *answer)
+{
+    struct owned_box *owned = context;
+
+    if (!owned->reports && look_up(owned, json_word(owned->info, "name")) > 0)
+        strv_add(&answer->notes, "the sandbox has been started again since your last call, so its "
+                                 "processes are gone");
+    if (owned->reports && owned_box_refresh(owned))
         strv_add(&answer->notes,
                  "the user has reset the sandbox since your last call: its processes, your changes "
                  "to its copy of the workspace and all grants are gone");
@@ -54,4 +74,11 @@ int sandbox_serve(struct owned_box *owned)
                 setting);
     return mcp_server_run(
         &(struct toolset){"motte", instructions, setting, tools, owned, follow_reset});
+}
+
+int sandbox_serve_running(const char *name)
+{
+    AUTO_OWNED_BOX struct owned_box box = OWNED_BOX_CLOSED;
+
+    return look_up(&box, name) < 0 ? -1 : sandbox_serve(&box);
 }

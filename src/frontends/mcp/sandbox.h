@@ -4,3 +4,4 @@
 #include "client/owned_box.h"
 
 int sandbox_serve(struct owned_box *owned);
+int sandbox_serve_running(const char *name); /* the box goes on afterwards */

@@ -174,8 +174,10 @@ static int await_start(struct peer *peer)
     if (started <= 0)
         return started;
     sandbox_set_timeout(sandbox, (double)seconds);
-    peer->request.drop = startup_call_drop;
-    return reply_with_token(peer, CREATED);
+    startup_call_drop(peer);
+    peer->request.drop = NULL;
+    return peer->request.once_created ? peer->request.once_created(peer)
+                                      : reply_with_token(peer, CREATED);
 }
 
 /* It ends once it is ready, since only then is its run known to the retention process. */

@@ -14,7 +14,8 @@
 #include <signal.h>
 #include <string.h>
 
-enum { FD_LIFETIME, FD_OUTPUT, FD_OPTIONS, FD_COUNT };
+enum { LAUNCH_BOX, LAUNCH_MCP };
+enum { FD_INPUT, FD_OUTPUT, FD_OPTIONS };
 enum { OPTIONS_MAX = 1 << 20, SUPPLEMENT_FD = 3 };
 
 double launch_lifetime(const struct tenant *tenant, const struct box_template *template)
@@ -24,27 +25,36 @@ double launch_lifetime(const struct tenant *tenant, const struct box_template *t
                : tenant->max_lifetime_s;
 }
 
+/* `options` may be -1. */
+static int send_request(struct message message, const char *name, int options, int *input,
+                        int *output)
+{
+    AUTO_MESSAGE_FDS int ends[] = {-1, -1, -1, -1};
+
+    snprintf(message.text, sizeof message.text, "%s", name);
+    if (pipe2(ends, O_CLOEXEC) < 0 || pipe2(ends + 2, O_CLOEXEC) < 0 ||
+        fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0 || fcntl(ends[2], F_SETFL, O_NONBLOCK) < 0 ||
+        channel_send(server.launcher, &message, (int[]){ends[0], ends[3], options},
+                     FD_OPTIONS + (options >= 0)) < 0)
+        return fail_errno("cannot reach the server's launcher");
+    *input = take_fd(&ends[1]);
+    *output = take_fd(&ends[2]);
+    return 0;
+}
+
 int launcher_request(const struct launch_request *launch, int *lifetime_fd, int *output)
 {
-    struct message message = {.value = (int)(launch->tenant - server.config.tenants),
-                              .extra = (int)(launch->template - launch->tenant->templates)};
+    struct message message = {LAUNCH_BOX, (int)(launch->tenant - server.config.tenants),
+                              (int)(launch->template - launch->tenant->templates)};
     AUTO_FD int options = json_file(launch->options);
-    int in[2] = {-1, -1}, out[2] = {-1, -1};
 
-    snprintf(message.text, sizeof message.text, "%s", launch->name);
-    bool sent =
-        options >= 0 && pipe2(in, O_CLOEXEC) == 0 && pipe2(out, O_CLOEXEC) == 0 &&
-        fcntl(out[0], F_SETFL, O_NONBLOCK) == 0 &&
-        channel_send(server.launcher, &message, (int[]){in[0], out[1], options}, FD_COUNT) == 0;
-    if (sent) {
-        *lifetime_fd = take_fd(&in[1]);
-        *output = take_fd(&out[0]);
-    }
-    for (int i = 0; i < 2; i++) {
-        fd_close(&in[i]);
-        fd_close(&out[i]);
-    }
-    return sent ? 0 : fail_errno("cannot request a box");
+    return options < 0 ? fail_errno("cannot request a box")
+                       : send_request(message, launch->name, options, lifetime_fd, output);
+}
+
+int launcher_request_mcp(const char *name, int *input, int *output)
+{
+    return send_request((struct message){LAUNCH_MCP}, name, -1, input, output);
 }
 
 static void add_flag(struct strv *argv, const char *flag, const char *value)
@@ -113,13 +123,29 @@ static int launch_box(const struct launch_request *launch, const int fds[])
     /* In a session of its own: Ctrl-C is for the server, which then ends its boxes cleanly. */
     struct spawn child = {
         argv.items,
-        .fds = FDS(fds[FD_LIFETIME], fds[FD_OUTPUT], fds[FD_OUTPUT], [SUPPLEMENT_FD] = supplement),
+        .fds = FDS(fds[FD_INPUT], fds[FD_OUTPUT], fds[FD_OUTPUT], [SUPPLEMENT_FD] = supplement),
         .group = GROUP_NEW_SESSION, .signals = SIGNALS_RESET, .outlives_parent = true};
+    return spawn(&child, NULL) < 0 ? -1 : 0;
+}
+
+static int launch_mcp(const char *name, const int fds[])
+{
+    AUTO_STRV struct strv argv = {0};
+
+    strv_add(&argv, server.motte);
+    strv_split(&argv, "mcp -q", " ");
+    add_flag(&argv, "box", name);
+
+    struct spawn child = {argv.items, .fds = FDS(fds[FD_INPUT], fds[FD_OUTPUT], STDERR_FILENO),
+                          .group = GROUP_NEW_SESSION, .signals = SIGNALS_RESET};
     return spawn(&child, NULL) < 0 ? -1 : 0;
 }
 
 static int handle_request(const struct message *message, int fds[])
 {
+    if (message->type == LAUNCH_MCP && text_after(message->text, server.box_prefix))
+        return launch_mcp(message->text, fds);
+
     const struct server_config *config = &server.config;
     json_auto_t *options = json_from_file(take_fd(&fds[FD_OPTIONS]), OPTIONS_MAX);
     size_t tenant = (size_t)message->value, template = (size_t)message->extra;

@@ -26,5 +26,8 @@ void launcher_main(int channel);
  */
 int launcher_request(const struct launch_request *launch, int *lifetime_fd, int *output);
 
+/* Starts `motte mcp` for a box that is running. `input` and `output` are its stdin and stdout. */
+int launcher_request_mcp(const char *name, int *input, int *output);
+
 /* The longest that a box of this template may live, in seconds. */
 double launch_lifetime(const struct tenant *tenant, const struct box_template *template);

@@ -22,6 +22,8 @@ helpers += {'motte-serve': {
     'local_user.c',
     'logs.c',
     'main.c',
+    'mcp_relay.c',
+    'mcp_session.c',
     'message.c',
     'metrics.c',
     'network.c',

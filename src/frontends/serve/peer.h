@@ -25,6 +25,7 @@ enum status {
     UNAUTHORIZED = 401,
     FORBIDDEN = 403,
     NOT_FOUND = 404,
+    WRONG_METHOD = 405,
     TOO_SLOW = 408,
     CONFLICT = 409,
     TOO_LARGE = 413,
@@ -59,12 +60,14 @@ struct request {
     enum status fault;
     json_t *details; /* more members for the body of an error */
     int (*step)(struct peer *peer);
-    void (*drop)(struct peer *peer); /* at its end, however that comes */
+    void (*drop)(struct peer *peer);        /* at its end, however that comes */
+    int (*once_created)(struct peer *peer); /* goes on, in place of the answer of api_create */
     void *job;
-    const char *keepalive; /* a message for a stream that has been quiet */
-    struct buffer fields;  /* more for the head of the answer */
-    bool wants_no_body;    /* its method is HEAD */
-    bool outlasts_client;  /* its step goes on after the client has hung up */
+    const char *piece_type; /* of an answer in pieces, if they are not just bytes */
+    const char *keepalive;  /* a message for a stream that has been quiet */
+    struct buffer fields;   /* more for the head of the answer */
+    bool wants_no_body;     /* its method is HEAD */
+    bool outlasts_client;   /* its step goes on after the client has hung up */
     bool has_head, is_answered;
 };
 

@@ -75,7 +75,7 @@ static void put_chunk(struct peer *peer, struct span lead, const void *bytes, si
     if (!peer->request.has_head)
         put_head(peer, OK,
                  peer->request.dialect == STREAM ? "application/connect+json"
-                                                 : "application/octet-stream",
+                                                 : peer->request.piece_type ?: "application/octet-stream",
                  BODY_CHUNKED, 0);
     http_begin_chunk(&peer->out, lead.length + length);
     buffer_add(&peer->out, lead.data, lead.length);

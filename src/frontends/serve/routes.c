@@ -4,6 +4,7 @@
 #include "frontends/serve/builds/catalog.h"
 #include "frontends/serve/builds/spool.h"
 #include "frontends/serve/handlers.h"
+#include "frontends/serve/mcp_session.h"
 #include "frontends/serve/metrics.h"
 #include "frontends/serve/process.h"
 #include "frontends/serve/reply.h"
@@ -78,6 +79,12 @@ static const struct endpoint_route routes[] = {
     {"GET", "/sandboxes/*/metrics", KEY_AND_SANDBOX, REST, api_metrics},
     {"GET", "/sandboxes/*/logs", KEY_AND_SANDBOX, REST, api_logs},
     {"GET", "/v2/sandboxes/*/logs", KEY_AND_SANDBOX, REST, api_logs},
+    {"POST", "/mcp", OWN_CHECK, REST, mcp_post, .check = mcp_check_key},
+    {"POST", "/mcp/*", OWN_CHECK, REST, mcp_post, .check = mcp_check_key},
+    {"DELETE", "/mcp", OWN_CHECK, REST, mcp_delete, .check = mcp_check_key},
+    {"DELETE", "/mcp/*", OWN_CHECK, REST, mcp_delete, .check = mcp_check_key},
+    {"GET", "/mcp", OWN_CHECK, REST, mcp_refuse_get, .check = mcp_check_key},
+    {"GET", "/mcp/*", OWN_CHECK, REST, mcp_refuse_get, .check = mcp_check_key},
     {"POST", "/process.Process/Start", TOKEN, STREAM, commands_start},
     {"POST", "/process.Process/Connect", TOKEN, STREAM, commands_connect},
     {"POST", "/process.Process/List", TOKEN, UNARY, commands_list},
@@ -263,6 +270,8 @@ size_t routes_body_limit(const struct peer *peer)
 {
     const struct endpoint_route *route = peer->request.route;
 
+    if (route->handle == mcp_post)
+        return MESSAGE_MAX;
     return route->reads_body ? 0 : route->dialect == REST ? API_BODY_MAX : MESSAGE_MAX;
 }
 

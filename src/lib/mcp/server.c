@@ -7,6 +7,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/mcp/message.h"
+#include "lib/mcp/protocol.h"
 #include "lib/mcp/worker.h"
 
 #include <poll.h>
@@ -17,20 +18,6 @@ enum {
     PROGRESS_MS = 5000,
     GRACE_MS = 500, /* once the client has gone: for calls to finish, and again for them to stop */
 };
-
-enum rpc_error {
-    NOT_JSON = -32700,
-    BAD_REQUEST = -32600,
-    NO_METHOD = -32601,
-    BAD_PARAMS = -32602,
-    BAD_VERSION = -32022,
-};
-
-#define META "io.modelcontextprotocol/"
-
-/* The first has no handshake: each request names it. A client chooses another with `initialize`. */
-static const char *const versions[] = {"2026-07-28", "2025-11-25", "2025-06-18",
-                                       "2025-03-26", "2024-11-05", NULL};
 
 struct rpc_request {
     json_t *id;
@@ -79,7 +66,7 @@ static void send_result(struct mcp_server *server, const struct rpc_request *req
 {
     if (request->is_stateless)
         json_object_update_new(result, json_pack("{ss s{so}}", "resultType", "complete", "_meta",
-                                                 META "serverInfo", server_info(server)));
+                                                 MCP_META "serverInfo", server_info(server)));
     send_message(server, json_pack("{sO so}", "id", request->id, "result", result));
 }
 
@@ -116,11 +103,11 @@ static struct open_call *find_call(struct mcp_server *server, const json_t *id)
 
 static int on_initialize(struct mcp_server *server, const struct rpc_request *request)
 {
-    const char *version = versions[1];
+    const char *version = mcp_versions[1];
 
-    for (size_t i = 1; versions[i]; i++)
-        if (text_is(json_word(request->params, "protocolVersion"), versions[i]))
-            version = versions[i];
+    for (size_t i = 1; mcp_versions[i]; i++)
+        if (text_is(json_word(request->params, "protocolVersion"), mcp_versions[i]))
+            version = mcp_versions[i];
     send_result(server, request,
                 json_pack("{ss s{s{}} so so}", "protocolVersion", version, "capabilities", "tools",
                           "serverInfo", server_info(server), "instructions",
@@ -131,10 +118,10 @@ static int on_initialize(struct mcp_server *server, const struct rpc_request *re
 static int on_discover(struct mcp_server *server, const struct rpc_request *request)
 {
     if (!request->is_stateless)
-        return fail("server/discover needs " META "protocolVersion in its _meta");
+        return fail("server/discover needs " MCP_META "protocolVersion in its _meta");
     send_uncached(server, request,
                   json_pack("{so s{s{}} so}", "supportedVersions",
-                            json_bytes_list((char *const *)versions), "capabilities", "tools",
+                            json_bytes_list((char *const *)mcp_versions), "capabilities", "tools",
                             "instructions", json_bytes(server->toolset->instructions)));
     return 0;
 }
@@ -235,37 +222,38 @@ static int check_request(struct mcp_server *server, const json_t *message)
 static void refuse_version(struct mcp_server *server, json_t *id, json_t *requested)
 {
     send_message(server,
-                 json_pack("{sO s{si ss s{so sO}}}", "id", id, "error", "code", BAD_VERSION,
+                 json_pack("{sO s{si ss s{so sO}}}", "id", id, "error", "code", RPC_BAD_VERSION,
                            "message", "this protocol version is not supported", "data", "supported",
-                           json_bytes_list((char *const *)versions), "requested", requested));
+                           json_bytes_list((char *const *)mcp_versions), "requested", requested));
 }
 
 static void answer_request(struct mcp_server *server, json_t *id, const char *method,
                            const json_t *params)
 {
     const json_t *meta = json_object_get(params, "_meta");
-    json_t *version = json_object_get(meta, META "protocolVersion");
-    struct rpc_request request = {id, params,
-                                  text_is(json_word(meta, META "protocolVersion"), versions[0])};
+    json_t *version = json_object_get(meta, MCP_META "protocolVersion");
+    struct rpc_request request = {
+        id, params, text_is(json_word(meta, MCP_META "protocolVersion"), mcp_versions[0])};
     size_t i = 0, known = 0;
 
     while (i < COUNT(methods) && !text_is(methods[i].name, method))
         i++;
-    while (versions[known] && !text_is(versions[known], json_word(meta, META "protocolVersion")))
+    while (mcp_versions[known] &&
+           !text_is(mcp_versions[known], json_word(meta, MCP_META "protocolVersion")))
         known++;
-    if (json_is_string(version) && !versions[known])
+    if (json_is_string(version) && !mcp_versions[known])
         refuse_version(server, id, version);
     else if ((version && !json_is_string(version)) ||
              (request.is_stateless &&
-              !json_is_object(json_object_get(meta, META "clientCapabilities")))) {
-        (void)fail("_meta needs the string " META "protocolVersion and the object " META
+              !json_is_object(json_object_get(meta, MCP_META "clientCapabilities")))) {
+        (void)fail("_meta needs the string " MCP_META "protocolVersion and the object " MCP_META
                    "clientCapabilities");
-        send_error(server, id, BAD_PARAMS);
+        send_error(server, id, RPC_BAD_PARAMS);
     } else if (i == COUNT(methods)) {
         (void)fail("there is no method '%.100s'", method);
-        send_error(server, id, NO_METHOD);
+        send_error(server, id, RPC_NO_METHOD);
     } else if (methods[i].handle(server, &request) < 0)
-        send_error(server, id, BAD_PARAMS);
+        send_error(server, id, RPC_BAD_PARAMS);
 }
 
 static void handle(struct mcp_server *server, const json_t *message)
@@ -277,7 +265,7 @@ static void handle(struct mcp_server *server, const json_t *message)
     if (!*method && (json_object_get(message, "result") || json_object_get(message, "error")))
         return; /* the server asks nothing, and to answer an answer could go on for ever */
     if (check_request(server, message) < 0)
-        send_error(server, id, BAD_REQUEST);
+        send_error(server, id, RPC_BAD_REQUEST);
     else if (!id && text_is(method, "notifications/cancelled"))
         cancel(find_call(server, id_in(params, "requestId")));
     else if (id)
@@ -290,7 +278,7 @@ static void take_message(struct mcp_server *server)
     bool is_past_limits = server->inbox.is_too_large || server->inbox.is_too_deep;
 
     if (mcp_inbox_take(&server->inbox, &message) < 0)
-        send_error(server, id_in(message, "id"), is_past_limits ? BAD_REQUEST : NOT_JSON);
+        send_error(server, id_in(message, "id"), is_past_limits ? RPC_BAD_REQUEST : RPC_NOT_JSON);
     else if (message)
         handle(server, message);
 }
