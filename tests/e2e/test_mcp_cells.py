@@ -25,6 +25,8 @@ def test_cells_keep_state_return_pictures_and_are_recorded(user):
                 for part in box.call("run_code", language="python", code=PLOT)["content"]
                 if part.get("mimeType") == "image/png"]
     assert len(set(pictures)) == 2 and all(each.startswith(b"\x89PNG") for each in pictures)
+    shown = cell(box, "from PIL import Image; Image.new('L', (2, 2)).show()")
+    assert "size=2x2" in shown["result"]
     false = box.call("run_code", language="python",
                      code="display({'image/png': 'bm8gcGljdHVyZQ=='}, raw=True)")
     assert {part["type"] for part in false["content"]} == {"text"}
@@ -63,6 +65,9 @@ def test_a_cell_acts_as_a_program_does(user):
     for number in 1, 2:
         box.fields("write_file", path="sums.py", content=f"N = {number}\n")
         assert cell(box, "import sums; sums.N")["result"] == f"{number}\n"
+    cell(box, "open('test.py', 'w').write('N = 4'); import test\n"
+              "open('test.py', 'w').write('N = 5')")
+    assert cell(box, "import test; os.remove('test.py'); test.N")["result"] == "5\n"
     assert cell(box, "import sums; sums.N", directory="lib")["result"] == "3\n"
     assert cell(box, "print(os.getcwd())")["stdout"] == f"{user.work}\n"
     assert box.fields("show_changes", stat=True)["changes"].split() == ["added", "sums.py"]
@@ -79,8 +84,9 @@ def test_a_cell_acts_as_a_program_does(user):
 @pytest.mark.soak
 def test_a_lost_kernel_or_interpreter_is_replaced_and_the_model_is_told(user):
     box = ByHand(user)
-    box.call("run_code", language="python", code="", timeout_s=0.1)
-    cell(box, "import signal, time")
+    early = box.call("run_code", language="python", code="ran = True", timeout_s=0.1)
+    assert "still starting" in text_of(early)
+    assert cell(box, "import signal, time; 'ran' in dir()")["result"] == "False\n"
     box.call("run_code", language="python", timeout_s=0.5,
              code="signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(60)")
     after = cell(box, "import os; os.getpid()")
@@ -103,8 +109,8 @@ def test_without_a_kernel_each_call_is_a_new_interpreter(user):
     assert "NameError" in second["stderr"] and "no ipykernel" in second["notes"][0]
 
 
-@pytest.mark.parametrize("boundary", ["process", pytest.param("gvisor", marks=pytest.mark.soak),
-                                      pytest.param("microvm", marks=pytest.mark.soak)])
+@pytest.mark.soak
+@pytest.mark.parametrize("boundary", ["process", "gvisor", "microvm"])
 def test_cells_behind_the_other_boundaries(user, boundary):
     flags = microvm.make_ready(user) if boundary == "microvm" else ["--boundary", boundary]
     if boundary == "gvisor":

@@ -24,7 +24,8 @@ static const struct {
 
 static void keep(struct cell *cell, const char *name, const char *bytes, size_t length)
 {
-    if (length && action_add(&cell->box->call.action, name, bytes, length) < 0)
+    if (length && cell->box->call.phase != CALL_CLOSED &&
+        action_add(&cell->box->call.action, name, bytes, length) < 0)
         cell->phase = CELL_UNRECORDED;
 }
 
@@ -111,7 +112,7 @@ static void take_line(struct cell *cell)
     cell->line_is_too_long = false;
 }
 
-static bool take_answer(void *context, const char *bytes, size_t length)
+bool cell_take_answer(void *context, const char *bytes, size_t length)
 {
     struct cell *cell = context;
     const char *end = memchr(bytes, INTERPRETER_END, length), *last = end ?: bytes + length;
@@ -153,7 +154,7 @@ int cell_run(struct cell *cell, struct box_call *box, const char *code)
     cell->box = box;
     box->input = input;
     box->input_length = strlen(input);
-    box->take = take_answer;
+    box->take = cell_take_answer;
     box->context = cell;
     box->keeps_output = false;
 
@@ -190,6 +191,8 @@ void cell_answer(const struct cell *cell, struct answer *answer)
         strv_take(&answer->paragraphs, xformat("[result]\n%s", text));
     }
     answer->images = json_incref(cell->pictures.images);
+    if (cell->phase == CELL_STATUS && cell->box->result.ending == ENDED_TIMEOUT)
+        strv_add(&answer->notes, "the kernel was still starting; call again, or give `fresh`");
     if (cell->dropped)
         strv_take(&answer->notes,
                   xformat("%zu of the cell's results could not be returned; a call can return %d "

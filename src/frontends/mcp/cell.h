@@ -21,6 +21,9 @@ struct cell {
 /* Leaves the cell's output and exit code in `box`, as box_call_run does for a program. */
 int cell_run(struct cell *cell, struct box_call *box, const char *code);
 
+/* For cell_run: takes the next bytes from the interpreter, as a box_call's `take` does. */
+bool cell_take_answer(void *context, const char *bytes, size_t length);
+
 /* Adds its results and pictures to the fields and content of `answer`. */
 void cell_answer(const struct cell *cell, struct answer *answer);
 

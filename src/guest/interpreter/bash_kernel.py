@@ -31,7 +31,7 @@ class BashKernel(Kernel):
 
     async def start(self, directory: str) -> None:
         asyncio.get_running_loop().add_reader(self.statuses, self.read_status)
-        await self.spawn(["bash"], stdin=subprocess.PIPE, cwd=directory)
+        await self.spawn(["bash"], directory, stdin=subprocess.PIPE)
         self.tell("trap 'return 130 2>/dev/null' INT")
         await self.await_ready(self.greet())
 

@@ -32,7 +32,7 @@ class Cell:
         self.loop = asyncio.get_running_loop()
         self.done: asyncio.Future[None] = self.loop.create_future()
         self.abandoned: asyncio.Future[None] = self.loop.create_future()
-        self.writer = writer
+        self.writer, self.draining = writer, asyncio.Lock()
         self.held = {"stdout": bytearray(), "stderr": bytearray()}
         self.decoders = {name: codecs.getincrementaldecoder("utf-8")("backslashreplace")
                          for name in self.held}
@@ -56,7 +56,8 @@ class Cell:
     async def wait_for_client(self) -> None:
         """A client that reads slowly holds up the cell, so that no output piles up here."""
         with contextlib.suppress(OSError):
-            await self.writer.drain()
+            async with self.draining:  # before Python 3.11, only one task may wait for it
+                await self.writer.drain()
 
     def write(self, event: Json) -> None:
         # In ASCII, since E2B's client decodes each piece of the stream by itself.

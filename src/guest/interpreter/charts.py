@@ -60,9 +60,8 @@ def label_at(axis: Any, position: float, count: int) -> str:
     """One of `count` bars or boxes. Those of a group stand beside their tick."""
     ticks = list(zip(axis.get_majorticklocs(), tick_labels(axis)))
     if ticks:
-        tick, label = min(ticks, key=lambda each: abs(each[0] - position))
-        if math.isclose(tick, position, abs_tol=1e-9) or (
-                len(ticks) == count and abs(tick - position) < 0.5):
+        distance, label = min((abs(tick - position), label) for tick, label in ticks)
+        if distance < (0.5 if len(ticks) == count else 1e-9):
             return label
     value = values_on(axis, [position])[0]
     return f"{value:.12g}" if isinstance(value, float) else str(value)
@@ -80,7 +79,7 @@ def describe_labels(x_axis: Any, y_axis: Any) -> Json:
 def describe_points(axes: Any, kind: str, series: list[tuple[str, Any]]) -> Json | None:
     if sum(points.size for _, points in series) > VALUES_MAX:
         return None
-    chart = {"type": kind, **describe_labels(axes.xaxis, axes.yaxis)}
+    chart: Json = {"type": kind, **describe_labels(axes.xaxis, axes.yaxis)}
     for name, axis in ("x", axes.xaxis), ("y", axes.yaxis):
         chart[f"{name}_scale"] = scale_of(axis)
         chart[f"{name}_ticks"] = values_on(axis, axis.get_majorticklocs())

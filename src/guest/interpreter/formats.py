@@ -3,6 +3,8 @@ from __future__ import annotations
 
 import contextlib
 import json
+import sys
+from importlib.machinery import PathFinder
 from typing import Any, Callable
 
 from .charts import VALUES_MAX, describe_figure, plain
@@ -32,8 +34,26 @@ def bundle_of(kind: str, describe: Callable[[Any], Any]) -> Callable[[Any], dict
     return bundle
 
 
+class PillowFinder:
+    """Has Image.show display its picture. Pillow would prefer any viewer that is on PATH."""
+
+    def find_spec(self, name: str, path: Any, target: object = None) -> Any:
+        spec: Any = PathFinder.find_spec(name, path) if name == "PIL.ImageShow" else None
+        if spec:
+            load = spec.loader.exec_module
+
+            def load_and_register(module: Any) -> None:
+                load(module)
+                if hasattr(module, "IPythonViewer"):
+                    module.register(module.IPythonViewer, 0)
+
+            spec.loader.exec_module = load_and_register
+        return spec
+
+
 def register(shell: Any) -> None:
     """By name, so that neither pandas nor matplotlib is imported for it."""
+    sys.meta_path.insert(0, PillowFinder())
     formatter = shell.display_formatter.mimebundle_formatter
     for module in "pandas", "pandas.core.frame":
         formatter.for_type_by_name(module, "DataFrame", bundle_of("e2b/data", describe_table))

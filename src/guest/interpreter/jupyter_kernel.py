@@ -111,8 +111,8 @@ class JupyterKernel(Kernel):
         self.iopub.subscribe(b"")
         argv = [word.replace("{connection_file}", path)
                 .replace("{resource_dir}", spec.get("resource_dir", "")) for word in spec["argv"]]
-        await self.spawn(argv, cwd=directory, env={**os.environ, **spec.get("env", {}),
-                                                   "JPY_PARENT_PID": str(os.getpid())})
+        await self.spawn(argv, directory, env={**os.environ, **spec.get("env", {}),
+                                               "JPY_PARENT_PID": str(os.getpid())})
         self.run_task(self.read_events())
         await self.await_ready(self.greet())
         self.run_task(self.drop_replies())

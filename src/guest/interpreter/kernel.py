@@ -40,13 +40,14 @@ class Kernel:
     def run_task(self, work: Coroutine[Any, Any, None]) -> None:
         self.tasks.append(asyncio.ensure_future(work))
 
-    async def spawn(self, argv: list[str], **options: Any) -> None:
+    async def spawn(self, argv: list[str], directory: str, stdin: int = subprocess.DEVNULL,
+                    env: dict[str, str] | None = None) -> None:
         (out, out_end), (err, err_end) = os.pipe(), os.pipe()
         self.pipes = {"stdout": out, "stderr": err}
         try:
             self.process = await asyncio.create_subprocess_exec(
-                *argv, stdout=out_end, stderr=err_end, start_new_session=True,
-                **{"stdin": subprocess.DEVNULL, **options})
+                *argv, cwd=directory, env=env, stdin=stdin, stdout=out_end, stderr=err_end,
+                start_new_session=True)
         except OSError as error:
             self.close()
             raise Refusal(404, f"cannot start the kernel {argv[0]}: {error}") from None

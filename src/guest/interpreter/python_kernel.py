@@ -9,6 +9,7 @@ import asyncio
 import importlib
 import os
 import sys
+import time
 import warnings
 from typing import Any
 
@@ -18,6 +19,8 @@ from traitlets.config import Config
 
 from . import formats
 from .launch import HAS_PRIVATE_NETWORK
+
+FILE_CLOCK_STEP_NS = 10_000_000
 
 
 class App(kernelapp.IPKernelApp):
@@ -47,10 +50,11 @@ class OwnModules:
     """
 
     def __init__(self) -> None:
-        self.installed = (*filter(None, sys.path), os.getcwd())
+        self.installed = (os.path.dirname(os.__file__) + "/", os.getcwd() + "/")
         self.directory = ""
         self.stamps: dict[str, tuple[str, tuple[int, int] | None]] = {}
         self.seen = set(sys.modules)
+        self.began_ns = 0
 
     def note_new(self) -> None:
         for name in sys.modules.keys() - self.seen:
@@ -58,9 +62,12 @@ class OwnModules:
             self.seen.add(name)
             if (isinstance(path, str) and path.endswith(".py") and "-packages/" not in path
                     and not path.startswith(self.installed)):
-                self.stamps[name] = path, stamp_of(path)
+                stamp = stamp_of(path)
+                # The cell may have changed the file after it had imported it.
+                self.stamps[name] = path, stamp if stamp and stamp[0] < self.began_ns else (0, 0)
 
     def forget_if_changed(self, directory: str) -> None:
+        self.began_ns = time.time_ns() - FILE_CLOCK_STEP_NS
         importlib.invalidate_caches()
         if directory != self.directory or any(stamp_of(path) != stamp
                                               for path, stamp in self.stamps.values()):
@@ -93,6 +100,7 @@ class CellSettings:
         if self.as_program:
             # Cached bytecode would hide an edit that keeps the size and the second.
             sys.dont_write_bytecode = True
+            sys.path[:] = ["", *filter(None, sys.path)]
             self.modules.forget_if_changed(settings["directory"])
 
     def after(self, result: Any) -> None:
@@ -114,12 +122,17 @@ def allow_asyncio_run() -> None:
 
     def run(*arguments: Any, **options: Any) -> Any:
         outer = asyncio._get_running_loop()
+        task = outer and asyncio.current_task()
+        if task:
+            asyncio._leave_task(outer, task)
         asyncio._set_running_loop(None)
         try:
             return plain_run(*arguments, **options)
         finally:
             asyncio._set_running_loop(outer)
             asyncio.set_event_loop(outer)
+            if task:
+                asyncio._enter_task(outer, task)
 
     setattr(asyncio, "run", run)
 
@@ -128,6 +141,7 @@ def main() -> None:
     sys.path[:] = [path for path in sys.path if path != os.getcwd()]
     app = App.instance(config=Config({
         "InteractiveShell": {"colors": "NoColor"},
+        "Kernel": {"_execute_sleep": 0},  # it waits for streams that are not in use
         "HistoryManager": {"enabled": False},
         "PlainTextFormatter": {"max_seq_length": 0},
     }))
