@@ -6,7 +6,9 @@
 #include "lib/base/text.h"
 #include "lib/proto/copy_stream.h"
 
+#include <poll.h>
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 
 static const struct {
     uint32_t mask;
@@ -85,25 +87,51 @@ static int on_event(struct watcher *watcher, const struct inotify_event *event)
     return 0;
 }
 
-int file_watch(const char *path, const char *recursive)
+/* Only those that wait now, so that it ends even while changes keep coming. */
+static int take_events(struct watcher *watcher)
 {
     static char events[16 << 10] __attribute__((aligned(__alignof__(struct inotify_event))));
+    int waiting = 0;
+
+    ioctl(watcher->fd, FIONREAD, &waiting);
+    do {
+        ssize_t got = read(watcher->fd, events, sizeof events);
+
+        if (got <= 0)
+            return errno == EAGAIN ? 0 : fail_errno("cannot watch %s", watcher->top);
+        for (const char *at = events; at < events + got;) {
+            const struct inotify_event *event = (const void *)at;
+
+            if (on_event(watcher, event) < 0)
+                return -1;
+            at += sizeof *event + event->len;
+        }
+        waiting -= (int)got;
+    } while (waiting > 0);
+    return 0;
+}
+
+int file_watch(const char *path, const char *recursive)
+{
     static struct watcher watcher;
 
-    watcher = (struct watcher){path, text_is(recursive, "1"), .fd = inotify_init1(IN_CLOEXEC)};
+    watcher = (struct watcher){path, text_is(recursive, "1"),
+                               .fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
     if (watcher.fd < 0)
         return fail_errno("cannot watch %s", path);
     if (walk_paths(path, watch_one, &watcher) < 0 ||
         write_change(&watcher, path, CHANGE_WATCHING) < 0)
         return -1;
     watcher.is_started = true;
-    for (ssize_t got; (got = read(watcher.fd, events, sizeof events)) > 0;)
-        for (const char *at = events; at < events + got;) {
-            const struct inotify_event *event = (const void *)at;
+    for (struct pollfd waits[] = {{STDIN_FILENO, POLLIN}, {watcher.fd, POLLIN}};;) {
+        if (TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1)) < 0)
+            return fail_errno("cannot watch %s", path);
 
-            if (on_event(&watcher, event) < 0)
-                return -1;
-            at += sizeof *event + event->len;
-        }
-    return fail_errno("cannot watch %s", path);
+        bool is_asked = waits->revents && read(STDIN_FILENO, &(char){0}, 1) > 0;
+        if (waits->revents && !is_asked)
+            waits->fd = -1;
+        if (take_events(&watcher) < 0 ||
+            (is_asked && write_change(&watcher, path, CHANGE_CAUGHT_UP) < 0))
+            return -1;
+    }
 }

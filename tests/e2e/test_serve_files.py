@@ -72,8 +72,9 @@ def test_metadata_and_entries(user):
     """)
 
 
-def test_polling_watchers(user):
-    server = Server(user)
+@pytest.mark.parametrize("boundary", ["container", pytest.param("gvisor", marks=pytest.mark.soak)])
+def test_polling_watchers(user, boundary):
+    server = Server(user, *user.policy(boundary=boundary))
     box, other = server.create(), server.create()
 
     def call(name, asked=box, **message):
@@ -90,7 +91,10 @@ def test_polling_watchers(user):
     watcher = call("CreateWatcher", path="a", recursive=True, includeEntry=True)[1]
     assert fetch() == []
     box.run("echo text > a/b/c")
-    wait_for(lambda: fetch() == [("b/c", "EVENT_TYPE_CREATE"), ("b/c", "EVENT_TYPE_WRITE")])
+    assert fetch() == [("b/c", "EVENT_TYPE_CREATE"), ("b/c", "EVENT_TYPE_WRITE")]
+    for name in map(str, range(30)):
+        call("MakeDir", path=f"a/{name}")
+        assert fetch()[-1] == (name, "EVENT_TYPE_CREATE")
     assert events[1]["entry"]["path"] == "/home/user/a/b/c"
     assert call("GetWatcherEvents", other, **watcher)[0] == 404
     assert [call("RemoveWatcher", **watcher)[0] for _ in range(2)] == [200, 404]
@@ -104,7 +108,8 @@ def test_polling_watchers(user):
     wait_for(lambda: server.metric("motte_calls") == 0)
 
 
-@pytest.mark.parametrize("boundary", ["container", "process"])
+@pytest.mark.parametrize("boundary", ["container", *(
+    pytest.param(name, marks=pytest.mark.soak) for name in ["process", "gvisor"])])
 def test_metrics(user, boundary):
     Server(user, *user.policy(boundary=boundary, limits={"memory_mb": 512, "disk_mb": 300})).js("""
       const box = await Sandbox.create(), MIB = 1 << 20;
@@ -121,6 +126,7 @@ def test_metrics(user, boundary):
       await box.kill();""")
 
 
+@pytest.mark.soak
 def test_logs_and_the_command_line(user):
     policy = user.policy(network={"allow": ["a.example.com"]})
     server = Server(user, *policy)

@@ -272,6 +272,27 @@ def test_https_works_with_no_setting_and_with_a_given_certificate(user):
 
 
 @pytest.mark.soak
+def test_the_stream_of_the_desktop_client(user):
+    need("netstat")
+    Server(user, *user.policy(filesystem={"writable": ["/opt/noVNC"]})).js(f"""
+      const {{sandboxId}} = await Sandbox.create();
+      const box = await require('@e2b/desktop').Sandbox.connect(sandboxId);
+      await box.files.write([
+        {{path: 'app.py', data: {json.dumps(APP)}}}, {{path: '.local/bin/x11vnc', data: ''}},
+        {{path: '/opt/noVNC/utils/novnc_proxy', data: 'python3 ~/app.py 0.0.0.0 $4'}}]);
+      await out(box, 'chmod +x .local/bin/x11vnc /opt/noVNC/utils/novnc_proxy');
+      await box.stream.start();
+      const url = new URL(box.stream.getUrl());
+      assert.match((await (await fetch(url)).json()).path, /^.vnc.html/);
+      const socket = await new Promise(go => require('node:https').get(url, {{headers: {{
+        Connection: 'Upgrade', Upgrade: 'websocket', 'Sec-WebSocket-Key': 'a2V5',
+        Origin: url.origin}}}}).on('upgrade', (reply, socket) => go(socket)));
+      socket.write(Buffer.from('8182000000006869', 'hex'));
+      assert.equal((await new Promise(go => socket.on('data', go))).toString('hex'), '81026869');
+    """, {"NODE_EXTRA_CA_CERTS": str(user.state / "tls/localhost.crt")})
+
+
+@pytest.mark.soak
 def test_a_page_of_a_box_works_in_a_browser(user):
     assert Path(CLIENTS, "playwright-core").exists()
     server = Server(user)

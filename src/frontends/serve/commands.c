@@ -13,7 +13,8 @@ enum {
     INPUT_BACKLOG = 256 << 10,
     ARGUMENT_MAX = 128 << 10,
     COMMAND_MAX = 512 << 10,
-    ARGUMENTS_MAX = 4096
+    ARGUMENTS_MAX = 4096,
+    KILL_WAIT_MS = 2000,
 };
 
 static int read_size(const json_t *message, struct winsize *size)
@@ -151,6 +152,16 @@ int commands_close_input(struct peer *peer)
     return reply_json(peer, OK, json_object());
 }
 
+/* A command's end is not seen while its output waits for a client, so this does not wait long. */
+static int await_kill(struct peer *peer)
+{
+    const struct process *process = peer->request.process;
+
+    return process && process_is_running(process) && !peer->quiet_ticks
+               ? 0
+               : reply_json(peer, OK, json_object());
+}
+
 int commands_signal(struct peer *peer)
 {
     const json_t *given = json_object_get(peer->request.message, "signal");
@@ -165,7 +176,12 @@ int commands_signal(struct peer *peer)
     if (number != SIGKILL && number != SIGTERM)
         return fail("the signal must be SIGNAL_SIGTERM or SIGNAL_SIGKILL");
     call_signal(&process->box.call, (int)number);
-    return reply_json(peer, OK, json_object());
+    if (number != SIGKILL)
+        return reply_json(peer, OK, json_object());
+    peer->request.process = process;
+    peer->request.step = await_kill;
+    task_set_timeout(&peer->task, KILL_WAIT_MS);
+    return 0;
 }
 
 int commands_resize(struct peer *peer)

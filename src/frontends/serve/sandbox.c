@@ -123,11 +123,13 @@ void sandbox_end(struct sandbox *sandbox, const char *why)
         release_box(sandbox);
 }
 
+/* Without a limit it has the words that the clients use for this, which programs look for. */
 int sandbox_fail_ended(const struct sandbox *sandbox)
 {
     const char *limit = sandbox->end.limit;
 
-    return *limit ? fail(BOX_HAS_ENDED ", after it hit its %s limit", limit) : fail(BOX_HAS_ENDED);
+    return *limit ? fail(BOX_HAS_ENDED ", after it hit its %s limit", limit)
+                  : fail(BOX_HAS_ENDED "; the sandbox was killed or reached its end of life");
 }
 
 void sandboxes_end_all(void)

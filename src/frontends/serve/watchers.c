@@ -13,7 +13,8 @@ enum { WATCHERS_A_BOX = 100, EVENTS_BYTES_MAX = 8 << 20 };
 struct polled_watcher {
     struct task task;
     struct file_call file; /* its answer holds the events */
-    struct peer *creator;  /* until that has been answered */
+    struct peer *waiter;   /* the request that creates it, or that fetches */
+    unsigned unanswered;   /* times that the box was asked to catch up */
     struct token id;
     char *folder; /* once it has started */
     char *error;  /* once it has ended */
@@ -23,8 +24,10 @@ struct polled_watcher {
 
 static void watcher_free(struct polled_watcher *watcher)
 {
-    if (watcher->creator)
-        watcher->creator->request.job = NULL;
+    if (watcher->waiter) {
+        watcher->waiter->request.job = NULL;
+        loop_wake(&watcher->waiter->task);
+    }
     file_call_close(&watcher->file);
     loop_remove(&watcher->task);
     LIST_REMOVE(watcher, in_sandbox);
@@ -50,6 +53,10 @@ static int hold_change(struct file_call *file, const struct entry *entry)
         watcher->folder = xstrdup(entry->path);
         return 0;
     }
+    if (entry->head.change == CHANGE_CAUGHT_UP) {
+        watcher->unanswered -= watcher->unanswered > 0;
+        return 0;
+    }
     if (buffer_length(&file->answer) > EVENTS_BYTES_MAX || buffers_held() > BUFFERED_MAX) {
         file->fault = TOO_MANY;
         return fail("the watcher has ended, because over %s of its events were not fetched",
@@ -73,8 +80,8 @@ static void run(struct task *task)
         watcher->fault = watcher->file.fault ?: BROKEN;
         sandbox_call_close(&watcher->file.box);
     }
-    if (watcher->creator)
-        loop_wake(&watcher->creator->task);
+    if (watcher->waiter)
+        loop_wake(&watcher->waiter->task);
 }
 
 static int await_start(struct peer *peer)
@@ -85,7 +92,7 @@ static int await_start(struct peer *peer)
         return refuse(peer, BOX_GONE, BOX_HAS_ENDED);
     if (!watcher->folder)
         return watcher->error ? refuse(peer, watcher->fault, "%s", watcher->error) : 0;
-    watcher->creator = peer->request.job = NULL;
+    watcher->waiter = peer->request.job = NULL;
     return reply_json(peer, OK, json_pack("{ss}", "watcherId", watcher->id.text));
 }
 
@@ -109,7 +116,7 @@ int watchers_create(struct peer *peer)
     watcher = xalloc(sizeof *watcher);
     *watcher = (struct polled_watcher){
         .file = {.peer = peer, .task = &watcher->task, .take_entry = hold_change},
-        .creator = peer,
+        .waiter = peer,
         .id = token_make(),
     };
     LIST_INSERT_HEAD(&sandbox->watchers, watcher, in_sandbox);
@@ -135,12 +142,16 @@ static struct polled_watcher *find(struct peer *peer)
 }
 
 /* The events from before an error come first. */
-int watchers_fetch(struct peer *peer)
+static int await_events(struct peer *peer)
 {
-    struct polled_watcher *watcher = find(peer);
+    struct polled_watcher *watcher = peer->request.job;
 
     if (!watcher)
-        return -1;
+        return refuse(peer, NOT_FOUND, "the watcher has been removed");
+    if (peer->request.sandbox->phase != SANDBOX_READY)
+        return refuse(peer, BOX_GONE, BOX_HAS_ENDED);
+    if (watcher->unanswered && !watcher->error)
+        return 0;
 
     struct span events = buffer_span(&watcher->file.answer);
     if (watcher->error && !events.length)
@@ -149,6 +160,33 @@ int watchers_fetch(struct peer *peer)
     AUTO_FREE char *text = xformat("{\"events\":[%.*s]}", (int)events.length, events.data);
     buffer_free(&watcher->file.answer);
     return reply_bytes(peer, OK, "application/json", (struct span){text, strlen(text)});
+}
+
+static void stop_waiting(struct peer *peer)
+{
+    struct polled_watcher *watcher = peer->request.job;
+
+    if (watcher)
+        watcher->waiter = NULL;
+}
+
+/* The box catches up first, so that a change that the client has made is among the events. */
+int watchers_fetch(struct peer *peer)
+{
+    struct polled_watcher *watcher = find(peer);
+
+    if (!watcher)
+        return -1;
+    if (watcher->waiter)
+        return reply_json(peer, OK, json_object()); /* the other request gets them */
+    if (!watcher->error)
+        watcher->unanswered += (unsigned)call_write(&watcher->file.box.call, "\n", 1);
+    watcher->waiter = peer;
+    peer->request.job = watcher;
+    peer->request.step = await_events;
+    peer->request.drop = stop_waiting;
+    loop_wake(&watcher->task);
+    return 0;
 }
 
 int watchers_remove(struct peer *peer)

@@ -13,6 +13,7 @@ enum entry_change {
     CHANGE_REMOVED,
     CHANGE_MOVED_AWAY, /* the new name, if it is watched, is CHANGE_CREATED */
     CHANGE_ATTRIBUTES,
+    CHANGE_CAUGHT_UP, /* for each byte on stdin, after all the changes that came before it */
 };
 
 /* A file's metadata is its extended attributes whose names begin so. */
