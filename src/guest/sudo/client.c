@@ -9,7 +9,6 @@
 #include "lib/base/text.h"
 #include "lib/mux/client.h"
 #include "lib/os/channel.h"
-#include "lib/tty/job.h"
 
 #include <fcntl.h>
 
@@ -73,8 +72,6 @@ static int call(int server, const struct unix_account *target, const struct exec
         return fail_errno("cannot reach the sudo server");
 
     AUTO_FD int near = ends[0];
-    /* The command may be running, and be sent a signal, before this process has heard so. */
-    AUTO_FD int held_back = job_take_signals();
     int sent =
         channel_send(server, &message, (int[]){0, 1, 2, [SUDO_TRANSPORT] = ends[1]}, SUDO_FDS);
     close(ends[1]);

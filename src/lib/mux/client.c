@@ -287,6 +287,8 @@ int mux_client_run(int from, int to, const struct exec_spec *request, struct mux
     sigemptyset(&broken_pipe);
     sigaddset(&broken_pipe, SIGPIPE);
     sigprocmask(SIG_BLOCK, &broken_pipe, &before);
+    /* Such a command starts at once, and may be sent a signal before this process has heard so. */
+    AUTO_FD int held_back = command->passes_streams ? job_take_signals() : -1;
 
     int result = run_loop(&client);
     flush_outputs(&client);
