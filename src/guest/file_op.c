@@ -11,6 +11,7 @@
 #include "lib/base/text.h"
 #include "lib/os/spawn.h"
 #include "lib/proto/copy_stream.h"
+#include "lib/proto/interpreter.h"
 
 #include <ftw.h>
 #include <signal.h>
@@ -214,6 +215,8 @@ int file_op_main(char *const argv[])
     };
     size_t i = 0;
 
+    if (text_is(*argv, INTERPRETER_OP))
+        return interpreter_op();
     while (i < COUNT(operations) && !text_is(operations[i].verb, *argv))
         i++;
     if (i == COUNT(operations) || !argv[1])

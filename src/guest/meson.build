@@ -6,6 +6,7 @@ guest_sources += files(
   'file_op.c',
   'file_watch.c',
   'init.c',
+  'interpreter_op.c',
   'lfs.c',
   'shim.c',
   'user.c',

@@ -1,4 +1,5 @@
 /* What clients send to `motte serve` and `motte mcp`. */
+#include "frontends/mcp/cell.h"
 #include "frontends/mcp/tools.h"
 #include "frontends/serve/narrowing.h"
 #include "frontends/serve/port_name.h"
@@ -47,6 +48,23 @@ static void as_port_name(struct span input, size_t step)
     free(port_mask_host(text, (uint16_t)step));
 }
 
+static void as_cell_answer(struct span input, size_t step)
+{
+    struct box_call box = {0};
+    SCOPED(cell_free) struct cell cell = {.box = &box};
+    SCOPED(answer_free) struct answer answer = {.fields = json_object()};
+
+    while (input.length) {
+        struct span piece = cut(&input, step);
+
+        assert(cell_take_answer(&cell, piece.data, piece.length));
+    }
+    cell_answer(&cell, &answer);
+
+    const char *text = json_word(answer.fields, "result");
+    assert(is_printable(text, strlen(text), "\n\r\t"));
+}
+
 static void as_mcp(struct span input, size_t step)
 {
     struct mcp_inbox inbox = {0};
@@ -64,8 +82,8 @@ static void as_mcp(struct span input, size_t step)
 
 FUZZ(input)
 {
-    static void (*const readers[])(struct span, size_t) = {as_upload, as_query, as_creation, as_mcp,
-                                                           as_port_name};
+    static void (*const readers[])(struct span, size_t) = {as_upload, as_query,     as_creation,
+                                                           as_mcp,    as_port_name, as_cell_answer};
     size_t kind = choice(&input) % COUNT(readers), step = choice(&input) ?: SIZE_MAX;
 
     readers[kind](input, step);

@@ -126,7 +126,9 @@ SEEDS = {
                                    {"path": "a/.git/HEAD", "before": {"kind": "dir"}}]},
             {"version": 1, "own": [{"path": "b", "tree": 1, "after": {"kind": "dir"}}]}
         ])).encode()],
-    "api": [f"\0\7multipart/form-data; boundary=b\n{PART}".encode(),
+    "api": [b'\5\x07200\n{"type": "stdout", "text": "a"}\n{"type": "error", "exit_code": 1}\n'
+            b'{"type": "result", "text": "b", "png": "iVBORw0KGgoAAAAN"}\n\0',
+            f"\0\7multipart/form-data; boundary=b\n{PART}".encode(),
             b"\1\0path=%2Fa+b&user=user",
             b'\2\0{"allow_internet_access": false, "network": {"allowOut": ["a.example.com"], '
             b'"denyOut": ["0.0.0.0/0"]}}',

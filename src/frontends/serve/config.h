@@ -7,7 +7,8 @@
 #include <stdint.h>
 
 #define KEY_VARIABLE "E2B_API_KEY"
-#define BASE_TEMPLATE "base" /* what a client asks for when it names none */
+#define INTERPRETER_TEMPLATE "code-interpreter-v1" /* is the base, unless it is defined */
+#define BASE_TEMPLATE "base"                       /* what a client asks for when it names none */
 
 enum { CONFIG_VERSION = 1 };
 

@@ -11,6 +11,8 @@ handler commands_start, commands_connect, commands_list, commands_send_input, co
     commands_signal, commands_resize;
 handler api_refresh, api_update_network, api_metrics, api_logs;
 handler watchers_create, watchers_fetch, watchers_remove;
+handler cells_execute, cells_create_context, cells_list_contexts, cells_restart_context,
+    cells_delete_context;
 handler ports_check, ports_proxy;
 handler files_stat, files_list, files_make_folder, files_move, files_remove, files_watch,
     files_download, files_upload;

@@ -14,6 +14,7 @@ helpers += {'motte-serve': {
     'builds/startup.c',
     'builds/store.c',
     'builds/unpack.c',
+    'cells.c',
     'commands.c',
     'file_call.c',
     'file_description.c',

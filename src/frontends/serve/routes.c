@@ -24,6 +24,7 @@ enum route_need {
     KEY,
     KEY_AND_SANDBOX, /* the path's first * is the id of one of that tenant's sandboxes */
     TOKEN,           /* a sandbox's id and its access token */
+    INTERPRETER,     /* the code interpreter's port of a sandbox, and either of its tokens */
     OWN_CHECK,
 };
 
@@ -103,6 +104,11 @@ static const struct endpoint_route routes[] = {
     {"POST", "/filesystem.Filesystem/RemoveWatcher", TOKEN, UNARY, watchers_remove},
     {"GET", "/files", TOKEN, REST, files_download},
     {"POST", "/files", TOKEN, REST, files_upload, .reads_body = true},
+    {"POST", "/execute", INTERPRETER, REST, cells_execute},
+    {"POST", "/contexts", INTERPRETER, REST, cells_create_context},
+    {"GET", "/contexts", INTERPRETER, REST, cells_list_contexts},
+    {"POST", "/contexts/*/restart", INTERPRETER, REST, cells_restart_context},
+    {"DELETE", "/contexts/*", INTERPRETER, REST, cells_delete_context},
 };
 
 static const struct endpoint_route port_route = {
@@ -143,6 +149,8 @@ static bool path_matches(const char *pattern, const char *path, struct strv *par
 /* A request for envd's port gets only the routes into its sandbox. */
 static bool is_within_reach(const struct endpoint_route *route, const struct port_name *target)
 {
+    if (route->need == INTERPRETER || target->port == INTERPRETER_PORT)
+        return route->need == INTERPRETER && target->port == INTERPRETER_PORT;
     return route->handle == show_box_health ? *target->id
                                             : route->need == TOKEN || target->port != ENVD_PORT;
 }
@@ -260,6 +268,7 @@ static int check_need(struct peer *peer)
         [KEY] = routes_check_key,
         [KEY_AND_SANDBOX] = check_key_and_sandbox,
         [TOKEN] = check_token,
+        [INTERPRETER] = ports_check,
         [OWN_CHECK] = route->check,
     };
 
@@ -270,7 +279,7 @@ size_t routes_body_limit(const struct peer *peer)
 {
     const struct endpoint_route *route = peer->request.route;
 
-    if (route->handle == mcp_post)
+    if (route->handle == mcp_post || route->need == INTERPRETER)
         return MESSAGE_MAX;
     return route->reads_body ? 0 : route->dialect == REST ? API_BODY_MAX : MESSAGE_MAX;
 }
@@ -301,6 +310,14 @@ static bool find_target(struct peer *peer)
            (target->port = port_parse(port)) != ENVD_PORT;
 }
 
+/* Other paths on its port go to whatever listens there. */
+static bool is_for_interpreter(const struct request *request, const char *path)
+{
+    const char *rest = text_after(path, "/execute") ?: text_after(path, "/contexts");
+
+    return request->target.port == INTERPRETER_PORT && rest && strchr("/?", *rest);
+}
+
 /* A signed URL is meant to be given to others, and so also to a web page. */
 static int check_origin(struct peer *peer)
 {
@@ -323,7 +340,7 @@ int routes_admit(struct peer *peer)
         return fail("this server speaks only HTTPS");
     if (http_find(&peer->http, "Host", &host) > 1)
         return fail("the request has more than one Host");
-    if (find_target(peer)) {
+    if (find_target(peer) && !is_for_interpreter(request, path)) {
         request->route = &port_route;
         return check_need(peer);
     }

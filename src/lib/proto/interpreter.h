@@ -26,6 +26,13 @@
         "sources = json.loads(sys.stdin.buffer.readline()); exec(sources['launch.py']); " \
         "main(sources)"
 
+/*
+ * Once the interpreter runs, this file operation passes it a request without starting Python. It
+ * exits with ECONNREFUSED if the launch is needed, as it always is in a box without namespaces.
+ */
+#define INTERPRETER_OP "interpreter"
+#define INTERPRETER_ADDRESS "\0motte-interpreter"
+
 #define INTERPRETER_END '\0'
 
 enum { INTERPRETER_STATUS_BYTES = 4 };

@@ -116,6 +116,11 @@ const struct box_template *catalog_find(struct peer *peer, const char *text, jso
         return template;
 
     json_auto_t *catalog = read_catalog(peer);
+    if (catalog && text_is(text, INTERPRETER_TEMPLATE) &&
+        !json_object_get(templates_in(catalog), text) &&
+        (template = tenant_template(tenant, BASE_TEMPLATE)))
+        return template;
+
     json_t *found = find_built(peer, catalog, &reference);
     if (found && !(template = tenant_template(tenant, json_word(found, "template"))))
         (void)refuse(peer, NOT_FOUND,
