@@ -2,10 +2,10 @@
 
 Times motte beside its peers, turn by turn in one run, and prints the ratios of their medians.
 The parts are start, tool, tree, compile, memory, process, secrets, peers, growth, review, disk,
-alongside, gvisor, microvm, wasm, serve, load, cells, browser, image, packages, build and gateway.
-LOAD=0.1 shrinks load to a tenth. Root measures as an ordinary user, then all but the gateway as
-itself. Only root measures packages. GATEWAY names the sections of gateway to measure, if not all:
-throughput, request_rate, scaling, npm, start and memory.
+alongside, gvisor, microvm, wasm, serve, load, cells, fork, browser, image, packages, build and
+gateway. LOAD=0.1 shrinks load to a tenth. Root measures as an ordinary user, then all but the
+gateway as itself. Only root measures packages. GATEWAY names the sections of gateway to measure, if
+not all: throughput, request_rate, scaling, npm, start and memory.
 """
 import os
 import shutil
@@ -20,6 +20,7 @@ import browser
 import build
 import cells
 import disk
+import forks
 import growth
 import gvisor
 import image
@@ -36,7 +37,7 @@ SOURCE = Path(__file__).resolve().parents[1]
 ORDINARY_USER = 54321
 BOX_PARTS = {name: part
              for module in (box, screening, peers, growth, review, alongside, disk, gvisor, microvm,
-                            wasm, serve, cells, browser, image, packages, build)
+                            wasm, serve, cells, forks, browser, image, packages, build)
              for name, part in module.PARTS.items()}
 PARTS = [*BOX_PARTS, "gateway"]
 

@@ -58,6 +58,9 @@ static enum status status_of(const struct mcp_relay *relay, const json_t *answer
 
     if (!json_object_get(meta, MCP_META "protocolVersion"))
         return OK;
+    if (code == RPC_BAD_PARAMS &&
+        !json_is_object(json_object_get(meta, MCP_META "clientCapabilities")))
+        return BAD_REQUEST;
     return code == RPC_NO_METHOD ? NOT_FOUND : code == RPC_BAD_VERSION ? BAD_REQUEST : OK;
 }
 
