@@ -128,6 +128,7 @@ SEEDS = {
         ])).encode()],
     "api": [b'\5\x07200\n{"type": "stdout", "text": "a"}\n{"type": "error", "exit_code": 1}\n'
             b'{"type": "result", "text": "b", "png": "iVBORw0KGgoAAAAN"}\n\0',
+            b"\4\7http://3000-s0123456789abcdef012.motte.localhost:${PORT}",
             f"\0\7multipart/form-data; boundary=b\n{PART}".encode(),
             b"\1\0path=%2Fa+b&user=user",
             b'\2\0{"allow_internet_access": false, "network": {"allowOut": ["a.example.com"], '
@@ -144,7 +145,7 @@ SEEDS = {
               b"\1" + frame(12) + frame(1, 5, body=b"in") + frame(2, 5) + frame(4, 6)
               + frame(3, 0, 9),
               b"\1" + frame(5, value=1, body=b"\1" + bytes(135) + b"/\0sh\0A=b\0"),
-              b"\2" + struct.pack("=Qq8I", 1, 2, 3, 0o120777, 0, 0, 0, 0, 1, 1) + b"ab",
+              b"\2" + struct.pack("=Qq10I", 1, 2, 3, 0o120777, 0, 0, 0, 0, 1, 1, 1, 1) + b"abcd",
               b"\3/work\0push\0--force\0"],
     "sudo": [b"\0-EH\n-u\nme\nA=b\n--preserve-env=A,B\n-s\n--\necho\n'$x",
              b"\1-\nme\n-c\nid", b"\1-u\nme\n--\nid",
