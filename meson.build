@@ -28,6 +28,15 @@ add_project_arguments(
 )
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
+# Each page of a program is paid for at each start of a box.
+add_project_arguments('-ffunction-sections', '-fdata-sections', language: 'c')
+add_project_link_arguments('-Wl,--gc-sections', language: 'c')
+if meson.get_compiler('c').compiles(
+  '#include <features.h>\n_Static_assert(__GLIBC_PREREQ(2, 36), "");', name: 'glibc has DT_RELR',
+)
+  add_project_link_arguments('-Wl,-z,pack-relative-relocs', language: 'c')
+endif
+
 includes = include_directories('src')
 jansson = dependency('jansson')
 nettle = [dependency('nettle'), dependency('hogweed'), dependency('gmp')]
