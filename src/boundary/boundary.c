@@ -71,6 +71,7 @@ void boundary_plan_free(struct boundary_plan *plan)
     if (plan->data)
         boundary_of(plan->policy->boundary)->release(take(&plan->data));
     json_decref(take(&plan->layers));
+    json_decref(take(&plan->guest));
     free(take(&plan->home));
 }
 

@@ -26,6 +26,9 @@ struct boundary_plan {
     bool emulate;   /* --emulate was given */
     bool has_tools; /* the box has their shims, whether it is the agent's or a tool's */
     bool has_ssh_agent;
+    /* Of a long-lived box that goes on: the `guest` that was saved, and whether its memory was. */
+    const json_t *saved_guest;
+    bool has_saved_memory;
     /* These are the boundary's to change. The mount plan is settled, and will be again. */
     struct mount_plan *mounts;
     struct limit_set *limits; /* a runtime's own threads and memory count too */
@@ -34,8 +37,10 @@ struct boundary_plan {
     bool is_nested; /* the container's own command may make them (container/nesting.h) */
     json_t *layers; /* add what the record should say of this boundary */
     const char
-        *folder; /* one of its own on the host, which counts toward the disk limit; or NULL */
-    void *data;  /* for the boundary's other functions */
+        *folder;   /* one of its own on the host, which counts toward the disk limit; or NULL */
+    json_t *guest; /* set it if the memory can be saved: what a later plan needs to know of this */
+    bool restores_memory;
+    void *data; /* for the boundary's other functions */
 };
 
 /* What a system call that a boundary has served leaves for the supervisor to do. */

@@ -19,6 +19,17 @@ static int ask(const struct long_lived_box *box, struct message request, struct 
     return connection < 0 ? -1 : daemon_await(connection, reply);
 }
 
+static int drop_saved_memory(struct long_lived_box *box)
+{
+    json_auto_t *saved = NULL;
+
+    if (long_lived_box_take(box, &saved) < 0)
+        return -1;
+    return unlinkat(box->fd, SAVED_MEMORY, 0) < 0 && errno != ENOENT
+               ? fail_errno("cannot remove the box's saved memory")
+               : 0;
+}
+
 static int pause_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
@@ -29,7 +40,7 @@ static int pause_main(const struct arguments *arguments)
     if (open_box(*arguments->words, &state, &box) < 0)
         return -1;
     if (box.state == BOX_IS_SAVED)
-        return 0;
+        return keeps_memory ? 0 : drop_saved_memory(&box);
     if (ask(&box, (struct message){keeps_memory ? DAEMON_PAUSE : DAEMON_SAVE, .text = "command"},
             &reply) < 0)
         return errno == EALREADY ? 0 : -1;

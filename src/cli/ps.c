@@ -50,7 +50,8 @@ static json_t *describe_box(const struct state *state, const struct long_lived_b
     (void)run_open(state, json_word(live, "run"), &run);
     return json_pack(
         "{ss ss ss sb sO? sO? sO? sO? sO? so? so? sO? sn so?}", "id", box->name, "name", box->name,
-        "state", box_state_name(box->state), "memory", box->state != BOX_IS_SAVED, "run",
+        "state", box_state_name(box->state), "memory",
+        box->state != BOX_IS_SAVED || saved_has_memory(box->fd), "run",
         json_object_get(info, "run"), "boundary", json_object_get(info, "boundary"), "workspace",
         json_object_get(info, "workspace"), "started", json_object_get(info, "started"), "pid",
         json_object_get(live, "pid"), "left_s", describe_time_left(box), "expires_s",

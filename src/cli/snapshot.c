@@ -52,8 +52,8 @@ static json_t *describe(const struct box_snapshot *snapshot)
     return json_pack("{ss ss ss ss ss sO? sb sb}", "name", snapshot->name, "box",
                      json_word(saved, "box"), "run", json_word(saved, "run"), "boundary",
                      json_word(saved, "boundary"), "created", json_word(saved, "created"), "image",
-                     json_object_get(saved, "image"), "memory", false, "untrusted",
-                     json_is_true(json_object_get(saved, "untrusted")));
+                     json_object_get(saved, "image"), "memory", saved_has_memory(snapshot->fd),
+                     "untrusted", json_is_true(json_object_get(saved, "untrusted")));
 }
 
 static int list(const struct state *state, bool as_json)
@@ -137,10 +137,11 @@ const struct command fork_command = {
     .usage = "BOX [--name NAME]",
     .summary =
         "Start a new box with the files and the flags of a long-lived box, and print its name.",
-    .details = "The new box has none of the other's processes or grants. Its secrets and passed\n"
-               "variables come from this command's environment.\n\n"
-               "examples:\n"
-               "  motte fork dev --name try\n",
+    .details =
+        "The new box has none of the other's grants, and only behind `microvm` can it have\n"
+        "its processes. Its secrets and passed variables come from this command's environment.\n\n"
+        "examples:\n"
+        "  motte fork dev --name try\n",
     .flags =
         (const struct flag[]){{"name", 0, "NAME", "name the new box (default: a generated name)"},
                               {0}},

@@ -30,6 +30,7 @@ static const struct flag flags[] = {
     CONTINUE_FLAGS,
     {"snapshot", 0, "NAME", "start with the files of this snapshot"},
     {"resume", 0, NULL, "resume the box --name, which was paused with --no-memory, with these flags"},
+    {"no-memory", 0, NULL, "with either of those, take only the files of a microvm"},
     {"expire", 0, "TIME", "expire after this time, which `motte expire` can change"},
     {"on-expire", 0, "ACTION", "what it does then: stop (default), pause or pause-no-memory"},
     {"narrow", 0, "JSON", "restrict the policy further, with JSON such as {\"deny\": [\"HOST\"]}"},
@@ -42,7 +43,7 @@ static const struct flag flags[] = {
 
 /* Those that say nothing of what the box may do, and are not given again. */
 static const char *const once_only[] = {"name",   "from", "continue", "no-continue", "snapshot",
-                                        "resume", "note", "json",     "quiet"};
+                                        "resume", "note", "json",     "quiet",       "no-memory"};
 
 /* Only within start_again. */
 static const json_t *earlier_start;
@@ -271,6 +272,8 @@ static int claim(struct job *job, struct long_lived_box *box)
             long_lived_box_remove(&job->state, box);
         return -1;
     }
+    if (flag_value(arguments, "no-memory"))
+        unlinkat(box->fd, SAVED_MEMORY, 0);
     return 0;
 }
 

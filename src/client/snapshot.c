@@ -116,6 +116,14 @@ static bool is_worth_sealing(const struct long_lived_box *box)
                    SAVED_FILES, "") < 0;
 }
 
+/* Such a file never changes. */
+static int link_memory(int from, int to)
+{
+    return linkat(from, SAVED_MEMORY, to, SAVED_MEMORY, 0) < 0 && errno != ENOENT
+               ? fail_errno("cannot keep the guest's memory")
+               : 0;
+}
+
 /* The workspace */
 
 /* Nothing in a changeset is changed in place, so the two can share their files. */
@@ -154,7 +162,7 @@ static int take_saved(struct snapshot_job *job)
         saved_open_last_run(job->state, job->saved, &last) < 0 ||
         (last.fd >= 0 && link_changes(last.fd, job->draft) < 0) ||
         (is_worth_sealing(job->box) && saved_seal(job->state, job->box->fd) < 0) ||
-        take_layers(job) < 0)
+        take_layers(job) < 0 || link_memory(job->box->fd, job->draft) < 0)
         return -1;
     return copy_own_files(job);
 }
@@ -167,7 +175,8 @@ static int record_snapshot(const struct snapshot_job *job)
     if (client_open_info(&client, job->saved, "command") < 0)
         return -1;
     action_open(&action, &client, job->label ? "snapshot" : "fork");
-    return action_record(&action, json_pack("{ss* sb}", "snapshot", job->label, "memory", false));
+    return action_record(&action, json_pack("{ss* sb}", "snapshot", job->label, "memory",
+                                            saved_has_memory(job->box->fd)));
 }
 
 /* Returns 1 if it was sealed, and 0 if it has got something to do meanwhile. */
@@ -197,7 +206,7 @@ static int take_running(struct snapshot_job *job)
 
     int is_sealed =
         (reply.status & RUN_IS_IDLE) && is_worth_sealing(job->box) ? ask_to_seal(connection) : 0;
-    if (is_sealed < 0 || take_layers(job) < 0 ||
+    if (is_sealed < 0 || take_layers(job) < 0 || link_memory(job->box->fd, job->draft) < 0 ||
         (!is_sealed && (copy_own_files(job) < 0 || take_running_changes(job) < 0)))
         return -1;
     /* Its daemon says nothing more unless the box ends, and may then have let it go. */
@@ -240,7 +249,8 @@ int snapshot_give_to_box(const struct state *state, const struct box_snapshot *s
 {
     AUTO_FD int changes = open_beneath(snapshot->fd, SAVED_CHANGES, O_PATH | O_DIRECTORY, 0);
 
-    if (saved_share_layers(state, snapshot->fd, box->fd) < 0)
+    if (saved_share_layers(state, snapshot->fd, box->fd) < 0 ||
+        link_memory(snapshot->fd, box->fd) < 0)
         return -1;
     if (changes < 0)
         return errno == ENOENT ? 0 : fail_errno("cannot open the snapshot's changes");

@@ -71,6 +71,19 @@ static void add_hash(struct strv *phrases, const json_t *event, const char *afte
 
 /* The header of a log, from its run.start */
 
+static void add_parent(struct strv *phrases, const json_t *parent)
+{
+    if (!parent)
+        return;
+    add(phrases, "%s run %s of the box %s, with its files %s",
+        text_is(json_word(parent, "how"), "resume") ? "resuming" : "copied from",
+        json_word(parent, "run"), json_word(parent, "box"),
+        is_true(parent, "memory") ? "and its memory" : "but not its memory");
+    add_member(phrases, "by way of the snapshot ", parent, "snapshot", "");
+    if (is_true(parent, "untrusted"))
+        strv_add(phrases, "it had read untrusted content");
+}
+
 static void phrase_run(struct strv *phrases, const json_t *event)
 {
     const char *time = json_word(event, "time"), *clock = strchr(time, 'T');
@@ -79,6 +92,7 @@ static void phrase_run(struct strv *phrases, const json_t *event)
     if (clock)
         add(phrases, "started %.10s %.8s UTC", time, clock + 1);
     add_member(phrases, "continuing from ", event, "from", "");
+    add_parent(phrases, json_object_get(event, "parent"));
     add_member(phrases, "motte ", event, "motte", "");
 }
 
@@ -422,6 +436,7 @@ static void phrase_limit(struct strv *phrases, const json_t *event)
     else
         add(phrases, "%s reached its limit of %s%s", limit, value, unit);
     add_member(phrases, "enforced by ", event, "by", "");
+    add_names(phrases, "killed ", json_object_get(event, "killed"));
 }
 
 static void add_amount(struct strv *phrases, const json_t *amount, int decimals, const char *unit)
@@ -541,6 +556,9 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     if (json_object_size(json_object_get(event, "metadata")))
         add_member(phrases, "metadata ", event, "metadata", "");
     add_member(phrases, "to ", event, "narrowing", "");
+    add_names(phrases, "", json_object_get(event, "snapshot"));
+    if (json_object_get(event, "memory"))
+        strv_add(phrases, is_true(event, "memory") ? "with memory" : "files only");
     add_member(phrases, "port ", event, "port", "");
     add_member(phrases, "ports ", event, "ports", "");
     add_names(phrases, "", json_object_get(event, "argv"));

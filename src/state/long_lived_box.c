@@ -103,7 +103,8 @@ int long_lived_box_claim(const struct state *state, const char *name, struct lon
 /* saved.json goes first, so that a kill cannot leave a saved box that lacks some of its files. */
 int long_lived_box_empty(const struct state *state, const struct long_lived_box *box)
 {
-    static const char *const parts[] = {SAVED_INFO, SAVED_FILES, SAVED_CHANGES, SAVED_LAYERS};
+    static const char *const parts[] = {SAVED_INFO, SAVED_MEMORY, SAVED_FILES, SAVED_CHANGES,
+                                        SAVED_LAYERS};
     bool has_layers = faccessat(box->fd, SAVED_LAYERS, F_OK, 0) == 0;
 
     for (size_t i = 0; i < COUNT(parts); i++)

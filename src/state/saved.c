@@ -17,6 +17,11 @@ bool saved_exists(int folder)
     return faccessat(folder, SAVED_INFO, F_OK, 0) == 0;
 }
 
+bool saved_has_memory(int folder)
+{
+    return faccessat(folder, SAVED_MEMORY, F_OK, 0) == 0;
+}
+
 /* Links are made under the shared lock, and counted under the exclusive one. */
 static int lock_layers(const struct state *state, int how)
 {

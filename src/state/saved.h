@@ -2,10 +2,11 @@
  * What is saved of a long-lived box, so that a later run can go on from it. The folder of a paused
  * box (state/long_lived_box.h) and that of a snapshot (state/box_snapshot.h) both have:
  *
- *   saved.json   box, run, boundary, workspace, image, hide, untrusted, revoked, and the `places`
- *                in the box that have saved files; for a paused box also its grants and left_s
- *   layers/      a link called NUMBER-ID for each saved layer, numbered from the bottom up
- *   changes/     the pending changes to the workspace, laid out as in a run's folder
+ *   saved.json   box, run, boundary, workspace, image, hide, untrusted, revoked, guest, and the
+ * `places` in the box that have saved files; for a paused box also its grants and left_s layers/ a
+ * link called NUMBER-ID for each saved layer, numbered from the bottom up memory       that of a
+ * microvm's guest, only while its files are as they were then changes/     the pending changes to
+ * the workspace, laid out as in a run's folder
  *
  * A saved layer is layers/ID/ in the state folder. It never changes once a box has started on it.
  *
@@ -25,6 +26,7 @@
 #define SAVED_INFO "saved.json"
 #define SAVED_LAYERS "layers"
 #define SAVED_CHANGES "changes"
+#define SAVED_MEMORY "memory"
 #define SAVED_FILES "files"
 #define SAVED_INDEX "index"
 
@@ -32,6 +34,7 @@
 enum { SAVED_FORMAT = 1, SAVED_LAYERS_MAX = 32 };
 
 bool saved_exists(int folder);
+bool saved_has_memory(int folder);
 
 /* Adds the layers of a box or a snapshot from the top down, as paths beneath the state folder. */
 int saved_list_layers(int folder, struct strv *paths);

@@ -58,13 +58,14 @@ static int save(struct pause *pause)
     struct run_totals totals =
         context->counters < 0 ? (struct run_totals){0} : gateway_counters_read(context->counters);
     json_auto_t *saved = json_pack(
-        "{si ss ss ss so ss* so so sb sO so so*}", "version", SAVED_FORMAT, "box",
+        "{si ss ss ss so ss* so so sb sO so so* sO*}", "version", SAVED_FORMAT, "box",
         context->lasting->name, "run", context->run->id, "boundary",
         boundary_name(context->policy->boundary), "workspace", json_bytes(context->workspace),
         "image", mounts->image ? mounts->image->digest : NULL, "hide",
         json_bytes_list(context->policy->hide.items), "places", saved_describe_places(mounts),
         "untrusted", (bool)totals.has_read_untrusted, "revoked", pause->revoked, "grants",
-        describe_grants(pause->grants), "left_s", describe_time_left(pause));
+        describe_grants(pause->grants), "left_s", describe_time_left(pause), "guest",
+        pause->box->plan->boundary.guest);
 
     if (json_equal(saved, pause->saved))
         return 0;
@@ -111,16 +112,17 @@ int pause_restore_grants(struct pause *pause)
     return 0;
 }
 
-json_t *pause_describe_parent(const struct lasting_box *box)
+json_t *pause_describe_parent(const struct lasting_box *box, bool has_memory)
 {
     const json_t *saved = box ? box->saved : NULL;
 
-    return !saved ? NULL
-                  : json_pack("{ss ss ss ss* sb sb}", "how",
-                              json_object_get(saved, "created") ? "snapshot" : "resume", "box",
-                              json_word(saved, "box"), "run", json_word(saved, "run"), "snapshot",
-                              json_string_value(json_object_get(saved, "name")), "memory", false,
-                              "untrusted", json_is_true(json_object_get(saved, "untrusted")));
+    return !saved
+               ? NULL
+               : json_pack("{ss ss ss ss* sb sb}", "how",
+                           json_object_get(saved, "created") ? "snapshot" : "resume", "box",
+                           json_word(saved, "box"), "run", json_word(saved, "run"), "snapshot",
+                           json_string_value(json_object_get(saved, "name")), "memory", has_memory,
+                           "untrusted", json_is_true(json_object_get(saved, "untrusted")));
 }
 
 /* Whether the box is idle */
@@ -180,10 +182,36 @@ static void reply(const struct pause *pause, enum run_message type, int value, c
 }
 
 /* The launcher may have been taken over, so this does not wait for it. */
-static void tell_guest(int machine, enum machine_message type)
+static void tell_guest(int machine, enum machine_message type, int fd)
 {
     if (machine >= 0 && poll(&(struct pollfd){machine, POLLOUT}, 1, 0) > 0)
-        channel_send_value(machine, (int)type, 0);
+        channel_send(machine, &(struct message){(int)type}, &fd, fd >= 0);
+}
+
+/* This comes before the guest runs, since it then changes the disk that goes with that memory. */
+static int drop_memory(const struct pause *pause)
+{
+    if (can_be_saved(pause) && unlinkat(context_of(pause)->lasting->fd, SAVED_MEMORY, 0) < 0 &&
+        errno != ENOENT)
+        return fail_errno("cannot remove the box's saved memory");
+    return 0;
+}
+
+static int greet_launcher(struct pause *pause)
+{
+    const struct boundary_plan *boundary = &pause->box->plan->boundary;
+    AUTO_FD int memory = boundary->restores_memory ? open_beneath(context_of(pause)->lasting->fd,
+                                                                  SAVED_MEMORY, O_RDONLY, 0)
+                                                   : -1;
+
+    pause->has_greeted = true;
+    if (boundary->restores_memory && memory < 0)
+        return fail_errno("cannot open the box's saved memory");
+    if (drop_memory(pause) < 0)
+        return -1;
+    if (boundary->guest)
+        tell_guest(pause->box->fds.machine, MACHINE_BEGIN, memory);
+    return 0;
 }
 
 /* saved.json goes first: it would not tell what the box reads from now on. */
@@ -194,10 +222,13 @@ static int let_go(struct pause *pause)
     if (pause->saved && unlinkat(context_of(pause)->lasting->fd, SAVED_INFO, 0) < 0 &&
         errno != ENOENT)
         return fail_errno("cannot resume the box");
+    if (drop_memory(pause) < 0)
+        return -1;
+    fd_close(&pause->memory);
     json_decref(take(&pause->saved));
     channel_send_value(box->watchdog.channel, WATCHDOG_FROZEN, false);
     freezer_release(&pause->freezer);
-    tell_guest(box->fds.machine, MACHINE_THAW);
+    tell_guest(box->fds.machine, MACHINE_THAW, -1);
     pause->frozen_ns += clock_ns() - pause->since_ns;
     pause->phase = PAUSE_NONE;
     box->is_frozen = false;
@@ -284,19 +315,32 @@ static int on_daemon(void *context, const struct pollfd *wait)
         return let_go(pause);
     pause->phase = PAUSE_FLUSHING;
     pause->since_ns = clock_ns();
-    tell_guest(box->fds.machine, MACHINE_FREEZE);
+    if (message.value && box->plan->boundary.guest &&
+        (pause->memory = openat(context_of(pause)->lasting->fd, ".",
+                                O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600)) < 0)
+        say_problem("the guest's memory is not saved: %s", strerror(errno));
+    tell_guest(box->fds.machine, MACHINE_FREEZE, pause->memory);
     return caps_of(box->plan->policy)->boots_guest ? 0 : start_freezer(pause);
 }
 
 static int on_machine(void *context, const struct pollfd *wait)
 {
     struct pause *pause = context;
+    struct message message;
 
-    if (channel_receive(wait->fd, &(struct message){0}, NULL) <= 0)
+    if (channel_receive(wait->fd, &message, NULL) <= 0)
         fd_close(&pause->box->fds.machine);
-    else if (pause->phase == PAUSE_FLUSHING)
-        return start_freezer(pause);
-    return 0;
+    if (message.type != MACHINE_FLUSHED || pause->phase != PAUSE_FLUSHING)
+        return 0;
+
+    AUTO_FD int memory = take_fd(&pause->memory);
+    if (memory >= 0 && message.value &&
+        linkat(AT_FDCWD, fd_path(memory).text, context_of(pause)->lasting->fd, SAVED_MEMORY,
+               AT_SYMLINK_FOLLOW) < 0)
+        say_problem("the guest's memory is not saved: %s", strerror(errno));
+    if (memory >= 0 && !message.value)
+        say_problem("the guest's memory is not saved: %s", message.text);
+    return start_freezer(pause);
 }
 
 static int advance(struct pause *pause, struct poller *poller)
@@ -320,7 +364,8 @@ int pause_watch(struct pause *pause, struct poller *poller)
 {
     if (pause->daemon < 0)
         return 0;
-    if (advance(pause, poller) < 0)
+    if ((pause->box->fds.machine >= 0 && !pause->has_greeted && greet_launcher(pause) < 0) ||
+        advance(pause, poller) < 0)
         return -1;
     if (pause->freezer.pid)
         poller_add(poller, pause->freezer.channel, POLLIN, on_freezer, pause);
@@ -336,13 +381,11 @@ void pause_release(struct pause *pause)
     freezer_release(&pause->freezer);
 }
 
-/* A guest that is killed has not written out its disk. */
 int pause_finish(struct pause *pause)
 {
     const struct outcome *outcome = &pause->box->events.outcome;
     bool was_out_of_memory = !pause->was_ended && outcome->status && outcome->limit &&
-                             text_is(outcome->limit, limit_name(LIMIT_MEMORY)) &&
-                             !caps_of(pause->box->plan->policy)->boots_guest;
+                             text_is(outcome->limit, limit_name(LIMIT_MEMORY));
 
     return can_be_saved(pause) && (pause->saved || was_out_of_memory) ? save(pause) : 0;
 }
@@ -350,6 +393,7 @@ int pause_finish(struct pause *pause)
 void pause_free(struct pause *pause)
 {
     pause_release(pause);
+    fd_close(&pause->memory);
     json_decref(take(&pause->saved));
     json_decref(take(&pause->revoked));
 }

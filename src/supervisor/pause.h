@@ -18,6 +18,8 @@ struct pause {
 
     enum { PAUSE_NONE, PAUSE_FLUSHING, PAUSE_FREEZING, PAUSE_SETTLING, PAUSE_FROZEN } phase;
     struct freezer freezer;
+    int memory; /* a file with no name yet, while the guest's memory is written to it; or -1 */
+    bool has_greeted;  /* the launcher of that guest */
     int64_t since_ns;  /* when the pause was asked for */
     int64_t frozen_ns; /* how long the earlier ones took */
     json_t *saved;     /* as this run has last written it, or NULL */
@@ -42,4 +44,4 @@ int pause_finish(struct pause *pause);
 void pause_free(struct pause *pause);
 
 /* The `parent` of run.start, or NULL for a box that starts afresh. */
-json_t *pause_describe_parent(const struct lasting_box *box);
+json_t *pause_describe_parent(const struct lasting_box *box, bool has_memory);

@@ -94,13 +94,13 @@ static int create_run(struct run_context *context, const struct run_request *req
     struct box_plan *agent = context->boxes;
     AUTO_STRV struct strv cgroups = {0};
 
+    agent->limits.is_long_lived = request->name;
     reserve_take(context->state->fd);
     if (run_create(context->state, context->workspace, context->run) < 0 ||
         record_create(context->run->fd, &context->record) < 0 ||
         limit_set_plan(&agent->limits, &context->policy->limits, context->run->id) < 0 ||
         secrets_add_to_record(context) < 0)
         return -1;
-    agent->limits.is_long_lived = request->name;
 
     json_auto_t *info =
         json_pack("{so ss ss* ss*}", "command", record_argv(context->record, request->argv),
@@ -150,9 +150,13 @@ static void connect_parts(struct supervisor *supervisor)
     supervisor->approver = (struct approver){approvals, &context->policy->approver};
     supervisor->prompt = (struct prompt){approvals, &box->terminal};
     supervisor->actions = (struct actions){&approvals->screenshot};
-    supervisor->pause = (struct pause){
-        box, &supervisor->calls, &supervisor->grants,
-        supervisor->request->name ? supervisor->request->lifetime_fd : -1, allocated(json_array())};
+    supervisor->pause =
+        (struct pause){box,
+                       &supervisor->calls,
+                       &supervisor->grants,
+                       supervisor->request->name ? supervisor->request->lifetime_fd : -1,
+                       allocated(json_array()),
+                       .memory = -1};
     supervisor->control = (struct control){context->run,
                                            box,
                                            approvals,
@@ -179,16 +183,16 @@ static int record_start(const struct run_context *context, const char *name,
     if (policy->limits.upload_mb)
         json_object_set_new(json_object_get(layers, "limits"), "upload_mb",
                             upload_limit_describe(policy->limits.upload_mb));
-    return record_add(context->record, SOURCE_SUPERVISOR, "run.start",
-                      json_pack("{si ss ss sO sO so so sO* ss* so* so* so*}", "format",
-                                RECORD_FORMAT, "motte", MOTTE_VERSION, "id", context->run->id,
-                                "command", json_object_get(info, "command"), "workspace",
-                                json_object_get(info, "workspace"), "policy",
-                                policy_describe(policy), "layers", layers, "from",
-                                json_object_get(info, "from"), "box", name, "parent",
-                                pause_describe_parent(context->lasting), "sockets",
-                                sockets->count ? json_bytes_list(sockets->items) : NULL, "narrowed",
-                                policy->is_narrowed ? json_true() : NULL));
+    return record_add(
+        context->record, SOURCE_SUPERVISOR, "run.start",
+        json_pack("{si ss ss sO sO so so sO* ss* so* so* so*}", "format", RECORD_FORMAT, "motte",
+                  MOTTE_VERSION, "id", context->run->id, "command",
+                  json_object_get(info, "command"), "workspace", json_object_get(info, "workspace"),
+                  "policy", policy_describe(policy), "layers", layers, "from",
+                  json_object_get(info, "from"), "box", name, "parent",
+                  pause_describe_parent(context->lasting, context->boxes->boundary.restores_memory),
+                  "sockets", sockets->count ? json_bytes_list(sockets->items) : NULL, "narrowed",
+                  policy->is_narrowed ? json_true() : NULL));
 }
 
 /* For a long-lived box, whose daemon waits for the run's id. */

@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 
 from conftest import IS_ROOT, MOTTE, wait_for
-from test_boxes import ps, running, unique_seconds, wall
+from test_boxes import call, ps, running, unique_seconds, wall
 from test_root import rooted
 from test_tools import API, FORUM, TOKEN, get, secret, web
 
 MICROVM = pytest.param("microvm", marks=[pytest.mark.soak, pytest.mark.ordinary])
-WALLS = ["container", "process", "gvisor", MICROVM]
+GVISOR = pytest.param("gvisor", marks=pytest.mark.soak)
+WALLS = ["container", pytest.param("process", marks=pytest.mark.ordinary), GVISOR, MICROVM]
 NONE = ["--inputs", "none"]
 LARGE = "head -c 17M /dev/zero > ~/large"  # past this, an idle box is sealed and not copied
 # A box of the process boundary has its temporary files elsewhere.
@@ -101,6 +102,7 @@ def test_a_paused_box_is_frozen(user, boundary):
     assert_nothing_is_left(user)
 
 
+@pytest.mark.soak
 def test_the_wall_clock_stands_still(user):
     user.box(*NONE, "--timeout", "1.5")
     user.motte("pause", "dev")
@@ -114,6 +116,7 @@ def test_the_wall_clock_stands_still(user):
     assert user.events("run.end", "dev")[0]["limit"] == "wall_clock"
 
 
+@pytest.mark.ordinary
 def test_a_frozen_box_can_be_reviewed_and_synced(user):
     user.box()
     user.exec("echo made > made; sleep 600 >/dev/null 2>&1 &")
@@ -154,8 +157,7 @@ def test_a_box_without_memory_keeps_its_files(user, boundary):
     assert_nothing_is_left(user)
 
 
-@pytest.mark.parametrize("boundary", ["container", pytest.param("gvisor", marks=pytest.mark.soak),
-                                      MICROVM])
+@pytest.mark.parametrize("boundary", ["container", GVISOR, MICROVM])
 def test_the_root_of_an_image_is_kept(user, boundary):
     def look(name):
         return user.exec("""cat /srv/made ~/.profile; tail -n 1 /etc/passwd; ls /usr/bin/yes
@@ -176,6 +178,7 @@ def test_the_root_of_an_image_is_kept(user, boundary):
     assert len({"mine", look("dev")[3], look("fork")[3]}) == 3
 
 
+@pytest.mark.ordinary
 def test_a_scratch_root_is_kept(user):
     user.box(*user.policy(filesystem={"rootfs": "scratch", "inputs": "none"}))
     files = "/made /usr/local/made /etc/alternatives/made"
@@ -190,6 +193,7 @@ def test_a_scratch_root_is_kept(user):
     assert "would lack the saved files in /;" in refused.stderr
 
 
+@pytest.mark.ordinary
 def test_what_was_granted_revoked_and_read_is_kept(user, internet):
     def status(host, name, more=""):
         script = f"curl -so /dev/null -w '%{{http_code}}' {more} https://{host}"
@@ -220,6 +224,7 @@ def test_what_was_granted_revoked_and_read_is_kept(user, internet):
     assert user.host("grep", "-rlF", TOKEN, user.state, status=None).stdout == ""
 
 
+@pytest.mark.ordinary
 def test_a_resume_that_fails_loses_nothing(user):
     user.write("file", "one\n")
     flags = user.policy()
@@ -240,6 +245,7 @@ def test_a_resume_that_fails_loses_nothing(user):
     assert "not paused" in user.motte(*again, status=125).stderr
 
 
+@pytest.mark.ordinary
 def test_an_attached_box_is_never_saved(user):
     box = subprocess.Popen([MOTTE, "start", "--attached", "--name", "dev", *NONE],
                            **user.options(stdin=subprocess.PIPE))
@@ -254,6 +260,7 @@ def test_an_attached_box_is_never_saved(user):
 
 
 @pytest.mark.parametrize("victims", ["motte-boxd", "motte", "motte-freezer", "all", "shutdown"])
+@pytest.mark.ordinary
 def test_a_frozen_box_outlasts_its_processes(user, victims):
     user.box()
     user.exec("echo a > ~/a; echo b > b; sleep 600 >/dev/null 2>&1 &")
@@ -276,6 +283,7 @@ def test_a_frozen_box_outlasts_its_processes(user, victims):
 
 @pytest.mark.parametrize("action, memory", [("stop", None), ("pause", True),
                                             ("pause-no-memory", False)])
+@pytest.mark.ordinary
 def test_a_box_expires_by_itself(user, action, memory):
     started = user.motte("start", "--name", "dev", *NONE, "--expire", "1h", "--json")
     assert json.loads(started.stdout)["expires_ms"] / 1000 == pytest.approx(time.time() + 3600,
@@ -294,6 +302,7 @@ def test_a_box_expires_by_itself(user, action, memory):
         assert user.exec("cat ~/a").stdout == "a\n" and row(user)["expires_s"] > 3000
 
 
+@pytest.mark.ordinary
 def test_a_note_is_kept_out_of_every_box(user):
     note = user.write(user.top / "note.json", '{"token": "made-up"}')
     user.box(*NONE, "--note", note, "--read", user.home)
@@ -310,6 +319,7 @@ def test_a_note_is_kept_out_of_every_box(user):
     assert len(list(user.state.glob("boxes/*"))) == 2
 
 
+@pytest.mark.ordinary
 def test_bad_requests(user):
     user.box(*NONE)
     user.motte("snapshot", "dev", "--name", "s")
@@ -355,6 +365,7 @@ def test_boxes_from_a_snapshot(user, boundary):
     assert user.events("run.start", "two")[0]["parent"] == {
         "how": "snapshot", "snapshot": "s", "box": "dev", "run": parent, "memory": False,
         "untrusted": False}
+    assert "with its files but not its memory" in user.motte("log", "two").stdout
     user.motte("stop", "one")
     user.motte("stop", "two", "--apply")
     assert (user.work / "pending").read_text() == "pending\n"
@@ -408,6 +419,7 @@ def test_a_second_snapshot_copies_only_what_has_changed(user):
             for name in ["same", "changed"]] == [1, 2]
 
 
+@pytest.mark.soak
 def test_a_long_line_of_forks(user):
     user.box(*NONE, name="0")
     user.exec("cd; mkdir gone again; touch gone/a again/a file", name="0")
@@ -423,6 +435,7 @@ def test_a_long_line_of_forks(user):
 
 @pytest.mark.parametrize("victim", ["command", "daemon"])
 @pytest.mark.parametrize("command", ["fork", "pause --no-memory"])
+@pytest.mark.ordinary
 def test_a_kill_at_any_step_loses_nothing(user, chance, command, victim):
     for turn in range(30 if os.environ.get("SOAK") else 2):
         user.box(*NONE)
@@ -448,7 +461,7 @@ def test_a_kill_at_any_step_loses_nothing(user, chance, command, victim):
 
 # Memory
 
-@pytest.mark.parametrize("boundary", ["container", "process", "gvisor"])
+@pytest.mark.parametrize("boundary", ["container", "process", GVISOR, MICROVM])
 def test_one_process_past_its_memory_does_not_cost_the_box(user, boundary):
     user.box(*wall(user, boundary), "--memory", "100")
     user.exec("echo a > ~/a; echo b > b; sleep 600 >/dev/null 2>&1 & echo $! > ~/pid")
@@ -456,14 +469,121 @@ def test_one_process_past_its_memory_does_not_cost_the_box(user, boundary):
     hog = "python3 -c 'import time; held = b\"x\" * (300 << 20); time.sleep(30)'"
     assert user.exec(hog, status=None).returncode in (125, 137)
     wait_for(lambda: user.exec("cat ~/a b", status=None).stdout == "a\nb\n")
-    [hit] = user.events("limit", first)
-    assert hit["limit"] == "memory"
     if boundary != "gvisor":  # whose kernel holds the memory of all, so the box starts again
         user.exec("kill -0 $(cat ~/pid)")
-        assert row(user)["run"] == first and (IS_ROOT or hit["killed"] == "python3")
+        assert row(user)["run"] == first
+    user.motte("stop", "dev")
+    [hit] = user.events("limit", first)
+    assert hit["limit"] == "memory"
+    if boundary in ("container", "process") and not IS_ROOT:  # which has a cgroup
+        assert hit["killed"] == "python3"
 
 
 def test_files_in_memory_cannot_fill_a_long_lived_box(user):
     user.box(*NONE, "--memory", "40")
     assert "No space left" in user.exec("head -c 60M /dev/zero > /dev/shm/a", status=1).stderr
     user.exec("rm /dev/shm/a; head -c 20M /dev/zero > /dev/shm/a")
+
+
+# The memory of a microvm
+
+COUNTER = """rm -f /tmp/ask; busybox mkfifo /tmp/ask
+    (count=$$; while read -r _; do count=$((count + 1)); echo $count > /tmp/n; done) \\
+        <> /tmp/ask >/dev/null 2>&1 & echo $$"""
+NEXT = "rm -f /tmp/n; echo > /tmp/ask; until [ -s /tmp/n ]; do sleep 0.05; done; cat /tmp/n"
+
+
+@pytest.mark.soak
+@pytest.mark.ordinary
+@pytest.mark.parametrize("root", [False, True])
+def test_a_microvm_goes_on_with_its_memory(user, root):
+    def count(name):
+        return int(user.exec(NEXT, name=name).stdout) - first
+
+    def parent(name):
+        return user.events("run.start", name)[0]["parent"]["memory"]
+
+    flags = [*(rooted(user, "microvm") if root else wall(user, "microvm")), *NONE,
+             "--allow", "example.com"]
+    user.box(*flags)
+    first = int(user.exec(COUNTER).stdout)
+    user.exec("cat /.motte/ca.pem /etc/machine-id; echo shared > /dev/shm/a; echo home > ~/a")
+    flood = call(user, "yes")  # its output is on its way at the moment of the snapshot
+    assert count("dev") == 1
+    user.motte("snapshot", "dev", "--name", "s")
+    flood.kill()
+    assert json.loads(user.motte("snapshots", "--json").stdout)[0]["memory"]
+    assert [count("dev"), count("dev")] == [2, 3]
+    for name in "one", "two":
+        user.box(*flags, "--snapshot", "s", name=name)
+        assert count(name) == 2 and parent(name)
+    seen = [user.exec("""head -c 16 /dev/urandom | busybox md5sum; busybox md5sum < /.motte/ca.pem
+        cat /etc/machine-id""", name=name).stdout.splitlines() for name in ["dev", "one", "two"]]
+    assert [len(set(each)) for each in zip(*seen)] == [3, 3, 3]
+    for name in "dev", "one":
+        before, now = time.time(), int(user.exec("busybox date +%s", name=name).stdout)
+        assert before - 2 < now < time.time() + 2
+    assert user.exec("cat /dev/shm/a ~/a", name="one").stdout == "shared\nhome\n"
+    user.motte("stop", "dev", "two")
+
+    # A copy can be saved in turn, and a paused guest outlasts its processes.
+    user.motte("pause", "one")
+    os.kill(daemon := row(user, "one")["pid"], signal.SIGKILL)
+    wait_for(lambda: is_gone(daemon))
+    assert row(user, "one")["memory"]
+    user.motte("resume", "one")
+    assert count("one") == 3 and parent("one")
+    user.motte("pause", "one")
+    user.motte("pause", "one", "--no-memory")
+    user.motte("resume", "one")
+    assert not parent("one")
+    user.exec("test ! -e /dev/shm/a && test -e ~/a", name="one")
+
+    other = user.motte("start", "--name", "small", *flags, "--snapshot", "s", "--memory", "300")
+    assert "not the saved memory" in other.stderr and not parent("small")
+    user.exec("test ! -e /dev/shm/a && test -e ~/a", name="small")
+    user.motte("stop", "--all")
+    user.motte("snapshots", "rm", "s")
+    assert_nothing_is_left(user)
+
+
+@pytest.mark.soak
+@pytest.mark.ordinary
+def test_a_busy_microvm_is_copied_again_and_again(user):
+    flags = [*wall(user, "microvm"), *NONE]
+    user.box(*flags, name="0")
+    user.exec("""cd; (n=0; while :; do n=$((n + 1)); echo $n >> log; cat /usr/share/doc/b*/copyright
+        done) >/dev/null 2>&1 &""", name="0")
+    for number in range(1, 7):
+        user.motte("fork", number - 1, "--name", number)
+        for name in number - 1, number:
+            lines = user.exec("cd; n=$(wc -l < log); while [ $(wc -l < log) = $n ]; do sleep 0.1; "
+                              "done; cat log", name=str(name)).stdout.split()
+            assert lines == [str(n + 1) for n in range(len(lines))]
+        user.motte("stop", number - 1)
+
+
+@pytest.mark.soak
+@pytest.mark.ordinary
+def test_a_copy_of_a_microvm_has_its_own_gateway(user, internet):
+    def has_memory(name):
+        return user.events("run.start", name)[0]["parent"]["memory"]
+
+    internet.web(API)
+    flags = [*wall(user, "microvm"), *NONE, *user.policy(**web(internet, API), **secret())]
+    env = {"TOKEN": TOKEN}
+    user.motte("start", "--name", "dev", *flags, env=env)
+    assert user.exec(get()).stdout == "200\n"
+    user.motte("snapshot", "dev", "--name", "s")
+    user.motte("grant", "dev", "--publish", "0:8000")
+    user.exec("true")  # by which time the guest has heard of the port
+    assert "a port has been published" in user.motte("pause", "dev").stderr
+    user.motte("fork", "dev", "--name", "published", env=env)
+    user.motte("stop", "dev")
+    user.motte("start", "--name", "copy", *flags, "--snapshot", "s", env=env)
+    user.motte("start", "--name", "files", *flags, "--snapshot", "s", "--no-memory", env=env)
+    assert [has_memory(name) for name in ["copy", "files", "published"]] == [True, False, False]
+    assert user.exec(get(), name="copy").stdout == "200\n" and user.events("http", "copy")
+    shared = user.motte("start", *flags, "--snapshot", "s", "--write", user.work, env=env,
+                        status=125)
+    assert "shared no folder with the host" in shared.stderr

@@ -5,6 +5,7 @@
 #include "box/scratch.h"
 #include "guest/microvm/layout.h"
 #include "lib/base/alloc.h"
+#include "lib/base/hash.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
@@ -91,6 +92,7 @@ static int add_runtime_files(const struct boundary_plan *plan)
     AUTO_FREE char *launcher = own_program("motte-microvm"), *qemu = system_program(QEMU_PROGRAM);
     AUTO_FREE char *backlog = own_program("motte-microvm-backlog.so");
     AUTO_FREE char *whole_root = plan->policy->root ? own_program("motte-microvm-root.so") : NULL;
+    AUTO_FREE char *sparse = plan->guest ? own_program("motte-microvm-sparse.so") : NULL;
     AUTO_FREE char *loader = system_loader(), *libraries = system_libraries();
     AUTO_FREE char *snapshot =
         xformat("%s/" STORE "/%s", plan->state->path, snapshot_name(plan->emulate));
@@ -107,6 +109,8 @@ static int add_runtime_files(const struct boundary_plan *plan)
         if (add_runtime_file(plan->mounts, files[i][0], files[i][1]) < 0)
             return -1;
     if (plan->policy->root && add_runtime_file(plan->mounts, VM_WHOLE_ROOT, whole_root) < 0)
+        return -1;
+    if (plan->guest && add_runtime_file(plan->mounts, VM_SPARSE, sparse) < 0)
         return -1;
     mount_plan_add(plan->mounts, MOUNT_SCRATCH, VM_SCRATCH, NULL)->mode = 0700;
     if (!plan->emulate)
@@ -205,6 +209,53 @@ static void share_limits(const struct boundary_plan *plan, const struct machine 
     processes->spare = OVERHEAD_TASKS + machine->cores;
 }
 
+/* A path for which the guest needs a 9p share of its own, as a new string; or NULL. */
+static char *find_shared(const struct mount_plan *mounts, const struct strv *arguments)
+{
+    STRV_FOREACH (argument, arguments)
+        if (text_after(argument, "live="))
+            return xstrdup(text_after(argument, "live="));
+    FOREACH (mount, mounts) {
+        AUTO_FREE char *parent = path_parent(mount->path);
+        const struct mount *outer = mount_plan_find(mounts, parent);
+
+        /* It is read-only, and would not be so in a copy of that scratch space. */
+        if ((mount->kind == MOUNT_OWN || mount->kind == MOUNT_GRANT ||
+             mount->kind == MOUNT_PROGRAM) &&
+            outer && outer->kind == MOUNT_SCRATCH)
+            return xstrdup(mount->path);
+    }
+    return NULL;
+}
+
+/* Saved memory holds a guest that was built from these arguments, on that machine. */
+static int plan_memory(struct boundary_plan *plan, const json_t *label, struct strv *arguments)
+{
+    AUTO_FREE char *shared = plan->mounts->is_lasting ? find_shared(plan->mounts, arguments) : NULL;
+
+    if (shared && plan->saved_guest)
+        return fail("the saved files are those of a guest that shared no folder with the host, so "
+                    "this one cannot have %s",
+                    shared);
+    if (shared || !plan->mounts->is_lasting)
+        return 0;
+    strv_add(arguments, "contained=1");
+    FOREACH (mount, plan->mounts)
+        if (plan->mounts->writable_root && mount_is_renewed(mount))
+            strv_take(arguments, xformat("renew=%s", mount->path));
+
+    json_auto_t *all =
+        json_pack("[O o i]", label, json_bytes_list(arguments->items), plan->identity->uid);
+    AUTO_FREE char *text = allocated(json_dumps(all, JSON_SORT_KEYS));
+    plan->guest = json_pack("{ss}", "settings", hash_bytes(text, strlen(text)).hex);
+    plan->restores_memory = plan->has_saved_memory && json_equal(plan->guest, plan->saved_guest);
+    if (plan->has_saved_memory && !plan->restores_memory)
+        say_problem(
+            "the box has only the saved files, and not the saved memory: its limits, mounts "
+            "or ports are not the same as then, or motte, QEMU or the guest's kernel is not");
+    return 0;
+}
+
 static json_t *describe(const struct machine *machine, const json_t *label, bool may_nest)
 {
     return json_pack("{ss sb sO si si so*}", "accelerator", machine->emulated ? "tcg" : "kvm",
@@ -218,7 +269,7 @@ static int plan(struct boundary_plan *plan)
 {
     struct machine machine = {plan->emulate};
     json_auto_t *label = snapshot_check(plan->state, &machine);
-    struct strv arguments = {0};
+    AUTO_STRV struct strv arguments = {0};
 
     if (!label || check_mounts(plan) < 0)
         return -1;
@@ -233,13 +284,19 @@ static int plan(struct boundary_plan *plan)
     share_beside(plan, &arguments);
     move_temporary_files(plan, &arguments);
     add_port_settings(plan->policy, &arguments);
+    if (plan_memory(plan, label, &arguments) < 0)
+        return -1;
     strv_add(&arguments, "--");
     STRV_FOREACH (argument, plan->argv)
         strv_add(&arguments, argument);
     strv_free(plan->argv);
     *plan->argv = arguments;
+    arguments = (struct strv){0};
     json_object_set_new(plan->layers, "microvm",
                         describe(&machine, label, policy_may_nest(plan->policy)));
+    if (plan->mounts->is_lasting)
+        json_object_set_new(json_object_get(plan->layers, "microvm"), "saves_memory",
+                            json_boolean(plan->guest));
     return add_runtime_files(plan);
 }
 

@@ -95,11 +95,11 @@ static struct scope_limits limits_in_force(const char *own)
 }
 
 /* Returns the scope's folder, or NULL. systemd answers before it has moved the process. */
-static char *move_to_scope(const char *own, const char *name)
+static char *move_to_scope(const char *own, const char *name, bool stands_alone)
 {
     AUTO_FREE char *scope = xformat("%s.scope", name);
 
-    if (systemd_request_scope(scope, own, limits_in_force(own)) < 0)
+    if (systemd_request_scope(scope, own, limits_in_force(own), stands_alone) < 0)
         return NULL;
     for (int64_t end = clock_ns() + (int64_t)MOVE_TIMEOUT_MS * NS_PER_MS; clock_ns() < end;) {
         AUTO_FREE char *now = cgroupfs_own(NULL);
@@ -111,7 +111,7 @@ static char *move_to_scope(const char *own, const char *name)
     return NULL;
 }
 
-static void plan_v2(struct cgroup *cgroup, const char *name, size_t wanted)
+static void plan_v2(struct cgroup *cgroup, const char *name, size_t wanted, bool has_daemon)
 {
     AUTO_FREE char *own = cgroupfs_own(NULL);
 
@@ -125,19 +125,19 @@ static void plan_v2(struct cgroup *cgroup, const char *name, size_t wanted)
 
     cgroup->scope = !has_to_itself(own);
 
-    AUTO_FREE char *parent = cgroup->scope ? move_to_scope(own, name) : take(&own);
+    AUTO_FREE char *parent = cgroup->scope ? move_to_scope(own, name, has_daemon) : take(&own);
     if (parent && plan_beneath(cgroup, parent, "cgroup.controllers", name, wanted))
         cgroup->leaf = path_join(parent, LEAF);
 }
 
-void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu)
+void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu, bool has_daemon)
 {
     AUTO_FREE char *name = xformat("motte-%s", run_id);
     size_t wanted = wants_cpu ? CONTROLLER_COUNT : CONTROLLER_CPU;
 
     *cgroup = (struct cgroup){.join_fds = {-1, -1, -1}};
     if (access(CGROUP_ROOT "/cgroup.controllers", F_OK) == 0)
-        plan_v2(cgroup, name, wanted);
+        plan_v2(cgroup, name, wanted, has_daemon);
     else
         plan_v1(cgroup, name, wanted);
 }

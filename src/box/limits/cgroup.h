@@ -18,8 +18,12 @@ struct cgroup {
     int join_fds[CONTROLLER_COUNT]; /* v1 `tasks` files, or first the v2 folder */
 };
 
-/* Finds the available controllers, and asks systemd for a scope if that helps. Makes no cgroup. */
-void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu);
+/*
+ * Finds the available controllers, and asks systemd for a scope if that helps. Makes no cgroup. A
+ * box that `has_daemon` ends with that, which stays in the caller's unit, so its scope is tied to
+ * no unit.
+ */
+void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu, bool has_daemon);
 
 struct cgroup_limits {
     uint64_t memory_bytes, processes;

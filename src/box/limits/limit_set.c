@@ -64,7 +64,7 @@ int limit_set_plan(struct limit_set *limits, const struct limits *wanted, const 
 
     if (sysinfo(&host) < 0)
         return fail_errno("cannot determine how much memory the host has");
-    cgroup_plan(&limits->cgroup, run_id, wanted->cpu > 0);
+    cgroup_plan(&limits->cgroup, run_id, wanted->cpu > 0, limits->is_long_lived);
 
     uint64_t memory = (uint64_t)host.totalram * host.mem_unit / MIB * DEFAULT_MEMORY_PERCENT / 100;
     limits->of[LIMIT_CPU] = make_setting(wanted->cpu, 0, best(cgroup, CONTROLLER_CPU, BY_AFFINITY));

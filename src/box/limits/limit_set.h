@@ -23,7 +23,7 @@ struct limit_set {
     bool is_long_lived; /* the box is to go on when one of its processes is killed for memory */
 };
 
-/* Fails if the policy asks for a limit that nothing here can enforce. */
+/* Fails if the policy asks for a limit that nothing here can enforce. Set `is_long_lived` first. */
 int limit_set_plan(struct limit_set *limits, const struct limits *wanted, const char *run_id);
 
 /*

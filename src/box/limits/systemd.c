@@ -91,7 +91,7 @@ bool systemd_leaves_alone(const char *own)
     return answer && text_is(answer, "b true\n");
 }
 
-static void add_dependencies(struct strv *properties, const char *own)
+static void add_dependencies(struct strv *properties, const char *own, bool stands_alone)
 {
     AUTO_STRV struct strv units = {0};
     const char *slice = NULL;
@@ -100,13 +100,14 @@ static void add_dependencies(struct strv *properties, const char *own)
     STRV_FOREACH (unit, &units)
         if (matches("*.slice", unit))
             slice = unit;
-        else
+        else if (!stands_alone)
             strv_take(properties, xformat("PartOf as 1 %s", unit));
     if (slice)
         strv_take(properties, xformat("Slice s %s", slice));
 }
 
-int systemd_request_scope(const char *name, const char *own, struct scope_limits limits)
+int systemd_request_scope(const char *name, const char *own, struct scope_limits limits,
+                          bool stands_alone)
 {
     AUTO_STRV struct strv properties = {0};
 
@@ -117,7 +118,7 @@ int systemd_request_scope(const char *name, const char *own, struct scope_limits
     strv_take(&properties, xformat("MemoryMax t %ju", (uintmax_t)limits.memory_bytes));
     strv_take(&properties, xformat("TasksMax t %ju", (uintmax_t)limits.tasks));
     strv_take(&properties, xformat("CPUQuotaPerSecUSec t %ju", (uintmax_t)limits.cpu_us_per_s));
-    add_dependencies(&properties, own);
+    add_dependencies(&properties, own, stands_alone);
 
     AUTO_FREE char *list = strv_join(&properties, " ");
     AUTO_FREE char *request =

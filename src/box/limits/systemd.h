@@ -16,6 +16,7 @@ struct scope_limits {
 
 /*
  * Asks for this process to be moved to a new, delegated scope. If the unit that it leaves has the
- * same manager, the scope is in that unit's slice and is stopped with it.
+ * same manager, the scope is in that unit's slice and unless it `stands_alone` is stopped with it.
  */
-int systemd_request_scope(const char *name, const char *own, struct scope_limits limits);
+int systemd_request_scope(const char *name, const char *own, struct scope_limits limits,
+                          bool stands_alone);

@@ -16,6 +16,13 @@
 #include <sys/ioctl.h>
 #include <time.h>
 
+static struct {
+    int mux, init; /* the other port, and the channel to process 1 */
+    bool can_be_saved;
+    bool is_frozen;   /* or is to be, once no report waits for its answer */
+    bool is_detached; /* its view */
+} agent;
+
 static int receive(int port, void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
@@ -66,19 +73,36 @@ static int set_clock(int port)
     return 0;
 }
 
-static int take_steps(const struct agent_config *config, const char *steps)
+static int take_steps(const struct agent_config *config, const char *steps, bool is_in_root)
 {
     for (const char *at = steps; at < steps + config->steps_size;) {
         const char *detail = at + strlen(at) + 1;
         enum root_step step = (enum root_step) * at;
 
-        if ((step == STEP_HOST_PORT || step == STEP_PUBLISHED
+        if (is_in_root && step == STEP_RENEW)
+            root_renew(at + 1);
+        if (!is_in_root && step != STEP_RENEW &&
+            (step == STEP_HOST_PORT || step == STEP_PUBLISHED
                  ? forward_step(step, at + 1, detail)
                  : root_apply_step(config, step, at + 1, detail)) < 0)
             return -1;
         at = detail + strlen(detail) + 1;
     }
     return 0;
+}
+
+/* Returns the steps. */
+static char *begin_run(int port, struct agent_config *config)
+{
+    if (receive(port, config, sizeof *config) < 0 || config->steps_size > STEPS_MAX) {
+        (void)fail("the guest did not receive its startup message");
+        return NULL;
+    }
+
+    AUTO_FREE char *steps = xalloc(config->steps_size + 2);
+    return receive(port, steps, config->steps_size) < 0 || set_clock(port) < 0 || reseed(config) < 0
+               ? NULL
+               : take(&steps);
 }
 
 static int allow_namespaces(const struct agent_config *config, int init)
@@ -90,56 +114,99 @@ static int allow_namespaces(const struct agent_config *config, int init)
     return 0;
 }
 
-static int configure_guest(int port, int listener, int init)
+static int configure_guest(int port)
 {
     struct agent_config config;
+    AUTO_FREE char *steps = begin_run(port, &config);
 
-    if (receive(port, &config, sizeof config) < 0 || config.steps_size > STEPS_MAX)
-        return fail("the guest did not receive its startup message");
-
-    AUTO_FREE char *steps = xalloc(config.steps_size + 2);
-    if (receive(port, steps, config.steps_size) < 0 || set_clock(port) < 0 || reseed(&config) < 0 ||
+    if (!steps || boot_finish(config.is_contained) < 0 ||
         (config.has_disk && disk_mount_again() < 0) || limits_set(&config) < 0 ||
-        take_steps(&config, steps) < 0 || root_enter(&config) < 0 ||
-        allow_namespaces(&config, init) < 0)
+        (config.is_contained && view_start() < 0) || take_steps(&config, steps, false) < 0 ||
+        root_enter(&config) < 0 || take_steps(&config, steps, true) < 0 ||
+        allow_namespaces(&config, agent.init) < 0)
         return -1;
-    close(init);
+    agent.can_be_saved = config.is_contained;
     if (config.has_root)
         forwards_stay_root();
-    return forwards_start(port, listener);
+    return forwards_start();
 }
 
-/* With no writer left, the disk is then consistent although it has no journal. */
-static int freeze(int port, bool is_frozen)
+/* Its processes are frozen, so none of them sees the old time or the old state of the generator. */
+static int go_on_as_copy(int port)
 {
-    limits_freeze(is_frozen);
-    if (!is_frozen)
-        return 0;
-    sync();
-    return write_all(port, &(struct agent_report){REPORT_FLUSHED}, sizeof(struct agent_report));
+    struct agent_config config;
+    AUTO_FREE char *steps = begin_run(port, &config);
+
+    if (!steps || session_replace(agent.init, agent.mux, config.marker) < 0 ||
+        view_attach(true) < 0)
+        return -1;
+    agent.is_frozen = agent.is_detached = false;
+    return take_steps(&config, steps, true);
+}
+
+static int publish(int port)
+{
+    struct agent_port late;
+
+    if (receive(port, &late, sizeof late) < 0)
+        return -1;
+    agent.can_be_saved = false; /* the launcher of a copy would not know of it */
+    /* After a failure, connections to that port are closed, as if nothing listened there. */
+    if (forward_step(STEP_PUBLISHED, late.port, late.through) == 0)
+        forwards_start();
+    return write_all(port, &(struct agent_report){REPORT_PUBLISHED}, sizeof(struct agent_report));
+}
+
+/* The guest's clock has stood still if its memory was saved. */
+static int thaw(int port)
+{
+    struct timespec now;
+
+    agent.is_frozen = false;
+    return receive(port, &now, sizeof now) < 0 ? -1 : clock_settime(CLOCK_REALTIME, &now);
 }
 
 /* Reads one message. Returns 1 if it was the answer to a report. */
-static int hear_host(int port, int listener)
+static int hear_host(int port)
 {
-    struct agent_port late;
     char kind;
 
     if (receive(port, &kind, 1) < 0)
         return -1;
-    if (kind == AGENT_FREEZE || kind == AGENT_THAW)
-        return freeze(port, kind == AGENT_FREEZE);
-    if (kind != AGENT_PUBLISH)
+    switch (kind) {
+    case AGENT_PUBLISH:
+        return publish(port);
+    case AGENT_FREEZE:
+        agent.is_frozen = true;
+        return 0;
+    case AGENT_THAW:
+        return thaw(port);
+    case AGENT_RESTORE:
+        return agent_send_status(port, go_on_as_copy(port));
+    default:
         return 1;
-    if (receive(port, &late, sizeof late) < 0)
-        return -1;
-    /* After a failure, connections to that port are closed, as if nothing listened there. */
-    if (forward_step(STEP_PUBLISHED, late.port, late.through) == 0)
-        forwards_start(port, listener);
-    return write_all(port, &(struct agent_report){REPORT_PUBLISHED}, sizeof(struct agent_report));
+    }
 }
 
-static int report_exec(int port, int listener, struct syscall *call)
+/* With no writer left, the disk is then consistent although it has no journal. */
+static int stay_frozen(int port)
+{
+    limits_freeze(true);
+    sync();
+    agent.is_detached = agent.can_be_saved && view_detach() == 0;
+    if (write_all(port, &(struct agent_report){REPORT_FLUSHED, agent.is_detached},
+                  sizeof(struct agent_report)) < 0)
+        return -1;
+    while (agent.is_frozen)
+        if (hear_host(port) < 0)
+            return -1;
+    if (agent.is_detached && view_attach(false) < 0)
+        return -1;
+    limits_freeze(false);
+    return 0;
+}
+
+static int report_exec(int port, struct syscall *call)
 {
     static char text[sizeof(struct agent_report) + REPORT_BYTES_MAX];
     char *end = stpcpy(text + sizeof(struct agent_report), call->path ?: "") + 1;
@@ -158,7 +225,7 @@ static int report_exec(int port, int listener, struct syscall *call)
 
     int heard = write_all(port, text, size);
     while (heard == 0)
-        heard = hear_host(port, listener);
+        heard = hear_host(port);
     return heard;
 }
 
@@ -171,22 +238,26 @@ static void watch_execs(int port, int listener)
         AUTO_SYSCALL struct syscall call = {0};
         struct pollfd waits[] = {{port, POLLIN}, {listener, POLLIN}};
 
-        if (poll(waits, COUNT(waits), -1) > 0 && waits[0].revents && hear_host(port, listener) < 0)
+        if (agent.is_frozen && stay_frozen(port) < 0)
+            return;
+        if (poll(waits, COUNT(waits), -1) > 0 && waits[0].revents && hear_host(port) < 0)
             return;
         if (!waits[1].revents || !seccomp_listener_next(listener, root, &call))
             continue;
-        if (call.kind == SYSCALL_EXEC && report_exec(port, listener, &call) < 0)
+        if (call.kind == SYSCALL_EXEC && report_exec(port, &call) < 0)
             return;
         seccomp_listener_allow(listener, call.id);
     }
 }
 
-void agent_main(int port, int init)
+void agent_main(int port, int mux, int init)
 {
     int fds[MESSAGE_FDS_MAX];
 
+    agent.mux = mux;
+    agent.init = init;
     if (channel_receive(init, &(struct message){0}, fds) > 0 && agent_send_status(port, 0) == 0 &&
-        agent_send_status(port, configure_guest(port, fds[0], init)) == 0)
+        agent_send_status(port, configure_guest(port)) == 0)
         watch_execs(port, fds[0]);
     _exit(EXIT_ERROR);
 }

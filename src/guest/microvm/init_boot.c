@@ -15,11 +15,11 @@
 
 enum { PORT_TRIES = 5000, TRY_US = 2000 };
 
-static int load_modules(void)
+static int load_modules(const char *list)
 {
     AUTO_STRV struct strv names = {0};
 
-    strv_split(&names, GUEST_MODULES, " ");
+    strv_split(&names, list, " ");
     STRV_FOREACH (name, &names) {
         AUTO_FD int module = open(name, O_RDONLY | O_CLOEXEC);
 
@@ -60,7 +60,16 @@ int boot_drivers(void)
     /* With no console the kernel opens none of the three, and the port must not become one. */
     for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
         fd = open("/dev/null", O_RDWR);
-    return load_modules();
+    return load_modules(BOOT_MODULES);
+}
+
+int boot_finish(bool is_contained)
+{
+    if (is_contained && load_modules(CONTAINED_MODULES) < 0)
+        return -1;
+    if (write_setting(AT_FDCWD, "/proc/sys/kernel/modules_disabled", "1") < 0)
+        return fail_errno("cannot forbid more modules");
+    return 0;
 }
 
 static struct sockaddr address(const char *text)

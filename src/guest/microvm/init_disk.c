@@ -88,17 +88,44 @@ int disk_limit(uint64_t bytes)
     return 0;
 }
 
-/* Its name is the FNV-1a hash of its place, so a later run finds it again. */
-int disk_mount_folder(const char *place, mode_t mode)
+/* It is named by the FNV-1a hash of its place, so a later run finds it again. */
+static char *folder_for(const char *place, const char *ending)
 {
     uint64_t hash = 0xcbf29ce484222325;
 
     for (const char *at = place; *at; at++)
         hash = (hash ^ (unsigned char)*at) * 0x100000001b3;
+    return xformat(DISK "/%jx%s", (uintmax_t)hash, ending);
+}
 
-    AUTO_FREE char *folder = xformat(DISK "/%jx", (uintmax_t)hash);
+int disk_mount_folder(const char *place, mode_t mode)
+{
+    AUTO_FREE char *folder = folder_for(place, "");
+
     return mkdir(folder, mode) < 0 && errno != EEXIST ? -1
                                                       : mount(folder, place, NULL, MS_BIND, NULL);
+}
+
+/* The top of an overlay has the mode and the owner of its upper folder. */
+int disk_mount_overlay(const char *lower, const char *place)
+{
+    AUTO_FREE char *upper = folder_for(place, "-upper"), *work = folder_for(place, "-work");
+    AUTO_FD int fd = open(lower, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0 || (mkdir(work, 0) < 0 && errno != EEXIST) ||
+        (mkdir(upper, status.st_mode) < 0 ? errno != EEXIST
+                                          : chown(upper, status.st_uid, status.st_gid) < 0))
+        return -1;
+
+    AUTO_FREE char *options = xformat("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on",
+                                      fd_path(fd).text, upper, work);
+    return mount("overlay", place, "overlay", MS_NOSUID | MS_NODEV, options);
+}
+
+void disk_flush(void)
+{
+    syncfs(disk);
 }
 
 bool disk_is_full(void)

@@ -99,12 +99,14 @@ void forwards_stay_root(void)
     user = 0;
 }
 
-static int serve(void *context)
+static int serve(void *context __attribute__((unused)))
 {
-    const int *unwanted = context;
+    int kept[LISTENERS_MAX];
 
-    if (close(unwanted[0]) < 0 || close(unwanted[1]) < 0 || setgid(user) < 0 || setuid(user) < 0 ||
-        capabilities_clear() < 0)
+    for (size_t i = 0; i < count; i++)
+        kept[i] = listeners[i].fd;
+    close_all_but(kept, count);
+    if (setgid(user) < 0 || setuid(user) < 0 || capabilities_clear() < 0)
         return -1;
     signal(SIGCHLD, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
@@ -118,10 +120,9 @@ static int serve(void *context)
     return -1;
 }
 
-int forwards_start(int port, int listener)
+int forwards_start(void)
 {
-    int result =
-        count && start(serve, (int[]){port, listener}) < 0 ? fail_errno("cannot forward ports") : 0;
+    int result = count && start(serve, NULL) < 0 ? fail_errno("cannot forward ports") : 0;
 
     while (count)
         close(listeners[--count].fd);

@@ -105,8 +105,11 @@ void limits_report(int port)
                                 ? strstr(text, counters[i].label)
                                 : NULL;
 
-        if (count && count[strlen(counters[i].label)] != '0' &&
-            !send_report(port, &counters[i].report))
+        if (!count || count[strlen(counters[i].label)] == '0')
+            continue;
+        if (counters[i].report.kind == REPORT_MEMORY_HIT) /* a long-lived box goes on from it */
+            disk_flush();
+        if (!send_report(port, &counters[i].report))
             return;
     }
     if (disk_is_full() || (statvfs("/dev", &scratch) == 0 && !scratch.f_bavail))

@@ -22,6 +22,7 @@
 #include <sys/vfs.h>
 
 static int agent_port = -1; /* the guest agent's port */
+static int to_agent = -1;   /* a channel, which stays open only if the guest is contained */
 
 /* Not sync(), which would also write out the scratch space that is about to be discarded. */
 static void flush_shares(void)
@@ -71,6 +72,9 @@ static int restrict_nesting(int agent)
     if (read(agent, &config, sizeof config) != sizeof config || disk_receive(agent) < 0)
         return fail("the guest agent has exited");
 
+    if (config.is_contained)
+        to_agent = fcntl(agent, F_DUPFD_CLOEXEC, 0);
+
     enum filter confinement = config.may_nest ? FILTER_NESTED : FILTER_NO_NESTING;
     if (config.has_root &&
         (sudo_server_start(&(struct sudo_server){true, confinement, FILTER_NESTED}) < 0 ||
@@ -83,8 +87,8 @@ static int run_agent(void *context)
 {
     const int *fds = context;
 
-    close(fds[0]);
-    agent_main(agent_port, fds[1]);
+    close(fds[2]);
+    agent_main(agent_port, fds[0], fds[1]);
 }
 
 static int start_agent(int mux)
@@ -93,13 +97,21 @@ static int start_agent(int mux)
 
     if (channel_pair(&near, &far) < 0 || spawn(&(struct spawn){.function = run_agent,
                                                                .clone_flags = CLONE_FS,
-                                                               .context = (int[]){mux, far},
+                                                               .context = (int[]){mux, far, near},
                                                                .keeps_all = true,
                                                                .outlives_parent = true},
                                                NULL) < 0)
         return fail_errno("cannot start the guest agent");
     disk_release();
     return limits_prepare() < 0 || confine(near) < 0 ? -1 : restrict_nesting(near);
+}
+
+static void serve(int mux)
+{
+    if (to_agent >= 0)
+        sessions_serve(mux, to_agent, flush_and_report);
+    else
+        mux_serve_as_init(mux, mux, flush_and_report);
 }
 
 static int boot(void *context __attribute__((unused)))
@@ -111,7 +123,7 @@ static int boot(void *context __attribute__((unused)))
     agent_port = boot_port(PORT_AGENT);
     if (has_drivers && mux >= 0 && network_prepare() == 0 && disk_prepare() == 0 &&
         root_prepare() == 0 && start_agent(mux) == 0)
-        mux_serve_as_init(mux, mux, flush_and_report);
+        serve(mux);
     else
         agent_send_status(agent_port, -1);
     sleep(1); /* so that the last message gets out */

@@ -8,7 +8,9 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 
+#include <limits.h>
 #include <sys/mount.h>
+#include <sys/sendfile.h>
 
 #define MEMORY "/memory" /* the tmpfs, where it is not the root */
 
@@ -34,8 +36,9 @@ static const char *const links[][2] = {
 };
 
 static const char *const settings[][2] = {
-    {"/proc/sys/kernel/hostname", "motte"},      {"/proc/sys/kernel/modules_disabled", "1"},
-    {"/proc/sys/kernel/dmesg_restrict", "1"},    {"/proc/sys/kernel/kptr_restrict", "2"},
+    {"/proc/sys/kernel/hostname", "motte"},
+    {"/proc/sys/kernel/dmesg_restrict", "1"},
+    {"/proc/sys/kernel/kptr_restrict", "2"},
     {"/proc/sys/user/max_user_namespaces", "0"},
 };
 
@@ -72,17 +75,54 @@ int root_prepare(void)
 }
 
 /* The live share caches only what is mapped: other boxes and the host write there too. */
-static int mount_share(bool fixed, unsigned long flags)
+int root_mount_share(bool fixed, unsigned long flags)
 {
-    static bool mounted[2];
     const char *share = fixed ? "/" TAG_FIXED : "/" TAG_LIVE;
     AUTO_FREE char *options = xformat(
         "trans=virtio,version=9p2000.L,access=any,msize=262144,cache=%s", fixed ? "loose" : "mmap");
 
-    if (!mounted[fixed] && mount(share + 1, share, "9p", PLAIN | flags, options) < 0)
+    return mount(share + 1, share, "9p", PLAIN | flags, options);
+}
+
+static int mount_share(bool fixed, unsigned long flags)
+{
+    static bool mounted[2];
+
+    if (!mounted[fixed] && root_mount_share(fixed, flags) < 0)
         return -1;
     mounted[fixed] = true;
     return 0;
+}
+
+/* An earlier run may have left its own version on the disk. */
+static int copy_unless_there(int from_dir, const char *source, int to_dir, const char *place)
+{
+    AUTO_FD int from = openat(from_dir, source, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int to =
+        from < 0 ? -1 : openat(to_dir, place, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    struct stat status;
+    ssize_t copied;
+
+    if (to < 0 || fstat(from, &status) < 0)
+        return errno == EEXIST ? 0 : -1;
+    while ((copied = sendfile(to, from, NULL, INT_MAX)) > 0)
+        continue;
+    return copied < 0 || fchown(to, status.st_uid, status.st_gid) < 0 ||
+                   fchmod(to, status.st_mode) < 0
+               ? -1
+               : futimens(to, (struct timespec[]){status.st_atim, status.st_mtim});
+}
+
+/* What a guest that is contained may change, it changes in a copy. */
+static int bind_viewed(bool fixed, const char *path, const char *place, bool is_folder)
+{
+    AUTO_FREE char *source = xformat(VIEW "%s", path);
+
+    if (!fixed && !is_folder)
+        return copy_unless_there(AT_FDCWD, source, AT_FDCWD, place);
+    if ((is_folder ? mkdir(place, 0) : mknod(place, 0, 0)) < 0 && errno != EEXIST)
+        return -1;
+    return fixed ? mount(source, place, NULL, MS_BIND, NULL) : disk_mount_overlay(source, place);
 }
 
 static int bind_shared(bool fixed, const char *path, const char *place, bool is_folder)
@@ -96,12 +136,14 @@ static int bind_shared(bool fixed, const char *path, const char *place, bool is_
 }
 
 /* The tmpfs moves aside, and its folders for the kernel go over the container's. */
-static int share_whole_root(void)
+static int share_whole_root(bool is_contained)
 {
     static const char *const own[] = {"proc", "sys", "dev"};
 
     if (mkdir(MEMORY, 0) < 0 || mount(NEW_ROOT, MEMORY, NULL, MS_MOVE, NULL) < 0 ||
-        mount_share(true, 0) < 0 || mount("/" TAG_FIXED, NEW_ROOT, NULL, MS_BIND, NULL) < 0)
+        (is_contained
+             ? disk_mount_overlay(VIEW, NEW_ROOT) < 0
+             : mount_share(true, 0) < 0 || mount("/" TAG_FIXED, NEW_ROOT, NULL, MS_BIND, NULL) < 0))
         return -1;
     for (size_t i = 0; i < COUNT(own); i++) {
         AUTO_FREE char *source = path_join(MEMORY, own[i]), *place = path_join(NEW_ROOT, own[i]);
@@ -127,9 +169,10 @@ static int take_step(const struct agent_config *config, enum root_step step, con
     if (step == STEP_LINK)
         return symlink(detail, place) < 0 && !(config->has_disk && errno == EEXIST) ? -1 : 0;
     if (step == STEP_FIXED || step == STEP_LIVE)
-        return bind_shared(step == STEP_FIXED, path, place, *detail);
+        return (config->is_contained ? bind_viewed : bind_shared)(step == STEP_FIXED, path, place,
+                                                                  *detail);
     if (step == STEP_WHOLE || step == STEP_MEMORY)
-        return step == STEP_WHOLE ? share_whole_root() : bind_memory(place);
+        return step == STEP_WHOLE ? share_whole_root(config->is_contained) : bind_memory(place);
 
     mode_t mode = (mode_t)strtoul(detail, NULL, 8);
     if (mkdir(place, mode) < 0 && (errno != EEXIST || chmod(place, mode) < 0))
@@ -147,6 +190,26 @@ int root_apply_step(const struct agent_config *config, enum root_step step, cons
     return 0;
 }
 
+static int view = -1; /* opened early, since the final root does not have it */
+
+/* The box has chosen what lies on that path, so no link is followed. It may have made it unusable.
+ */
+void root_renew(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path + 1);
+    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+    AUTO_FD int dir = open_beneath(root, parent, O_PATH | O_DIRECTORY, 0);
+    const char *name = path_name(path);
+    char target[PATH_MAX] = "";
+
+    if (dir < 0 || faccessat(view, path + 1, F_OK, AT_SYMLINK_NOFOLLOW) < 0 ||
+        (unlinkat(dir, name, 0) < 0 && errno != ENOENT))
+        return;
+    if (readlinkat(view, path + 1, target, sizeof target - 1) < 0 ||
+        symlinkat(target, dir, name) < 0)
+        copy_unless_there(view, path + 1, dir, name);
+}
+
 int root_enter(const struct agent_config *config)
 {
     AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)config->scratch_bytes);
@@ -154,6 +217,7 @@ int root_enter(const struct agent_config *config)
     if (config->scratch_bytes &&
         mount(NULL, config->has_root ? MEMORY : NEW_ROOT, NULL, MS_REMOUNT | MS_NOSUID, size) < 0)
         return fail_errno("cannot limit the guest's root");
+    view = open(VIEW, O_PATH | O_CLOEXEC);
     if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
         return fail_errno("cannot change to the guest's root");
     return 0;

@@ -6,10 +6,14 @@
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/proto/init.h"
 
+#include <poll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <time.h>
+
+enum { MARKER_WAIT_MS = 120 * 1000 };
 
 /* Returns the command. */
 static char **read_settings(char **words, struct launcher_settings *settings)
@@ -29,11 +33,13 @@ static char **read_settings(char **words, struct launcher_settings *settings)
         {"processes=", &settings->processes},
         {"nest=", &settings->may_nest},
         {"root=", &settings->has_root},
+        {"contained=", &settings->is_contained},
         {"writable=", &writable},
         {"scratch=", NULL, &settings->scratch},
         {"on_disk=", NULL, &settings->on_disk},
         {"live=", NULL, &settings->live},
         {"await=", NULL, &settings->awaited},
+        {"renew=", NULL, &settings->renewed},
         {"localhost=", NULL, &settings->host_ports},
         {"publish=", NULL, &settings->published},
     };
@@ -69,6 +75,23 @@ static void send_to_agent(int port, const void *data, size_t size)
     (void)send(port, data, size, MSG_NOSIGNAL);
 }
 
+/* Nothing follows the marker until this side has spoken. */
+static int skip_old_mux(int mux, const uint8_t marker[MARKER_BYTES])
+{
+    uint8_t bytes[MARKER_BYTES + PIPE_BUF] = {0};
+
+    while (memcmp(bytes, marker, MARKER_BYTES) != 0) {
+        ssize_t got = poll(&(struct pollfd){mux, POLLIN}, 1, MARKER_WAIT_MS) > 0
+                          ? read(mux, bytes + MARKER_BYTES, PIPE_BUF)
+                          : -1;
+
+        if (got <= 0)
+            return fail("the restored guest does not answer");
+        memmove(bytes, bytes + got, MARKER_BYTES);
+    }
+    return 0;
+}
+
 static int configure_guest(const struct qemu *qemu, const struct launcher_settings *settings,
                            struct span steps)
 {
@@ -81,38 +104,61 @@ static int configure_guest(const struct qemu *qemu, const struct launcher_settin
                                   .may_nest = settings->may_nest,
                                   .has_root = settings->has_root,
                                   .has_disk = settings->has_disk,
+                                  .is_contained = settings->is_contained,
                                   .steps_size = steps.length};
     struct agent_status status;
     struct timespec now;
 
-    if (getrandom(config.seed, sizeof config.seed, 0) != sizeof config.seed)
+    if (getrandom(config.seed, sizeof config.seed, 0) != sizeof config.seed ||
+        getrandom(config.marker, sizeof config.marker, 0) != sizeof config.marker)
         return fail_errno("cannot generate a random seed for the guest");
     STRV_FOREACH (path, &settings->awaited)
         close(open(path, O_RDONLY | O_CLOEXEC));
+    if (settings->memory >= 0)
+        send_to_agent(qemu->agent, &(char){AGENT_RESTORE}, 1);
     send_to_agent(qemu->agent, &config, sizeof config);
-    send_to_agent(qemu->agent, steps.data, steps.length);
+    send_to_agent(qemu->agent, steps.data, config.steps_size);
     if (machine_await(qemu, &status, 1) < 0)
         return -1;
     clock_gettime(CLOCK_REALTIME, &now);
     send_to_agent(qemu->agent, &now, sizeof now);
-    if (machine_await(qemu, &status, sizeof status) < 0)
+    if ((settings->memory >= 0 && skip_old_mux(qemu->mux, config.marker) < 0) ||
+        machine_await(qemu, &status, sizeof status) < 0)
         return -1;
     return *status.error ? fail("%.*s", (int)sizeof status.error, status.error) : 0;
+}
+
+/* Returns the channel. Only a guest that is contained waits for an answer. */
+static int greet_supervisor(struct launcher_settings *settings)
+{
+    AUTO_FD int ours = -1, theirs = -1;
+    int fds[MESSAGE_FDS_MAX] = {-1};
+
+    if (channel_pair(&ours, &theirs) < 0 ||
+        channel_send(LAUNCHER_CHANNEL, &(struct message){GUEST_MACHINE}, &theirs, 1) < 0 ||
+        (settings->is_contained && channel_receive(ours, &(struct message){0}, fds) <= 0))
+        return fail_errno("cannot reach the supervisor");
+    settings->memory = fds[0];
+    return take_fd(&ours);
 }
 
 static int launch(struct launcher_settings *settings, char **command)
 {
     static struct root_plan plan;
     AUTO_QEMU struct qemu qemu = QEMU_CLOSED;
-    int planned = root_plan_make(&plan, settings);
+    AUTO_FD int supervisor = greet_supervisor(settings);
+    int planned = supervisor < 0 ? -1 : root_plan_make(&plan, settings);
 
     settings->has_disk = access(VM_DISK, F_OK) == 0;
     add_ports(&plan, settings);
+    STRV_FOREACH (path, &settings->renewed)
+        if (settings->has_disk)
+            root_plan_add(&plan, STEP_RENEW, path, "");
     if (buffer_length(&plan.steps) > STEPS_MAX)
         return fail("the box has too many separate paths; grant whole folders");
     if (planned < 0 || restore_start(settings, &plan.shared, &qemu) < 0 ||
         configure_guest(&qemu, settings, buffer_span(&plan.steps)) < 0 ||
-        reports_start(qemu.agent) < 0)
+        reports_start(&qemu, &settings->machine, supervisor) < 0)
         return -1;
 
     struct exec_spec request = exec_spec_inherit(command);

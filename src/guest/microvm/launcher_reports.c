@@ -11,6 +11,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 
 static bool receive(int agent, void *data, size_t size)
 {
@@ -31,62 +32,94 @@ bool reports_receive(int agent, struct agent_report *report, struct strv *string
     return true;
 }
 
-static bool forward_report(int agent, int supervisor)
+struct report_relay {
+    const struct qemu *qemu;
+    const struct machine *machine;
+    int supervisor;
+    int memory; /* the file that the guest's is to go to once it is frozen, or -1 */
+    bool is_stopped;
+};
+
+static bool report_flushed(struct report_relay *relay, bool can_be_saved)
+{
+    AUTO_FD int file = take_fd(&relay->memory);
+    struct message message = {MACHINE_FLUSHED};
+
+    if (file >= 0 && can_be_saved) {
+        relay->is_stopped = true;
+        message.value = memory_save(relay->qemu, relay->machine, file) == 0;
+    } else
+        (void)fail("a port has been published since it started");
+    if (file >= 0 && !message.value)
+        snprintf(message.text, sizeof message.text, "%.1000s", error_text());
+    return channel_send(relay->supervisor, &message, NULL, 0) == 0;
+}
+
+static bool forward_report(struct report_relay *relay)
 {
     AUTO_STRV struct strv strings = {0};
     struct agent_report report;
 
-    if (!reports_receive(agent, &report, &strings))
+    if (!reports_receive(relay->qemu->agent, &report, &strings))
         return false;
     if (report.kind == REPORT_PUBLISHED)
         return channel_send_value(LAUNCHER_CHANNEL, GUEST_PUBLISH, 0) == 0;
     if (report.kind == REPORT_FLUSHED)
-        return channel_send_value(supervisor, MACHINE_FLUSHED, 0) == 0;
+        return report_flushed(relay, report.pid);
     if (report.kind == REPORT_EXEC)
         launcher_report_exec(report.pid, *strings.items, strings.items + 1);
     else
         launcher_report_limit(report.kind == REPORT_MEMORY_HIT ? GUEST_LIMIT_MEMORY
                               : report.kind == REPORT_DISK_HIT ? GUEST_LIMIT_DISK
                                                                : GUEST_LIMIT_PROCESSES);
-    return send(agent, "", 1, MSG_NOSIGNAL) == 1;
+    return send(relay->qemu->agent, "", 1, MSG_NOSIGNAL) == 1;
 }
 
-static bool forward_request(int supervisor, int agent)
+static bool forward_request(struct report_relay *relay)
 {
+    char bytes[1 + sizeof(struct timespec)] = {AGENT_THAW};
+    int fds[MESSAGE_FDS_MAX];
     struct message message;
+    struct timespec now;
 
-    if (channel_receive(supervisor, &message, NULL) <= 0)
+    if (channel_receive(relay->supervisor, &message, fds) <= 0)
         return false;
+    fd_close(&relay->memory);
+    relay->memory = fds[0];
+    if (message.type == MACHINE_FREEZE)
+        return monitor_lock(relay->qemu) == 0 &&
+               send(relay->qemu->agent, &(char){AGENT_FREEZE}, 1, MSG_NOSIGNAL) == 1;
+    if (relay->is_stopped && memory_continue(relay->qemu) < 0)
+        kill(relay->qemu->pid, SIGKILL); /* or the box would hang */
+    relay->is_stopped = false;
+    clock_gettime(CLOCK_REALTIME, &now);
+    memcpy(bytes + 1, &now, sizeof now);
 
-    char kind = message.type == MACHINE_FREEZE ? AGENT_FREEZE : AGENT_THAW;
-    return send(agent, &kind, 1, MSG_NOSIGNAL) == 1;
+    bool is_sent = send(relay->qemu->agent, bytes, sizeof bytes, MSG_NOSIGNAL) > 0;
+    monitor_unlock(relay->qemu);
+    return is_sent;
 }
 
 static int forward_reports(void *context)
 {
-    int agent = *(int *)context;
-    AUTO_FD int supervisor = -1, far_end = -1;
+    struct report_relay *relay = context;
 
-    if (channel_pair(&supervisor, &far_end) < 0 ||
-        channel_send(LAUNCHER_CHANNEL, &(struct message){GUEST_MACHINE}, &far_end, 1) < 0)
-        return -1;
-    fd_close(&far_end);
-    for (struct pollfd waits[] = {{agent, POLLIN}, {supervisor, POLLIN}};;) {
+    for (struct pollfd waits[] = {{relay->qemu->agent, POLLIN}, {relay->supervisor, POLLIN}};;) {
         if (poll(waits, COUNT(waits), -1) < 0)
             continue;
-        if (waits[0].revents && !forward_report(agent, supervisor))
+        if (waits[0].revents && !forward_report(relay))
             return 0;
-        if (waits[1].revents && !forward_request(supervisor, agent))
+        if (waits[1].revents && !forward_request(relay))
             waits[1].fd = -1;
     }
 }
 
 /* In a session of its own, out of the way of the job's signals. */
-int reports_start(int agent)
+int reports_start(const struct qemu *qemu, const struct machine *machine, int supervisor)
 {
     struct spawn child = {.function = forward_reports,
-                          .context = &agent,
-                          .keep = FDS(agent, LAUNCHER_CHANNEL),
+                          .context = &(struct report_relay){qemu, machine, supervisor, -1},
+                          .keep = FDS(qemu->agent, qemu->monitor, supervisor, LAUNCHER_CHANNEL),
                           .group = GROUP_NEW_SESSION,
                           .outlives_parent = true};
 

@@ -28,6 +28,7 @@ static int limit_files(const struct launcher_settings *settings, const struct st
     return confine_self(PROFILE_MICROVM_QEMU,
                         PATH_RULES({READ | LANDLOCK_EXECUTE, VM_LOADER}, {READ, VM_QEMU},
                                    {READ, VM_LIBRARIES}, {READ, VM_FIRMWARE}, {READ, VM_BACKLOG},
+                                   {READ, settings->is_contained ? VM_SPARSE : NULL},
                                    {READ | LANDLOCK_WRITE, VM_DISK},
                                    {READ | LANDLOCK_WRITE | LANDLOCK_DEVICE,
                                     settings->machine.emulated ? NULL : "/dev/kvm"},
@@ -67,11 +68,12 @@ static void add_arguments(const struct launcher_settings *settings, struct strv 
     AUTO_FREE char *network = strv_join(&forwards, "");
     strv_split(argv, VM_LOADER " --inhibit-cache --library-path " VM_LIBRARIES, " ");
     strv_add(argv, "--preload");
-    strv_add(argv, settings->has_root ? VM_BACKLOG ":" VM_WHOLE_ROOT : VM_BACKLOG);
+    strv_take(argv, xformat(VM_BACKLOG "%s%s", settings->has_root ? ":" VM_WHOLE_ROOT : "",
+                            settings->is_contained ? ":" VM_SPARSE : ""));
     strv_add(argv, VM_QEMU);
     machine_options(&settings->machine,
-                    &(struct machine_setup){VM_FIRMWARE, VM_SNAPSHOT, false, "/", network, VM_DISK,
-                                            settings->has_root},
+                    &(struct machine_setup){VM_FIRMWARE, settings->memory < 0 ? VM_SNAPSHOT : NULL,
+                                            false, "/", network, VM_DISK, settings->has_root},
                     argv);
     strv_split(argv, "-incoming defer", " ");
 }
@@ -97,11 +99,13 @@ static int start_qemu(const struct launcher_settings *settings, const struct str
     static const char *const env[] = {"QEMU_MODULE_DIR=" VM_LIBRARIES "/qemu",
                                       "GNUTLS_SYSTEM_PRIORITY_FILE=/nonexistent", NULL};
     AUTO_FD int memory = open(VM_SNAPSHOT, O_RDONLY | O_CLOEXEC);
-    AUTO_FD int devices = open(VM_SNAPSHOT, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int devices = settings->memory < 0 ? open(VM_SNAPSHOT, O_RDONLY | O_CLOEXEC)
+                                               : memory_open_stream(settings->memory);
     AUTO_STRV struct strv argv = {0};
 
     if (memory < 0 || devices < 0 ||
-        lseek(devices, (off_t)settings->machine.memory_mb << 20, SEEK_SET) < 0)
+        (settings->memory < 0 &&
+         lseek(devices, (off_t)settings->machine.memory_mb << 20, SEEK_SET) < 0))
         return fail_errno("cannot open the snapshot");
     add_arguments(settings, &argv);
 
@@ -135,5 +139,5 @@ int restore_start(const struct launcher_settings *settings, const struct strv *s
         return -1;
     snprintf(commands, sizeof commands, restore, QEMU_FILE);
     qemu_send(qemu, commands, -1); /* if QEMU has ended, the wait that follows says why */
-    return 0;
+    return settings->memory < 0 ? 0 : memory_await_loaded(qemu);
 }

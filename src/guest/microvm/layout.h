@@ -14,4 +14,5 @@
 #define VM_LOADER VM_RUNTIME "/ld.so"
 #define VM_BACKLOG VM_RUNTIME "/backlog.so"
 #define VM_WHOLE_ROOT VM_RUNTIME "/root.so"
+#define VM_SPARSE VM_RUNTIME "/sparse.so"
 #define VM_LIBRARIES VM_RUNTIME "/lib"

@@ -1,7 +1,9 @@
-microvm_fuzz_sources = files('launcher_reports.c')
+microvm_fuzz_sources = files('launcher_memory.c', 'launcher_monitor.c', 'launcher_reports.c')
 helpers += {'motte-microvm': {
   'sources': files(
     'launcher_main.c',
+    'launcher_memory.c',
+    'launcher_monitor.c',
     'launcher_ports.c',
     'launcher_reports.c',
     'launcher_restore.c',
@@ -18,6 +20,8 @@ helpers += {'motte-microvm-init': {
     'init_limits.c',
     'init_main.c',
     'init_root.c',
+    'init_session.c',
+    'init_view.c',
   ),
   'link_args': ['-static-pie'],
 }}
@@ -27,5 +31,9 @@ helpers += {'motte-microvm-backlog.so': {
 }}
 helpers += {'motte-microvm-root.so': {
   'sources': files('whole_root.c'),
+  'link_args': ['-shared'],
+}}
+helpers += {'motte-microvm-sparse.so': {
+  'sources': files('sparse_memory.c'),
   'link_args': ['-shared'],
 }}

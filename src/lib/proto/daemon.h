@@ -45,7 +45,7 @@ enum run_message {
     RUN_FROZEN,     /* value: the flags below */
     RUN_NOT_FROZEN, /* text: why */
     /* From the daemon. */
-    RUN_FREEZE,
+    RUN_FREEZE, /* value: a guest's memory is to be saved, if it can be */
     RUN_THAW,
     RUN_RECORD, /* text: the fields of an action, as JSON */
     RUN_END,    /* while it is frozen: ends it with status 0 */

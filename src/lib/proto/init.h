@@ -49,9 +49,11 @@ enum guest_message {
 
 /* Between the supervisor and the launcher of a boundary that boots a guest. */
 enum machine_message {
-    MACHINE_FREEZE = 1, /* the guest is to freeze its processes, and to write out its caches */
+    MACHINE_BEGIN = 1, /* descriptor, if any: the saved memory that the guest is to go on from */
+    MACHINE_FREEZE, /* it is to write out its caches too; descriptor, if any: a file for its memory
+                     */
     MACHINE_THAW,
-    MACHINE_FLUSHED, /* the answer to the first */
+    MACHINE_FLUSHED, /* the answer to MACHINE_FREEZE; value: that file is complete; text: why not */
 };
 
 enum guest_handle { HANDLE_ROOT, HANDLE_PROC, HANDLE_SCRATCH, HANDLE_PTY /* if any */ };

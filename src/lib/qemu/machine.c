@@ -47,8 +47,10 @@ void machine_options(const struct machine *machine, const struct machine_setup *
     add_option(argv, "-smp", xformat("%u", machine->cores));
     add_option(argv, "-m", xformat("%u", machine->memory_mb));
     add_option(argv, "-object",
-               xformat("memory-backend-file,id=ram,size=%uM,share=%s,mem-path=%s",
-                       machine->memory_mb, setup->saves ? "on" : "off", setup->memory));
+               !setup->memory
+                   ? xformat("memory-backend-ram,id=ram,size=%uM", machine->memory_mb)
+                   : xformat("memory-backend-file,id=ram,size=%uM,share=%s,mem-path=%s",
+                             machine->memory_mb, setup->saves ? "on" : "off", setup->memory));
     add_option(argv, "-chardev", xformat("socket,id=agent,fd=%d", QEMU_AGENT));
     add_option(argv, "-device", xformat("virtserialport,chardev=agent,nr=%d", PORT_AGENT));
     add_option(argv, "-chardev", xformat("socket,id=mux,fd=%d", QEMU_MUX));

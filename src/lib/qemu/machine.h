@@ -14,7 +14,7 @@ struct machine {
 
 struct machine_setup {
     const char *firmware;
-    const char *memory;  /* the file that holds the guest's memory */
+    const char *memory;  /* the file that holds the guest's memory, or NULL for none */
     bool saves;          /* the guest writes to that file, not to a private copy */
     const char *root;    /* the folder that 9p serves */
     const char *network; /* more options of the user network, each after a comma */

@@ -39,8 +39,8 @@ struct daemon {
     bool is_ready, is_paused; /* in the current run */
     struct {
         bool reset, stop, pause, save, seal;
-        bool was_expiry; /* that is why it is to pause or to be saved */
-        char via[32];    /* or else who has asked for it */
+        bool was_expiry, was_signal; /* that is why it is to pause or to be saved */
+        char via[32];                /* or else who has asked for it */
     } wants;
 };
 
@@ -162,7 +162,7 @@ static int become_ready(struct daemon *daemon)
     }
     while (read_stderr(daemon))
         continue;
-    answer(daemon, REQUEST(DAEMON_RESET) | REQUEST(DAEMON_AWAIT));
+    answer(daemon, (daemon->wants.reset ? 0 : REQUEST(DAEMON_RESET)) | REQUEST(DAEMON_AWAIT));
     return 0;
 }
 
@@ -202,7 +202,9 @@ static int receive_frames(struct daemon *daemon)
 static void record(const struct daemon *daemon, const char *verb, json_t *fields)
 {
     json_object_set_new(fields, "via",
-                        json_bytes(daemon->wants.was_expiry ? "expiry" : daemon->wants.via));
+                        json_bytes(daemon->wants.was_signal   ? "signal"
+                                   : daemon->wants.was_expiry ? "expiry"
+                                                              : daemon->wants.via));
     daemon_run_record(&daemon->current, verb, fields);
 }
 
@@ -282,8 +284,12 @@ static int serve_frozen(struct daemon *daemon)
     answer_holds(daemon);
     if (waiters_count(&daemon->waiters, REQUEST(DAEMON_HOLD)))
         return 0;
-    if (daemon->wants.save && !daemon->wants.stop)
-        record(daemon, "pause", json_pack("{sb}", "memory", false));
+    if (daemon->wants.save && !daemon->wants.stop) {
+        if (!daemon->wants.was_signal)
+            unlinkat(daemon->spec.box->fd, SAVED_MEMORY, 0);
+        record(daemon, "pause",
+               json_pack("{sb}", "memory", saved_has_memory(daemon->spec.box->fd)));
+    }
     if (daemon->wants.save || daemon->wants.stop || daemon->wants.reset)
         end_run(daemon);
     else if (!daemon->is_paused) {
@@ -309,11 +315,11 @@ static int take_next_step(struct daemon *daemon)
     if (current->freeze != FREEZE_NONE ||
         waiters_count(&daemon->waiters, REQUEST(DAEMON_SEAL))) /* it is reading the layers */
         return 0;
-    if (daemon->wants.stop || daemon->wants.reset)
+    if (daemon->wants.stop || (daemon->wants.reset && daemon->is_ready))
         end_run(daemon);
     else if (daemon->is_ready && (daemon->wants.pause || daemon->wants.save ||
                                   waiters_count(&daemon->waiters, REQUEST(DAEMON_HOLD))))
-        daemon_run_freeze(current);
+        daemon_run_freeze(current, !daemon->wants.save);
     return 0;
 }
 
@@ -328,7 +334,7 @@ static int note_request(struct daemon *daemon, const struct message *request, co
         daemon->wants.stop = true;
         return 0;
     case DAEMON_RESET:
-        daemon->wants.reset |= daemon->is_ready;
+        daemon->wants.reset |= daemon->is_ready || daemon->spec.saved;
         return 0;
     case DAEMON_LISTEN:
     case DAEMON_AWAIT:
@@ -432,10 +438,9 @@ static int on_stop(void *context, const struct pollfd *wait)
 
     if (read(wait->fd, dropped, sizeof dropped) > 0 && !is_signal)
         return 0;
-    if (is_signal && (daemon->current.flags & RUN_IS_SAVED)) {
-        snprintf(daemon->wants.via, sizeof daemon->wants.via, "signal");
-        daemon->wants.save = true;
-    } else
+    if (is_signal && (daemon->current.flags & RUN_IS_SAVED))
+        daemon->wants.save = daemon->wants.was_signal = true;
+    else
         daemon->wants.stop = true;
     return 0;
 }

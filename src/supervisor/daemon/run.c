@@ -94,9 +94,9 @@ int daemon_run_receive(struct daemon_run *current, const struct state *state)
     return message.type == RUN_FROZEN ? 0 : fail_softly("%s", message.text);
 }
 
-void daemon_run_freeze(struct daemon_run *current)
+void daemon_run_freeze(struct daemon_run *current, bool saves_memory)
 {
-    channel_send_value(current->lifetime_fd, RUN_FREEZE, 0);
+    channel_send_value(current->lifetime_fd, RUN_FREEZE, saves_memory);
     current->freeze = FREEZE_ASKED;
 }
 

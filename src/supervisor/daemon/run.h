@@ -34,7 +34,7 @@ int daemon_run_start(struct daemon_run *current, struct run_request request,
  */
 int daemon_run_receive(struct daemon_run *current, const struct state *state);
 
-void daemon_run_freeze(struct daemon_run *current);
+void daemon_run_freeze(struct daemon_run *current, bool saves_memory);
 void daemon_run_thaw(struct daemon_run *current);
 
 /* Has an action recorded. Takes `fields`. */

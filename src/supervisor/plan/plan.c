@@ -4,6 +4,7 @@
 #include "dotfiles/dotfiles.h"
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
+#include "state/saved.h"
 #include "supervisor/network/data.h"
 #include "supervisor/network/gateway_config.h"
 #include "supervisor/plan/environment.h"
@@ -130,6 +131,7 @@ static int plan_dotfiles(struct box_plan *plan)
 static int plan_boundary(struct box_plan *plan)
 {
     const struct run_context *context = plan->context;
+    const struct lasting_box *lasting = plan->tool ? NULL : context->lasting;
     struct boundary_plan *boundary = &plan->boundary;
 
     *boundary = (struct boundary_plan){
@@ -143,6 +145,8 @@ static int plan_boundary(struct box_plan *plan)
         .emulate = context->emulate,
         .has_tools = context->policy->tools.count,
         .has_ssh_agent = tool_gets_ssh_agent(plan->tool),
+        .saved_guest = json_object_get(lasting ? lasting->saved : NULL, "guest"),
+        .has_saved_memory = lasting && saved_has_memory(lasting->fd),
         .mounts = &plan->mounts,
         .limits = &plan->limits,
         .argv = &plan->argv,
