@@ -293,6 +293,8 @@ static int start_main(const struct arguments *arguments)
         narrow(&job.policy, flag_value(arguments, "narrow")) < 0 || claim(&job, &box) < 0)
         return -1;
     box_snapshot_close(&snapshot);
+    if (earlier_start)
+        saved_restore_narrowing(job.saved, &job.policy);
 
     struct daemon_spec spec = {job_request(&job),
                                &job.policy,

@@ -58,14 +58,14 @@ static int save(struct pause *pause)
     struct run_totals totals =
         context->counters < 0 ? (struct run_totals){0} : gateway_counters_read(context->counters);
     json_auto_t *saved = json_pack(
-        "{si ss ss ss so ss* so so sb sO so so* sO*}", "version", SAVED_FORMAT, "box",
+        "{si ss ss ss so ss* so so sb sO so so* sO* sO*}", "version", SAVED_FORMAT, "box",
         context->lasting->name, "run", context->run->id, "boundary",
         boundary_name(context->policy->boundary), "workspace", json_bytes(context->workspace),
         "image", mounts->image ? mounts->image->digest : NULL, "hide",
         json_bytes_list(context->policy->hide.items), "places", saved_describe_places(mounts),
         "untrusted", (bool)totals.has_read_untrusted, "revoked", pause->revoked, "grants",
         describe_grants(pause->grants), "left_s", describe_time_left(pause), "guest",
-        pause->box->plan->boundary.guest);
+        pause->box->plan->boundary.guest, "narrowing", context->policy->narrowing);
 
     if (json_equal(saved, pause->saved))
         return 0;

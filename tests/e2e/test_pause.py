@@ -2,6 +2,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -222,6 +223,35 @@ def test_what_was_granted_revoked_and_read_is_kept(user, internet):
     assert [status(granted, name) == "200" for name in names] == [False, False, True]
     assert len({user.exec("cat /.motte/ca.pem", name=name).stdout for name in names}) == 3
     assert user.host("grep", "-rlF", TOKEN, user.state, status=None).stdout == ""
+
+
+@pytest.mark.ordinary
+def test_what_a_client_has_narrowed_stays_so(user, internet):
+    def reaches(name="dev"):
+        return user.exec(f"curl -sf https://{API}", name=name, status=None).returncode == 0
+
+    internet.web(API)
+    user.box(*user.policy(**web(internet, API)), *NONE, "--narrow", '{"adjustable": true}')
+    assert reaches()
+    first = row(user)["run"]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client, \
+            open(os.memfd_create("request"), "w+") as request:
+        json.dump({"do": "narrow", "fields": {"narrowing": {"deny": [API]}}}, request)
+        request.seek(0)
+        folder = os.open(user.state / "runs" / first, os.O_PATH)
+        client.connect(f"/proc/self/fd/{folder}/client")
+        os.close(folder)
+        socket.send_fds(client, [bytes(24)], [request.fileno()])
+        assert client.recv(100)
+    user.exec(LARGE)
+    wait_for(lambda: user.motte("snapshot", "dev") and row(user)["run"] != first)
+    wait_for(lambda: row(user)["state"] == "running")
+    assert not reaches()
+    user.motte("fork", "dev", "--name", "fork")
+    user.motte("pause", "dev", "--no-memory")
+    user.motte("resume", "dev")
+    assert not reaches() and not reaches("fork")
+    user.exec("true")
 
 
 @pytest.mark.ordinary

@@ -543,6 +543,7 @@ static int prepare_to_go_on(struct daemon *daemon)
         saved_open_last_run(spec->request.state, spec->saved, spec->from) < 0)
         return -1;
     spec->request.from = spec->from->fd >= 0 ? spec->from : NULL;
+    saved_restore_narrowing(spec->saved, spec->policy);
     if (*json_word(spec->saved, "image")) { /* its name may lead to another by now */
         free(spec->policy->setup.built);
         spec->policy->setup.built = xstrdup(json_word(spec->saved, "image"));

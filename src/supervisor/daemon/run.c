@@ -152,3 +152,14 @@ int saved_open_last_run(const struct state *state, const json_t *saved, struct r
     }
     return run_lock(last);
 }
+
+void saved_restore_narrowing(const json_t *saved, struct policy *policy)
+{
+    const json_t *narrowing = json_object_get(saved, "narrowing");
+
+    if (!narrowing || !policy->narrowing)
+        return;
+    json_decref(policy->narrowing);
+    policy->narrowing = allocated(json_deep_copy(narrowing));
+    policy->is_narrowed = json_object_get(narrowing, "allow");
+}

@@ -50,3 +50,7 @@ void daemon_run_close(struct daemon_run *current);
 
 /* Completes the run that a box's saved.json names, and opens it, locked, if it has any changes. */
 int saved_open_last_run(const struct state *state, const json_t *saved, struct run *last);
+
+/* For a box that goes on with its own flags: a client may have narrowed it since it was given
+ * those. */
+void saved_restore_narrowing(const json_t *saved, struct policy *policy);
