@@ -1,4 +1,5 @@
 """A fork of a long-lived box that has written 1 GB, against the start of a new box."""
+import os
 import statistics
 import time
 
@@ -18,9 +19,11 @@ def fork(bench: Bench) -> None:
     bench.enter("small", 20)
     for _ in range(ROUNDS):
         for kind, script in [("idle", WRITE), ("busy", f"{WRITE}; {BUSY}")]:
-            times.setdefault("start", []).append(motte("start", "--name=a", "--inputs=none"))
+            motte("start", "--name=a", "--inputs=none")
             motte("exec", "a", "--", "sh", "-c", script)
-            for what, words in [(f"fork, 1 GB, {kind}", ["fork", "a"]),
+            os.sync()  # or the writing would slow all that follows
+            for what, words in [("start", ["start", "--inputs=none"]),
+                                (f"fork, 1 GB, {kind}", ["fork", "a"]),
                                 (f"the same again, {kind}", ["fork", "a"]),
                                 (f"snapshot after that, {kind}", ["snapshot", "a", "--name=s"]),
                                 ("start from a snapshot of 1 GB",
