@@ -206,8 +206,9 @@ static int unpack_layers(struct pull *pull)
         draw_bar(pull, "unpacking", done);
 
         AUTO_FD int file = found ? -1 : take_blob(pull, blob);
-        if (found < 0 || (!found && (file < 0 || layer_unpack_blob(pull->request->store, file,
-                                                                   blob->digest, layer) < 0)))
+        if (found < 0 ||
+            (!found && (file < 0 || layer_unpack_blob(pull->request->store, file, blob->digest,
+                                                      IMAGE_BYTES_MAX, layer) < 0)))
             return fail_context("layer %zu", i + 1);
         done += found ? 0 : blob->size;
         if (!comes_earlier(&pull->manifest, i) &&

@@ -149,12 +149,13 @@ static int check_blob(int blob, const char *digest)
 }
 
 int layer_unpack_blob(const struct image_store *store, int blob, const char *digest,
-                      struct layer *layer)
+                      uint64_t bytes_max, struct layer *layer)
 {
+    AUTO_FREE char *limit = xformat("%ju", (uintmax_t)bytes_max);
     json_auto_t *answer = NULL;
 
     if (check_blob(blob, digest) < 0 || layer_begin(store, layer) < 0 ||
-        unpacker_run(UNPACK_LAYER, layer, blob, NULL, &answer) < 0)
+        unpacker_run(UNPACK_LAYER, layer, blob, limit, &answer) < 0)
         return -1;
     return layer_keep(layer, id_of_blob(digest), answer);
 }

@@ -42,7 +42,7 @@ int layer_open_blob(const struct image_store *store, const char *digest, struct 
 
 /* Checks the file `blob` against `digest`, and unpacks it as a layer of an OCI image. */
 int layer_unpack_blob(const struct image_store *store, int blob, const char *digest,
-                      struct layer *layer);
+                      uint64_t bytes_max, struct layer *layer);
 
 /* For this folder: moves a draft into the store. `answer` is the unpacker's. */
 int layer_keep(struct layer *layer, struct hash id, const json_t *answer);

@@ -8,7 +8,8 @@
 #include "image/layer.h"
 
 #define UNPACK_IMAGE "image" /* a folder, a tar or a layout, as one layer */
-#define UNPACK_LAYER "layer" /* one layer of an OCI image, with its whiteouts */
+#define UNPACK_LAYER \
+    "layer" /* one layer of an OCI image, with its whiteouts; tag: its most bytes */
 #define UNPACK_CHECK "check" /* what a box has left in the target */
 
 enum { UNPACKER_SOURCE = 3, UNPACKER_TARGET };

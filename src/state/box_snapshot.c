@@ -11,13 +11,6 @@
 
 #define SNAPSHOTS "snapshots"
 
-static int open_locked(int dir, const char *path, int how)
-{
-    AUTO_FD int fd = open_beneath(dir, path, O_RDONLY | O_DIRECTORY, 0);
-
-    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -1 : take_fd(&fd);
-}
-
 static char *new_draft_name(void)
 {
     return xformat(".%08x%08x", arc4random(), arc4random());
@@ -49,11 +42,11 @@ int box_snapshot_check_name(const struct state *state, const char *name)
 int box_snapshot_begin(const struct state *state, struct box_snapshot *draft)
 {
     AUTO_FD int made = make_beneath(state->fd, SNAPSHOTS, 0700);
-    AUTO_FD int all = made < 0 ? -1 : open_locked(made, "", LOCK_SH);
+    AUTO_FD int all = made < 0 ? -1 : lock_folder(made, "", LOCK_SH);
 
     draft->name = new_draft_name();
     if (all < 0 || mkdirat(all, draft->name, 0700) < 0 ||
-        (draft->fd = open_locked(all, draft->name, LOCK_SH)) < 0)
+        (draft->fd = lock_folder(all, draft->name, LOCK_SH)) < 0)
         return fail_errno("cannot make a snapshot in %s", state->path);
     return 0;
 }
@@ -76,7 +69,7 @@ static int open_named(const struct state *state, const char *name, int how)
 {
     AUTO_FREE char *path = path_join(SNAPSHOTS, name);
     AUTO_FD int fd =
-        long_lived_box_check_name(name, "snapshot") < 0 ? -1 : open_locked(state->fd, path, how);
+        long_lived_box_check_name(name, "snapshot") < 0 ? -1 : lock_folder(state->fd, path, how);
 
     return fd < 0 || !saved_exists(fd) ? fail_as_missing(name) : take_fd(&fd);
 }
@@ -126,13 +119,13 @@ int box_snapshot_remove(const struct state *state, const char *name)
 
 void box_snapshot_remove_drafts(const struct state *state)
 {
-    AUTO_FD int all = open_locked(state->fd, SNAPSHOTS, LOCK_EX);
+    AUTO_FD int all = lock_folder(state->fd, SNAPSHOTS, LOCK_EX);
     AUTO_STRV struct strv names = {0};
 
     list_dir(all, "", &names);
     flock(all, LOCK_UN);
     STRV_FOREACH (name, &names) {
-        AUTO_FD int unheld = *name == '.' ? open_locked(all, name, LOCK_EX | LOCK_NB) : -1;
+        AUTO_FD int unheld = *name == '.' ? lock_folder(all, name, LOCK_EX | LOCK_NB) : -1;
 
         if (unheld >= 0)
             remove_tree(all, name);

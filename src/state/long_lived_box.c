@@ -24,9 +24,8 @@ static bool is_name(const char *name)
 static int lock_all(const struct state *state)
 {
     AUTO_FD int made = make_beneath(state->fd, "boxes", 0700);
-    AUTO_FD int fd = made < 0 ? -1 : open_beneath(made, "", O_RDONLY | O_DIRECTORY, 0);
 
-    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 ? -1 : take_fd(&fd);
+    return made < 0 ? -1 : lock_folder(made, "", LOCK_EX);
 }
 
 /* Asks without taking the lock. */
@@ -40,13 +39,6 @@ static bool is_held(int dir, const char *name)
 }
 
 /* With no wait it returns -1 while a run of the box is still being cleaned up. */
-static int lock_folder(int dir, const char *name, int how)
-{
-    AUTO_FD int fd = open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0);
-
-    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -1 : take_fd(&fd);
-}
-
 static bool is_saved(int boxes, const char *name)
 {
     AUTO_FD int fd = open_beneath(boxes, name, O_PATH | O_DIRECTORY, 0);

@@ -26,9 +26,8 @@ bool saved_has_memory(int folder)
 static int lock_layers(const struct state *state, int how)
 {
     AUTO_FD int made = make_beneath(state->fd, SAVED_LAYERS, 0700);
-    AUTO_FD int fd = made < 0 ? -1 : open_beneath(made, "", O_RDONLY | O_DIRECTORY, 0);
 
-    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -1 : take_fd(&fd);
+    return made < 0 ? -1 : lock_folder(made, "", how);
 }
 
 static int list_links(int folder, struct strv *names)

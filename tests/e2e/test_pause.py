@@ -617,3 +617,18 @@ def test_a_copy_of_a_microvm_has_its_own_gateway(user, internet):
     shared = user.motte("start", *flags, "--snapshot", "s", "--write", user.work, env=env,
                         status=125)
     assert "shared no folder with the host" in shared.stderr
+
+
+@pytest.mark.ordinary
+def test_a_resume_that_is_cut_short_loses_no_file(user):
+    user.box("--boundary", "process", *NONE)
+    user.exec(LARGE)
+    user.motte("pause", "dev", "--no-memory")
+    user.motte("snapshot", "dev", "--name", "first")
+    user.host("prlimit", f"--fsize={1 << 20}", user.program, "resume", "dev", status=None)
+    assert row(user)["state"] == "paused"
+    user.motte("snapshot", "dev", "--name", "second")
+    user.motte("resume", "dev")
+    user.box("--boundary", "process", *NONE, "--snapshot", "second", name="copy")
+    for name in ["dev", "copy"]:
+        assert user.exec("wc -c < ~/large", name=name).stdout == f"{17 << 20}\n"

@@ -47,6 +47,11 @@ def test_each_session_has_a_box(user):
       const box = await Sandbox.connect(first.transport.sessionId);
       assert.equal(await box.files.read('note'), 'one\\n');
       assert.equal(await sh(await connect(`/mcp/${box.sandboxId}`, NEW), 'cat note'), 'one\\n');
+      const own = await Sandbox.create({timeoutMs: 60000, allowInternetAccess: false});
+      await connect(`/mcp/${own.sandboxId}`);
+      const left = async (each) => ((await each.getInfo()).endAt - Date.now()) / 1000;
+      assert(await left(own) <= 60 && await left(box) > 1000);
+      await own.kill();
       await second.transport.terminateSession();
       assert.equal(await count(), 1);
 

@@ -114,3 +114,24 @@ def test_a_tools_network_cannot_be_left_behind(user):
     for network, answer in [({}, "204"), ({"allow": ["a.example.com"]}, "tool with network")]:
         policy = user.policy(tools={"curl": {"sandbox": {"network": network}}})
         assert answer in str(update(Server(user, *policy).create(), allowOut=[]))
+
+
+def test_a_revoked_grant_ends_its_connections_under_a_narrowing(user, internet, web):
+    box = serving(user, internet).create(network={"allowOut": ["b.example.com"]})
+    user.motte("grant", box.id, "--allow", "a.example.com")
+    events = box.start(HOLD)
+    while b"open" not in output([next(events)]):
+        pass
+    assert "still allows" not in user.motte("revoke", box.id, "--allow", "a.example.com").stderr
+    assert output(events).strip() == b"b here"
+    assert update(box, denyOut=["a.example.com"]) == 204
+    assert "deny rule" in user.motte("grant", box.id, "--allow", "a.example.com", status=125).stderr
+
+
+def test_a_page_of_logs_is_bounded(user):
+    box = Server(user).create()
+    box.run("for i in $(seq 200); do /bin/true $i $(printf %02000d 0); done")
+    for direction, wanted, unwanted in [("forward", 1, 200), ("backward", 200, 1)]:
+        page = box.server.ask("GET", f"/v2{box.path}/logs?direction={direction}")[1]["logs"]
+        text = "".join(entry["message"] for entry in page)
+        assert f'"{wanted}","0' in text and f'"{unwanted}","0' not in text and len(text) < 300_000

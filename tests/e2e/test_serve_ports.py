@@ -304,3 +304,12 @@ def test_a_page_of_a_box_works_in_a_browser(user):
       await page.goto('http://{box.host(3000)}/page');
       await until(async () => await page.title() === 'heard POST');
       await browser.close();""")
+
+
+def test_a_box_sets_cookies_only_for_its_own_name(user):
+    box = listening(Server(user).create())
+    reply = (b"HTTP/1.1 204 OK\r\nSet-Cookie: domain=1; Path=/; dOmain = motte.localhost; Secure\r\n"
+             b'Clear-Site-Data: "cookies"\r\nX-Kept: yes\r\n\r\n')
+    fields = box.server.open("POST", "/raw", reply, {"Host": box.host(3000)}).headers
+    assert [fields[name] for name in ["Set-Cookie", "Clear-Site-Data", "X-Kept"]] == [
+        "domain=1; Path=/; Secure", None, "yes"]

@@ -8,7 +8,9 @@ import microvm
 from conftest import wait_for
 from debian import ALLOW, POINT_APT, need_debian, repository  # noqa: F401
 from images import entry, folder, link, program, system, tar
+from registries import Registry
 from serving import KEY, Server
+from test_pull import trust
 from test_serve import OTHER_KEY, configured, refusal
 
 APPLETS = "sleep cp ln tail whoami httpd wget sort date test"
@@ -193,6 +195,27 @@ def test_builds_do_not_cross_tenants(user, small):
     assert "the upload of a" in built(server, "files", fromImage="small",
                                       steps=[copy])["reason"]["message"]
 
+    for megabytes, status in [(1, "ready"), (101, "error")]:
+        server.ask("POST", "/v3/templates", {"name": "zeros"})
+        url = server.ask("GET", "/templates/zeros/files/abc")[1]["url"]
+        server.ask("PUT", "/" + url.split("/", 3)[3],
+                   gzip.compress(tar(entry("a", bytes(megabytes << 20))), 1), "")
+        ended = built(server, "zeros", fromImage="small", steps=[copy])
+        assert ended["status"] == status
+    assert "unpacks to more than 100" in ended["reason"]["message"]
+
+
+def test_a_digest_does_not_open_an_image_that_is_not_listed(user, internet, root):
+    trust(user, internet, "registry.example.com")
+    registry, digests = Registry(internet), {}
+    for name in ["listed", "private"]:
+        registry.push(f"{name}:v1", [gzip.decompress(root), tar(entry("mark", name))])
+        digests[name] = user.motte("image", "pull", f"registry.example.com/{name}:v1").stdout.strip()
+    server = Server(user, *configured(user, {"builds": {"images": ["*/listed"]}}))
+    for name, status in [("listed", "ready"), ("private", "error")]:
+        image = f"registry.example.com/listed@{digests[name]}"
+        assert built(server, "app", fromImage=image)["status"] == status
+
 
 def test_a_build_ends_with_its_server(user, small):
     def sleepers():
@@ -224,6 +247,11 @@ def test_root_needs_a_template_that_has_it(user, small):
                    'root\\n/root\\n/root yes\\n');
       await box.files.write('own', 'mine', {user: 'root'});
       assert.equal(await box.files.read('/root/own'), 'mine');
+      await box.files.write('own', 'ordinary');
+      const signed = async (options, headers) =>
+        (await fetch(await box.downloadUrl('own', options), {headers})).text();
+      assert.equal(await signed({user: 'root'}), 'mine');
+      assert.equal(await signed({}, {Authorization: `Basic ${btoa('root:')}`}), 'ordinary');
       await assert.rejects(box.commands.run('id', {user: 'absent'}), error => /absent/.test(error.stderr));
       const sleeper = await box.commands.run('sleep 600', {user: 'root', background: true});
       const sleeps = async () => (await out(box, 'cat /proc/[0-9]*/comm; :')).includes('sleep');

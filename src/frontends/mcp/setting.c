@@ -91,6 +91,11 @@ static void add_network(struct strv *sentences, const json_t *network)
         strv_add(sentences, "A connection to an unlisted host waits for the user to approve it.");
     else if (!is_public && !json_array_size(allowed))
         strv_add(sentences, "There is no network, so nothing can be downloaded or installed.");
+    /* Its client may have replaced the narrowing since the start. */
+    if (json_object_size(json_object_get(network, NARROWING)) &&
+        (is_public || json_array_size(allowed)))
+        strv_add(sentences,
+                 "The sandbox's creator has restricted that further, perhaps to nothing.");
     add_list(sentences, "The user can open these ports on their localhost",
              json_object_get(network, "publish"), NULL);
 }

@@ -14,6 +14,7 @@
 
 #include <sys/param.h>
 
+enum { READINGS_MAX = 32, PAGE_BYTES_MAX = 256 << 10 }; /* at once; and of messages in one */
 enum { ENTRIES_MAX = 1000, VALUE_MAX = 2048, READ_BYTES = 64 << 10, EVENT_MAX = 1 << 20 };
 
 static const char *const levels[] = {"debug", "info", "warn", "error"};
@@ -26,9 +27,11 @@ struct log_reading {
     bool is_skipping; /* the rest of a line that is too long */
     json_t *query, *entries;
     char from[32], until[32]; /* times, which compare as text */
-    size_t limit, least_level;
+    size_t limit, least_level, bytes;
     bool is_backward, is_v2;
 };
+
+static size_t readings;
 
 static void drop_reading(struct peer *peer)
 {
@@ -39,6 +42,7 @@ static void drop_reading(struct peer *peer)
     json_decref(reading->query);
     json_decref(reading->entries);
     free(reading);
+    readings--;
 }
 
 static bool is_shown(const json_t *event)
@@ -96,6 +100,11 @@ static int compare_time(const json_t *event, const char *time)
     return strncmp(json_word(event, "time"), time, strcspn(time, "Z"));
 }
 
+static bool is_page_full(const struct log_reading *reading)
+{
+    return json_array_size(reading->entries) >= reading->limit || reading->bytes > PAGE_BYTES_MAX;
+}
+
 static void take_line(struct log_reading *reading, struct span line)
 {
     json_auto_t *event = json_loadb(line.data, line.length, 0, NULL);
@@ -107,9 +116,17 @@ static void take_line(struct log_reading *reading, struct span line)
     json_auto_t *entry = describe(event);
     if (!strstr(json_word(entry, "message"), json_word(reading->query, "search")))
         return;
+    while (reading->is_backward && is_page_full(reading) && json_array_size(reading->entries)) {
+        size_t last = json_array_size(reading->entries) - 1;
+
+        reading->bytes -= strlen(json_word(json_array_get(reading->entries, last), "message"));
+        json_array_remove(reading->entries, last);
+    }
+    if (is_page_full(reading))
+        return;
+    reading->bytes += strlen(json_word(entry, "message"));
     json_array_insert(reading->entries,
                       reading->is_backward ? 0 : json_array_size(reading->entries), entry);
-    json_array_remove(reading->entries, reading->limit);
 }
 
 static json_t *line_of(json_t *entry)
@@ -157,7 +174,7 @@ static int read_on(struct peer *peer)
         buffer_take(unread, SIZE_MAX);
         reading->is_skipping = true;
     }
-    if (!got || (!reading->is_backward && json_array_size(reading->entries) == reading->limit))
+    if (!got || (!reading->is_backward && is_page_full(reading)))
         return answer(peer, reading);
     loop_wake(&peer->task);
     return 0;
@@ -185,8 +202,12 @@ static int read_query(struct log_reading *reading)
 
 int api_logs(struct peer *peer)
 {
-    struct log_reading *reading = xalloc(sizeof *reading);
+    /* Answers that nobody reads must leave room for all other requests. */
+    if (readings >= READINGS_MAX || buffers_held() > BUFFERED_MAX / 2)
+        return refuse(peer, TOO_MANY, "the server is busy with logs; ask again");
 
+    struct log_reading *reading = xalloc(sizeof *reading);
+    readings++;
     *reading = (struct log_reading){-1, .query = query_object(peer->request.query),
                                     .entries = json_array(),
                                     .is_v2 = text_after(http_start(&peer->http), "/v2/")};

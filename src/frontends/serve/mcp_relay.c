@@ -119,7 +119,8 @@ static int relay_step(struct peer *peer)
         loop_wake(&peer->task);
     }
     /* In steps of a minute, and never past what the template allows. */
-    if (sandbox->ends < loop_now() + (IDLE_S - 60LL) * NS_PER_S)
+    if (json_object_get(sandbox->metadata, MCP_SESSION_KEY) &&
+        sandbox->ends < loop_now() + (IDLE_S - 60LL) * NS_PER_S)
         sandbox_set_timeout(sandbox, IDLE_S);
     if (relay->is_cancelled || loop_now() - relay->spoke > (int64_t)QUIET_S * NS_PER_S)
         send_event(peer, ":", "");

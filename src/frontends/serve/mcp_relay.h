@@ -6,6 +6,9 @@
 
 #include "frontends/serve/sandbox.h"
 
+/* In the metadata of a sandbox that was made for a session: the name in the path, or "". */
+#define MCP_SESSION_KEY "mcp_session"
+
 /* The request's `body` has the message as a line. `is_first` in its sandbox. */
 int mcp_relay_begin(struct peer *peer, bool is_first);
 

@@ -14,7 +14,6 @@
 #include "policy/types.h"
 
 #define SESSION_FIELD "Mcp-Session-Id"
-#define SESSION_KEY "mcp_session" /* in the metadata: the name in the path, or "" */
 
 int mcp_check_key(struct peer *peer)
 {
@@ -40,7 +39,7 @@ static struct sandbox *find_session(const struct peer *peer)
     TAILQ_FOREACH (sandbox, &sandboxes, in_all)
         if (sandbox->tenant == peer->request.tenant && sandbox->phase < SANDBOX_ENDING &&
             (text_is(sandbox->id, name ?: peer_field(peer, SESSION_FIELD)) ||
-             (name && text_is(name, json_word(sandbox->metadata, SESSION_KEY)))))
+             (name && text_is(name, json_word(sandbox->metadata, MCP_SESSION_KEY)))))
             return sandbox;
     return NULL;
 }
@@ -102,7 +101,7 @@ static int open_session(struct peer *peer)
         return refuse(peer, NOT_FOUND, "there is no sandbox %s", name);
     json_decref(peer->request.message);
     peer->request.message = json_pack("{ss s{ss}}", "templateID", json_word(query, "template"),
-                                      "metadata", SESSION_KEY, name ?: "");
+                                      "metadata", MCP_SESSION_KEY, name ?: "");
     peer->request.once_created = begin_in_new_sandbox;
     return api_create(peer);
 }

@@ -95,9 +95,24 @@ static enum framing framing_for_client(const struct peer *peer, const struct htt
 }
 
 /* The fields that are left out would bind a browser for the server's other names too. */
+/* With a Domain, a box could set a cookie for the ports of all the others. */
+static void put_cookie(struct buffer *out, const char *value)
+{
+    AUTO_STRV struct strv parts = {0}, kept = {0};
+
+    strv_split(&parts, value, ";");
+    STRV_FOREACH (part, &parts)
+        if (!kept.count || strncasecmp(part + strspn(part, " \t"), "Domain", strlen("Domain")) != 0)
+            strv_add(&kept, part);
+
+    AUTO_FREE char *cookie = strv_join(&kept, ";");
+    http_put_field(out, "Set-Cookie", cookie);
+}
+
 enum framing port_put_response(struct peer *peer, const struct http *response)
 {
-    static const char *const ours[] = {"Alt-Svc", "Strict-Transport-Security", NULL};
+    static const char *const ours[] = {"Alt-Svc", "Clear-Site-Data", "Strict-Transport-Security",
+                                       NULL};
     enum framing framing = framing_for_client(peer, response);
     bool is_upgrade = response->status == HTTP_STATUS_SWITCHING_PROTOCOLS;
 
@@ -106,7 +121,9 @@ enum framing port_put_response(struct peer *peer, const struct http *response)
     metrics.answers[MIN(response->status / 100, COUNT(metrics.answers) - 1)]++;
     http_put_status(&peer->out, response->status, NULL);
     FIELDS_FOREACH (field, response)
-        if (is_passed_on(response, field) && !field_is_among(field->name, ours))
+        if (is_passed_on(response, field) && field_is(field->name, "Set-Cookie"))
+            put_cookie(&peer->out, field->value);
+        else if (is_passed_on(response, field) && !field_is_among(field->name, ours))
             http_put_field(&peer->out, field->name, field->value);
     if (is_upgrade)
         buffer_add_text(&peer->out, UPGRADE_FIELDS);

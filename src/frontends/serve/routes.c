@@ -257,7 +257,10 @@ static int check_token(struct peer *peer)
     if (!sandbox)
         return -1;
     sandbox_attach(sandbox, peer);
-    return user_choose_by_field(peer) < 0 ? -1 : routes_set_tenant(peer, sandbox->tenant);
+    /* A signature covers only the user in the query. */
+    if (!signature_is_given(peer) && user_choose_by_field(peer) < 0)
+        return -1;
+    return routes_set_tenant(peer, sandbox->tenant);
 }
 
 static int check_need(struct peer *peer)

@@ -34,7 +34,7 @@ static int take_narrowing(json_t *latest)
     static size_t of_policy;
     struct rules deny = {0};
 
-    of_policy = narrowings++ ? of_policy : config.rules.deny.count;
+    of_policy = narrowing ? of_policy : config.rules.deny.count;
     for (size_t i = 0; i < of_policy; i++)
         *rules_add(&deny) = config.rules.deny.items[i];
     config.rules.deny = deny;
@@ -60,6 +60,7 @@ static int apply(void)
     task_set_timeout(&timer, next == INT64_MAX ? 0 : (next - loop_now()) / NS_PER_MS + 1);
     if (given)
         config.rules.allow = (struct rules){0};
+    narrowings += !!narrowing; /* a grant that ends leaves less of it too */
     host_rules_forget();
     loop_wake_all();
     return rules_read(in_force, &config.rules.allow) | apply_only(in_force);

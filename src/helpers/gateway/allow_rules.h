@@ -9,7 +9,7 @@
  */
 int allow_rules_update(const json_t *update);
 
-unsigned allow_rules_narrowings(void); /* how many there have been */
+unsigned allow_rules_narrowings(void); /* changes whenever what a narrowing leaves may have */
 
 /* Whether a rule that once allowed something is still there. */
 bool allow_rules_have(const struct rule *rule);

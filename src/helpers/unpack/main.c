@@ -14,6 +14,7 @@
 #include <grp.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <zlib.h>
@@ -169,6 +170,9 @@ static int run_task(char **argv, json_t *facts)
 
     if (!argv[0] || !argv[1] || !argv[2] || fcntl(UNPACKER_TARGET, F_GETFD) < 0)
         return fail("motte-unpack is an internal program; use `motte run --image`\n");
+
+    if (text_is(argv[0], UNPACK_LAYER) && argv[3])
+        unpacked_bytes_max = MIN(strtoull(argv[3], NULL, 10), unpacked_bytes_max);
 
     bool checks = text_is(argv[0], UNPACK_CHECK);
     if (confine(checks ? PROFILE_LAYER_CHECKER : PROFILE_IMAGE_UNPACKER,

@@ -13,10 +13,12 @@
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
 
+uint64_t unpacked_bytes_max = IMAGE_BYTES_MAX;
+
 int count_bytes(uint64_t *total, uint64_t more)
 {
-    if (more > IMAGE_BYTES_MAX - *total)
-        return fail("the image unpacks to more than %s", text_size(IMAGE_BYTES_MAX).text);
+    if (more > unpacked_bytes_max - *total)
+        return fail("the image unpacks to more than %s", text_size(unpacked_bytes_max).text);
     *total += more;
     return 0;
 }

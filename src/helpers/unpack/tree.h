@@ -44,6 +44,7 @@ const char *tree_hard_link(json_t *seen, const char *path, const struct stat *st
 
 /* These add to a count, and fail past the limit. */
 int count_entry(struct tree *tree);
+extern uint64_t unpacked_bytes_max;
 int count_bytes(uint64_t *total, uint64_t more);
 
 #define SAVE_AGAIN "; save the image again"

@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 #include <linux/openat2.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -49,6 +50,13 @@ int make_beneath(int dir, const char *path, mode_t mode)
     if (parent < 0 || (mkdirat(parent, name, mode) < 0 && errno != EEXIST))
         return -1;
     return open_beneath(parent, name, O_RDONLY | O_DIRECTORY, 0);
+}
+
+int lock_folder(int dir, const char *path, int how)
+{
+    AUTO_FD int fd = open_beneath(dir, path, O_RDONLY | O_DIRECTORY, 0);
+
+    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -1 : take_fd(&fd);
 }
 
 int open_if_regular(const char *path)

@@ -21,6 +21,9 @@ int open_beneath(int dir, const char *path, int flags, mode_t mode);
 /* Opens the folder `path` beneath `dir` in the same way, and makes the parts that are missing. */
 int make_beneath(int dir, const char *path, mode_t mode);
 
+/* Opens such a folder, and waits for a flock on it. Close the result to unlock. */
+int lock_folder(int dir, const char *path, int how);
+
 /* Opens `path` for reading if it leads to a regular file: to open a device may set it off. */
 int open_if_regular(const char *path);
 

@@ -5,6 +5,7 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/net/decision.h"
+#include "policy/narrow.h"
 #include "policy/tunnels.h"
 #include "record/recorded.h"
 
@@ -68,8 +69,14 @@ static char *check_rule(const struct policy *policy, struct access wanted)
                      &(struct rule){endpoint.host, endpoint.port, .tunnel = wanted.tunnel}) < 0)
         return NULL;
 
-    struct rule_decision decision = rules_decide(&(struct rule_set){.deny = policy->rules.deny},
-                                                 (struct attempt){endpoint.host, endpoint.port}, 0);
+    SCOPED(rules_free) struct rules clients = {0};
+    const struct attempt attempt = {endpoint.host, endpoint.port};
+    struct rule_decision decision =
+        rules_decide(&(struct rule_set){.deny = policy->rules.deny}, attempt, 0);
+
+    rules_read(json_object_get(policy->narrowing, "deny"), &clients);
+    if (decision.reason != REASON_DENY_RULE)
+        decision = rules_decide(&(struct rule_set){.deny = clients}, attempt, 0);
     if (decision.reason != REASON_DENY_RULE)
         return spell_rule(text);
     (void)fail("the deny rule %s forbids it, and a grant cannot override a deny rule",
@@ -150,7 +157,9 @@ bool grants_allow(struct grants *grants, struct access access)
 
     rules_read(list, &rules);
     return is_rule(access) && endpoint_parse_pattern(access.target, &endpoint) == 0 &&
-           rules_find(&rules, endpoint.host, endpoint.port);
+           rules_find(&rules, endpoint.host, endpoint.port) &&
+           (!grants->policy->narrowing ||
+            policy_check_narrowed(grants->policy, access.target) == 0);
 }
 
 /* Giving */

@@ -8,10 +8,17 @@
 #include "lib/base/text.h"
 #include "state/saved.h"
 
-/* The layers are released only when all is copied, so after a kill this starts again. */
+#include <stdio.h>
+
+#define COPYING SAVED_FILES ".part"
+
+/*
+ * The copy becomes the box's files only when it is whole. Files that are there already are whole
+ * too: they were left by a kill before the layers were released.
+ */
 static int copy_layers_in(const struct state *state, int box, const struct strv *layers)
 {
-    AUTO_FD int to = make_beneath(box, SAVED_FILES, S_IRWXU);
+    AUTO_FD int to = remove_tree(box, COPYING) < 0 ? -1 : make_beneath(box, COPYING, S_IRWXU);
 
     for (size_t i = layers->count; i-- > 0;) {
         AUTO_FREE char *path = path_join(layers->items[i], SAVED_FILES);
@@ -22,7 +29,9 @@ static int copy_layers_in(const struct state *state, int box, const struct strv 
         if (remove_tree(box, SAVED_INDEX) < 0 || result < 0)
             return result < 0 ? -1 : fail_errno("cannot copy the saved files");
     }
-    if (remove_tree(box, SAVED_LAYERS) < 0)
+    if (renameat(box, COPYING, box, SAVED_FILES) < 0 && errno != ENOTEMPTY && errno != EEXIST)
+        return fail_errno("cannot copy the saved files");
+    if (remove_tree(box, COPYING) < 0 || remove_tree(box, SAVED_LAYERS) < 0)
         return fail_errno("cannot release the saved files");
     saved_sweep(state, NULL);
     return 0;

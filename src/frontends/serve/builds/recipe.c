@@ -43,6 +43,7 @@ struct template_build {
     struct policy policy;      /* under which the template's boxes will run */
     const struct image *files; /* or NULL, on the host's own system folders */
     struct strv own_variables; /* the image's */
+    uint64_t room;             /* for what its uploads unpack to */
     json_t *result;
     char step[16]; /* as the clients name it */
 };
@@ -162,6 +163,7 @@ static int follow_copy(struct template_build *build, const json_t *step)
                                      json_integer_value(json_array_get(place, 1)),
                                      argument(step, 0),
                                      to,
+                                     &build->room,
                                      *argument(step, 3) ? argument(step, 3) : NULL};
 
     if (!place)
@@ -232,29 +234,42 @@ static int follow_step(struct template_build *build, const json_t *step)
                 json_word(step, "type"));
 }
 
-/* The store also has the images of the operator and of other tenants. */
+static bool is_listed(const struct strv *patterns, const char *text)
+{
+    AUTO_IMAGE_NAME struct image_name name = {0};
+    bool is_found = !patterns->count;
+
+    if (image_name_parse(text, &name) < 0 || text_is(name.repository, TEMPLATE_IMAGES))
+        return false;
+    STRV_FOREACH (pattern, patterns)
+        is_found |= fnmatch(pattern, name.whole, FNM_PATHNAME) == 0 ||
+                    fnmatch(pattern, name.repository, FNM_PATHNAME) == 0;
+    return is_found;
+}
+
+/*
+ * The store also has the images of the operator and of other tenants. It opens any of them by its
+ * digest, whatever name comes before that.
+ */
 static int open_named_image(struct template_build *build, const char *text)
 {
     const struct strv *patterns = &build->tenant->builds.images;
     AUTO_IMAGE_NAME struct image_name name = {0};
-    bool is_listed = !patterns->count;
+    AUTO_IMAGE struct image *stored = NULL;
 
     if (is_image_digest(text))
         return fail("name an image as NAME:TAG or NAME@DIGEST, and not by its digest alone");
-    if (image_name_parse(text, &name) < 0)
+    if (image_name_parse(text, &name) < 0 ||
+        (is_listed(patterns, text) && builder_open_named(&build->builder, text, &build->files) < 0))
         return -1;
-    STRV_FOREACH (pattern, patterns)
-        is_listed |= fnmatch(pattern, name.whole, FNM_PATHNAME) == 0 ||
-                     fnmatch(pattern, name.repository, FNM_PATHNAME) == 0;
-    if (!is_listed || text_is(name.repository, TEMPLATE_IMAGES))
-        return fail("this key may not build on the image %.200s; the operator lists those that it "
-                    "may in `builds.images`",
-                    name.whole);
-    if (builder_open_named(&build->builder, name.whole, &build->files) < 0)
-        return -1;
-    return name.digest && !text_is(json_word(build->files->facts, "kind"), "registry")
-               ? fail("%.200s is not in a registry", name.whole)
-               : 0;
+    if (build->files &&
+        (!name.digest || (image_open(&build->builder.store, name.digest, &stored) > 0 &&
+                          text_is(json_word(stored->facts, "kind"), "registry") &&
+                          is_listed(patterns, json_word(stored->facts, "source")))))
+        return 0;
+    return fail("this key may not build on the image %.200s; the operator lists those that it may "
+                "in `builds.images`",
+                name.whole);
 }
 
 static int open_parent_image(struct template_build *build, const struct box_template *template)
@@ -339,6 +354,9 @@ static int follow_steps(struct template_build *build, const struct box_template 
         snprintf(build->step, sizeof build->step, "%u", (unsigned)i + 1);
         if (follow_step(build, json_array_get(steps, i)) < 0)
             return -1;
+        if (build->files && build->files->bytes >> 20 > build->tenant->builds.max_mb)
+            return fail("the image has grown past the %ju MiB that this key's templates may take",
+                        (uintmax_t)build->tenant->builds.max_mb);
     }
     strcpy(build->step, "finalize");
     if (*json_word(build->recipe, "startCmd") || *json_word(build->recipe, "readyCmd"))
@@ -378,8 +396,9 @@ static int follow_recipe(struct template_build *build)
 
 void recipe_follow(const struct tenant *tenant, json_t *recipe, int spool)
 {
-    struct template_build build = {tenant, recipe, spool, .step = "base",
-                                   .result = json_object_get(recipe, "parent")};
+    struct template_build build = {tenant,         recipe,
+                                   spool,          .room = tenant->builds.max_mb << 20,
+                                   .step = "base", .result = json_object_get(recipe, "parent")};
 
     if (!json_object_get(build.result, "variables"))
         json_object_set_new(build.result, "variables", json_object());

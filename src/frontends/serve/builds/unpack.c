@@ -31,9 +31,10 @@ static int unpack_upload(struct builder *builder, const struct upload_copy *copy
     }
 
     AUTO_FREE char *digest = xformat("sha256:%s", hash_finish(&hash).hex);
-    if (layer_unpack_blob(&builder->store, tar, digest, &layer) < 0 ||
+    if (layer_unpack_blob(&builder->store, tar, digest, *copy->room, &layer) < 0 ||
         image_derive(&builder->store, NULL, &layer, NULL, &image) < 0)
         return fail_context("the upload of %.200s", copy->source);
+    *copy->room -= MIN(image->bytes, *copy->room);
     *unpacked = builder_hold(builder, image);
     return 0;
 }

@@ -8,6 +8,7 @@ struct upload_copy {
     int64_t offset, length; /* of the tar in it */
     const char *source;     /* the client's path or pattern */
     const char *to;         /* with a final slash, a folder */
+    uint64_t *room;         /* for unpacked uploads; this takes its part */
     const char *mode;       /* or NULL */
 };
 
