@@ -56,6 +56,25 @@ class Client:
     def kill(self, box: Any) -> None:
         self.ask(f"DELETE /sandboxes/{box['sandboxID']}", f"X-API-Key: {KEY}\r\n")
 
+    def fork_and_create(self, parent: Any) -> tuple[float, float]:
+        start = time.perf_counter()
+        [fork] = json.loads(self.ask(f"POST /sandboxes/{parent['sandboxID']}/fork",
+                                     f"X-API-Key: {KEY}\r\n", b"{}"))
+        forked = time.perf_counter() - start
+        self.kill(fork["sandbox"])
+        start = time.perf_counter()
+        box = self.create()
+        created = time.perf_counter() - start
+        self.kill(box)
+        return forked * 1000, created * 1000
+
+    def fork_after_writing(self) -> tuple[float, float]:
+        parent = self.create()
+        self.run(parent, {"cmd": "sh", "args": ["-c", "head -c 1G /dev/zero >large && sync large"]})
+        times = self.fork_and_create(parent)
+        self.kill(parent)
+        return times
+
     def cycle(self, process: object) -> float:
         start = time.perf_counter()
         box = self.create()
@@ -97,6 +116,9 @@ def serve(bench: Bench) -> None:
             for samples, turn in zip(times, turns):
                 samples.append(turn())
                 time.sleep(0.01)
+        forks, creates = zip(*(client.fork_after_writing() for _ in range(5)))
+    row("serve: fork after writing 1 GB", statistics.median(forks), "create",
+        statistics.median(creates), 3.0)
     plain, peer, bare, as_e2b, peer_login = map(statistics.median, times)
     row("serve: create, run, kill", plain, "bubblewrap, same mounts", peer, 3.0)
     row("", plain, "plain bubblewrap", bare)

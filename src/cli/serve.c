@@ -39,6 +39,8 @@ const struct command serve_command = {
         "It prints the environment variables that a client needs to connect. The API key is\n"
         "taken from $E2B_API_KEY; if that is not set, motte generates one. Without a policy,\n"
         "boxes are granted nothing.\n\n"
+        "SIGHUP reloads the configuration. SIGTERM leaves the boxes for the server's next start.\n"
+        "Ctrl-C ends those that are running.\n\n"
         "examples:\n"
         "  motte serve\n"
         "  motte serve -p python --workspace ./data\n"

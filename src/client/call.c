@@ -5,6 +5,7 @@
 #include "lib/mux/streams.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
@@ -39,6 +40,7 @@ static void disconnect(struct call *call)
     unwatch(call);
     transport_close(&call->streams.transport);
     call->streams.transport = (struct transport){-1, -1};
+    buffer_free(&call->streams.found.label);
     call->streams.is_over = true;
     call->phase = CALL_IDLE;
 }
@@ -56,14 +58,23 @@ static int connect_to_box(struct call *call)
     return 0;
 }
 
+static void choose_streams(struct call_streams *streams, bool has_terminal, bool outputs_are_one)
+{
+    streams->has_terminal = has_terminal;
+    streams->input = has_terminal ? STREAM_KEYS : STDIN_FILENO;
+    streams->outputs = has_terminal      ? 1U << STREAM_SCREEN
+                       : outputs_are_one ? 1U << STDOUT_FILENO
+                                         : 1U << STDOUT_FILENO | 1U << STDERR_FILENO;
+}
+
 static void queue_request(struct call_streams *streams, const struct call_spec *spec)
 {
-    bool is = streams->has_terminal = spec->has_terminal;
+    bool is = spec->has_terminal;
 
-    streams->input = is ? STREAM_KEYS : STDIN_FILENO;
-    streams->outputs = is                      ? 1U << STREAM_SCREEN
-                       : spec->outputs_are_one ? 1U << STDOUT_FILENO
-                                               : 1U << STDOUT_FILENO | 1U << STDERR_FILENO;
+    choose_streams(streams, is, spec->outputs_are_one);
+    if (spec->label)
+        call_label_send(&streams->transport,
+                        (struct span){(char *)spec->label, strlen(spec->label)}, spec->timeout_ms);
     exec_request_send(
         &streams->transport,
         &(struct exec_spec){spec->argv, spec->env, spec->directory ?: "", .has_own_signals = true,
@@ -86,6 +97,24 @@ int call_begin(struct call *call, json_t *fields, const struct call_spec *spec)
     if ((!fields || action_record(&call->action, fields) >= 0) && connect_to_box(call) == 0)
         return 0;
     return errno == ESRCH && name ? fail("box '%s' is ending, or being reset", name) : -1;
+}
+
+int call_reattach(struct call *call, int slot)
+{
+    disconnect(call);
+    call->streams = (struct call_streams){{-1, -1}, .reattaches = true};
+    transport_send_value(&call->streams.transport, FRAME_REATTACH, slot);
+    return connect_to_box(call);
+}
+
+void call_release(struct call *call)
+{
+    struct pollfd waits[TRANSPORT_WAITS];
+
+    if (call->phase != CALL_RUNNING)
+        return;
+    transport_send_value(&call->streams.transport, FRAME_RELEASE, 0);
+    transport_waits(&call->streams.transport, waits);
 }
 
 /* The loop must stop watching the connection before action_await closes it. */
@@ -111,17 +140,36 @@ static bool is_output(const struct call_streams *streams, int stream)
     return stream < STREAM_CONNECTIONS && streams->outputs & 1U << stream;
 }
 
+/* Returns false if it is none of the frames that describe a lasting call. */
+static bool take_found(struct call_streams *streams, const struct frame *frame, const char *body)
+{
+    struct call_found *found = &streams->found;
+
+    if (frame->type == FRAME_LABEL && buffer_length(&found->label) < LASTING_LABEL_MAX) {
+        buffer_add(&found->label, body, frame->length);
+        return true;
+    }
+    if (frame->type != FRAME_REATTACHED || frame->length != sizeof found->status)
+        return false;
+    memcpy(&found->status, body, sizeof found->status);
+    choose_streams(streams, found->status.has_terminal, false);
+    streams->input_ended = found->status.input_ended;
+    return true;
+}
+
 /* These two return true if the frame makes an event. It stays CALL_FAILED if it is out of turn. */
 static bool on_first_frame(struct call_streams *streams, const struct frame *frame,
                            struct call_event *event)
 {
+    if (streams->reattaches && take_found(streams, frame, event->bytes))
+        return false;
     if (frame->type == FRAME_NO_PROGRAM)
         event->kind = CALL_NO_PROGRAM;
     if (frame->type != FRAME_STARTED)
         return true;
     streams->started = true;
     for (int stream = 0; stream < STREAM_CONNECTIONS; stream++)
-        if (is_output(streams, stream))
+        if (is_output(streams, stream) && !streams->reattaches)
             send_value(streams, FRAME_CREDIT, stream, STREAM_WINDOW);
     event->kind = CALL_STARTED;
     return true;

@@ -9,6 +9,7 @@
 #include "client/action.h"
 #include "lib/mux/transport.h"
 #include "lib/os/loop.h"
+#include "lib/proto/exec_server.h"
 
 #include <sys/ioctl.h>
 
@@ -20,6 +21,8 @@ struct call_spec {
     bool has_terminal;     /* all three streams are a pty, whose output counts as stdout */
     bool outputs_are_one;  /* as after 2>&1 */
     struct winsize size;
+    const char *label; /* unless NULL, it is a lasting call (lib/proto/exec_server.h) */
+    int timeout_ms;    /* for that, or 0 */
 };
 
 struct call_event {
@@ -49,7 +52,11 @@ struct call {
         int input;        /* the stream's number */
         unsigned outputs; /* a bit for each stream */
         size_t credit;
-        bool has_terminal, started, is_over, input_ended, input_refused;
+        bool has_terminal, started, is_over, input_ended, input_refused, reattaches;
+        struct call_found {
+            struct buffer label;
+            struct lasting_status status;
+        } found; /* by call_reattach, once it has started */
     } streams;
 };
 
@@ -66,6 +73,12 @@ void call_open(struct call *call, const struct client *client, const char *verb,
  * if the action is recorded at another time. `spec` is NULL only for call_run_stdio.
  */
 int call_begin(struct call *call, json_t *fields, const struct call_spec *spec);
+
+/* Instead of that, takes over the first lasting call in `slot` or later. It records nothing. */
+int call_reattach(struct call *call, int slot);
+
+/* Before call_finish: a lasting call then ends as any other does. */
+void call_release(struct call *call);
 
 /* False if there is no event for now. A caller that stops asking holds up only the command. */
 bool call_next(struct call *call, struct call_event *event);

@@ -6,10 +6,12 @@
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/mux/connections.h"
+#include "lib/os/channel.h"
 #include "lib/os/poller.h"
 #include "lib/os/spawn.h"
 #include "lib/proto/exec_server.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -17,6 +19,9 @@
 #include <sys/wait.h>
 
 static mode_t own_umask;
+
+/* The channel to the server of each lasting call, or -1. One that has hung up is free again. */
+static int slots[CONNECTIONS_MAX];
 
 static int enter(const char *directory)
 {
@@ -44,10 +49,43 @@ static int become_command(const struct exec_request *request)
     mux_server_decline(errno);
 }
 
-static void start_call(int connection)
+static bool is_in_use(int slot)
 {
-    if (mux_server_start(connection,
-                         &(struct mux_server_role){become_command, .leaves_running = true}) < 0)
+    if (slots[slot] >= 0 && poll(&(struct pollfd){slots[slot]}, 1, 0) > 0)
+        fd_close(&slots[slot]);
+    return slots[slot] >= 0;
+}
+
+/* Returns the end for the call's server. */
+static int take_slot(void)
+{
+    int theirs = -1;
+
+    for (int slot = 0; slot < CONNECTIONS_MAX && theirs < 0; slot++)
+        if (!is_in_use(slot) && channel_pair(&slots[slot], &theirs) == 0)
+            fcntl(slots[slot], F_SETFL, O_NONBLOCK);
+    return theirs;
+}
+
+static void reattach(int connection, int least)
+{
+    for (int slot = least; slot >= 0 && slot < CONNECTIONS_MAX; slot++)
+        if (is_in_use(slot) &&
+            channel_send(slots[slot], &(struct message){.value = slot}, &connection, 1) == 0)
+            return;
+    connection_refuse(connection, EXEC_SERVER_NO_CALL);
+}
+
+static void start_call(int connection, const struct frame *first)
+{
+    bool is_lasting = first->type == FRAME_LABEL;
+    AUTO_FD int channel = is_lasting ? take_slot() : -1;
+    struct mux_server_role role = {become_command, .leaves_running = true,
+                                   .lasting_channel = is_lasting ? &channel : NULL};
+
+    if (first->type == FRAME_REATTACH)
+        reattach(connection, first->value);
+    else if ((is_lasting && channel < 0) || mux_server_start(connection, &role) < 0)
         connection_refuse(connection, NO_ROOM_FOR_PROCESS);
 }
 
@@ -67,6 +105,7 @@ static int serve(struct mux *mux, int children)
     struct poller poller;
     struct frame frame;
 
+    memset(slots, -1, sizeof slots);
     transport_send_value(&mux->transport, FRAME_STARTED, 0);
     while (!mux->transport.ended) {
         poller_begin(&poller);

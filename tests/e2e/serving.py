@@ -3,6 +3,7 @@ import base64
 import http.client
 import json
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -41,7 +42,7 @@ def messages(response):
 
 class Server:
     def __init__(self, user, *flags, key=KEY, env=None, **options):
-        self.user = user
+        self.user, self.flags = user, flags
         argv = [user.program, "serve", "--listen", "127.0.0.1:0", *map(str, flags)]
         env = {**({"E2B_API_KEY": key} if key else {}), **(env or {})}
         self.process = subprocess.Popen(argv, **user.options(env=env, **options))
@@ -52,6 +53,21 @@ class Server:
             assert line, self.process.stderr.read()
             self.env.update([line.split()[1].split("=")])
         self.port = urlsplit(self.env["E2B_API_URL"]).port
+
+    def end(self, how=signal.SIGKILL):
+        """What it said."""
+        self.process.send_signal(how)
+        return self.process.communicate(timeout=30)[1]
+
+    def start_again(self):
+        """On the same port, so its clients and boxes go on."""
+        self.__init__(self.user, *self.flags, "--listen", f"127.0.0.1:{self.port}",
+                      key=self.env["E2B_API_KEY"])
+
+    def reload(self):
+        """The line in which it says how that went."""
+        self.process.send_signal(signal.SIGHUP)
+        return next(line for line in self.process.stderr if "the configuration" in line)
 
     def node(self, *argv, env=None, **options):
         if not Path(CLIENTS, "e2b").exists():
@@ -109,6 +125,16 @@ class Box:
         body = envelope({"process": {"cmd": "sh", "args": ["-c", script]}, "stdin": False})
         return messages(self.server.open("POST", "/process.Process/Start", body, {
             **self.headers, "Content-Type": "application/connect+json"}))
+
+    def ask(self, what, **request):
+        return self.server.ask("POST", f"{self.path}/{what}", request, self.key)
+
+    def commands(self):
+        return self.server.ask("POST", "/process.Process/List", {}, "", {
+            **self.headers, "Content-Type": "application/json"})[1]["processes"]
+
+    def state(self):
+        return self.server.ask("GET", self.path, key=self.key)[1].get("state")
 
     def run(self, script):
         return output(self.start(script)).decode()

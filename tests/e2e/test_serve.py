@@ -1,4 +1,5 @@
 """`motte serve` as its operator meets it: tenants, quotas, bad requests, stops and crashes."""
+import fcntl
 import gzip
 import hashlib
 import json
@@ -7,6 +8,7 @@ import resource
 import signal
 import socket
 import subprocess
+import termios
 from datetime import datetime
 from pathlib import Path
 
@@ -148,14 +150,19 @@ def test_the_record_says_whose_a_box_was_and_why_it_ended(user):
     assert user.events("action")[0]["metadata"] == large
 
 
-def test_the_client_is_told_which_limit_ended_its_box(user):
+def test_a_command_past_the_memory_limit_leaves_the_box_its_files(user):
     box = Server(user, *user.policy(limits={"memory_mb": 64})).create()
-    *_, last = box.start("exec python3 -c \"b = b'x' * (200 << 20); __import__('time').sleep(9)\"")
-    if user.events("run.start")[0]["layers"]["limits"]["memory_mb"]["soft"]:
-        assert last["error"] == {"code": "unavailable",
-                                 "message": "the sandbox has ended, after it hit its memory limit"}
-    else:  # the kernel ends only the command
-        assert "error" not in last and box.run("echo alive") == "alive\n"
+    *_, last = box.start("echo file >kept; exec python3 -c \"b = b'x' * (200 << 20); "
+                         "__import__('time').sleep(9)\"")
+    assert "error" not in last or "hit its memory limit" in last["error"]["message"]
+    assert "memory" in json.dumps(user.events("limit")) and box.run("cat kept") == "file\n"
+
+
+def test_the_client_is_told_which_limit_ended_its_box(user):
+    box = Server(user, *user.policy(limits={"disk_mb": 8})).create()
+    *_, last = box.start("for i in 1 2 3 4; do head -c 7M /dev/zero >$i; done; sleep 9")
+    assert last["error"] == {"code": "unavailable",
+                             "message": "the sandbox has ended, after it hit its disk limit"}
 
 
 def test_a_run_that_is_too_large_takes_no_other_with_it(user):
@@ -316,20 +323,21 @@ def test_a_stop_lets_commands_finish(user):
         user.motte("verify", run["id"])
 
 
-def test_a_hangup_stops_it_unless_it_runs_under_nohup(user):
-    plain = Server(user)
-    lasting = Server(user, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
-    box = lasting.create()
-    for server in lasting, plain:
-        os.killpg(server.process.pid, signal.SIGHUP)
-    assert plain.process.wait(30) == 0
-    assert box.run("echo alive") == lasting.create().run("echo alive") == "alive\n"
+def test_only_the_hangup_of_its_terminal_stops_it(user):
+    master, slave = os.openpty()
+    server = Server(user, stdin=slave, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY))
+    os.close(slave)
+    box = server.create()
+    assert "reloaded" in server.reload()
+    assert box.run("echo alive") == server.create().run("echo alive") == "alive\n"
+    os.close(master)
+    assert server.process.wait(30) == 0 and list(user.state.glob("boxes/*")) == []
 
 
 def test_a_crash_leaves_no_orphan_and_loses_no_record(user):
     server = Server(user)
     seconds = unique_seconds()
-    box = server.create()
+    box = server.create(timeout=2)
     events = box.start(f"echo so far; sleep {seconds}")
     assert output([next(events), next(events)]) == b"so far\n"
     wait_for(lambda: running(seconds))
@@ -338,7 +346,7 @@ def test_a_crash_leaves_no_orphan_and_loses_no_record(user):
     server.process.communicate(timeout=30)  # its helpers hold these pipes
     wait_for(lambda: not running(seconds) and not running(f"--name={box.id}"))
     assert list(user.state.glob("boxes/*")) == [] and user.events()[-1]["type"] == "run.end"
-    assert deeds(user) == ["create", "exec"]
+    assert deeds(user) == ["create", "exec", "expire"]
     [rest] = [event for event in user.events("action") if event.get("unfinished")]
     assert user.motte("log", "last", "--kept", rest["kept"]["stdout"]["hash"]).stdout == "so far\n"
     user.motte("verify", "last")

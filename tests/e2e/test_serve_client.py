@@ -47,9 +47,6 @@ def test_sandboxes_are_made_found_and_ended(user):
       await assert.rejects(Sandbox.create({apiKey: 'e2b_' + 'f'.repeat(40)}),
                            e2b.AuthenticationError);
       await assert.rejects(Sandbox.create('python'), /no template 'python'; this key has base/);
-      await assert.rejects(Sandbox.create({lifecycle: {onTimeout: 'pause'}}), /support autoPause/);
-      for (const absent of ['pause', 'fork', 'createSnapshot'])
-        await assert.rejects(box[absent]({}), /501: motte does not support/);
       await assert.rejects(box.commands.run('id', {user: 'root'}), /has one user/);
       await assert.rejects(box.files.read('note', {user: 'root'}), /has one user/);
       assert.equal(await out(box, 'cat note', {user: 'user'}), 'kept');

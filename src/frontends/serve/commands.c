@@ -64,7 +64,7 @@ int commands_start(struct peer *peer)
     return process_start(peer, size, MIN(MAX(timeout_ms, 0), 100LL * INT32_MAX));
 }
 
-static struct process *select_process(struct peer *peer)
+static struct process *select_among(struct peer *peer, bool (*fits)(const struct process *))
 {
     const json_t *selector = json_object_get(peer->request.message, "process");
     const char *tag = json_word(selector, "tag");
@@ -72,7 +72,7 @@ static struct process *select_process(struct peer *peer)
     struct process *process;
 
     LIST_FOREACH (process, &peer->request.sandbox->processes, in_sandbox)
-        if (process_is_running(process) &&
+        if (fits(process) &&
             (*tag ? text_is(tag, json_word(process->listing, "tag")) : process->pid == pid)) {
             loop_wake(&process->task);
             return process;
@@ -81,9 +81,14 @@ static struct process *select_process(struct peer *peer)
     return NULL;
 }
 
+static struct process *select_process(struct peer *peer)
+{
+    return select_among(peer, process_is_running);
+}
+
 int commands_connect(struct peer *peer)
 {
-    struct process *process = select_process(peer);
+    struct process *process = select_among(peer, process_can_be_followed);
 
     if (!process)
         return -1;

@@ -181,6 +181,21 @@ const struct box_template *tenant_template(const struct tenant *tenant, const ch
     return NULL;
 }
 
+struct tenant *config_tenant_named(const struct server_config *config, const char *name)
+{
+    TENANTS_FOREACH (tenant, config)
+        if (text_is(tenant->name, name))
+            return tenant;
+    return NULL;
+}
+
+struct tenant *config_same_tenant(const struct server_config *config, const struct tenant *tenant)
+{
+    struct tenant *named = config_tenant_named(config, tenant->name);
+
+    return named && text_is(named->key.hex, tenant->key.hex) ? named : NULL;
+}
+
 static int set_words(const struct yaml_node *node, void *field)
 {
     for (size_t i = 0; i < node->count && node->kind == NODE_LIST; i++) {
@@ -218,6 +233,8 @@ static struct tenant *add_tenant(struct server_config *config, const char *name)
     config->tenants[config->tenant_count] = (struct tenant){
         xstrdup(name),
         .max_boxes = 256,
+        .max_snapshots = 100,
+        .keep_paused_s = 30 * DAY_S,
         .starts_per_minute = 6000,
         .max_lifetime_s = DAY_S,
         .keep_runs = 1000,
@@ -237,6 +254,8 @@ static int read_tenant(const struct yaml_entry *entry, struct tenant *tenant)
         {"templates", set_templates},
         {"builds", set_builds, offsetof(struct tenant, builds)},
         {"max_boxes", set_count, offsetof(struct tenant, max_boxes)},
+        {"max_snapshots", set_count, offsetof(struct tenant, max_snapshots)},
+        {"keep_paused", set_time, offsetof(struct tenant, keep_paused_s)},
         {"max_lifetime", set_time, offsetof(struct tenant, max_lifetime_s)},
         {"starts_per_minute", set_count, offsetof(struct tenant, starts_per_minute)},
         {"keep_runs", set_count, offsetof(struct tenant, keep_runs)},

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/hash.h"
-#include "lib/base/strv.h"
+#include "lib/base/json.h"
 
 #include <stdint.h>
 
@@ -30,8 +30,8 @@ struct tenant {
     struct hash key;
     struct box_template *templates;
     size_t template_count;
-    uint64_t max_boxes, starts_per_minute;
-    double max_lifetime_s;
+    uint64_t max_boxes, max_snapshots, starts_per_minute;
+    double max_lifetime_s, keep_paused_s;
     uint64_t keep_runs, keep_mb;
     double keep_s;
     struct build_settings {
@@ -40,8 +40,7 @@ struct tenant {
         uint64_t at_once, max_mb;
     } builds;
     /* The server's own counts. */
-    size_t boxes, requests;
-    uint64_t starts;
+    size_t requests;
     int64_t starts_paid_until;
 };
 
@@ -72,7 +71,15 @@ void config_default(struct server_config *config);
 /* The operator's template of that name, or NULL. */
 const struct box_template *tenant_template(const struct tenant *tenant, const char *name);
 
-/* Reads the keys, and takes them out of the environment. */
+/* These return NULL if there is none. The second needs the key to be the same too. */
+struct tenant *config_tenant_named(const struct server_config *config, const char *name);
+struct tenant *config_same_tenant(const struct server_config *config, const struct tenant *tenant);
+
+/* Only what the frontend uses once it has started. */
+json_t *config_to_json(const struct server_config *config);
+void config_from_json(const json_t *described, struct server_config *config);
+
+/* Reads the keys, and takes them out of the environment. Those stay as they are at a reload. */
 int config_load_keys(struct server_config *config);
 
 void config_free(struct server_config *config);

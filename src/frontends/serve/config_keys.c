@@ -11,6 +11,8 @@
 
 enum { KEY_MIN = 16, KEY_MAX = 1024 };
 
+static struct strv forgotten; /* VARIABLE=HASH */
+
 struct token token_make(void)
 {
     unsigned char seed[32];
@@ -80,6 +82,10 @@ static int settle_key(struct server_config *config, struct tenant *tenant)
         return take_file(config, tenant);
     if (given && *given)
         return take_key(tenant, given) < 0 ? fail_context("$%s", variable) : 0;
+    if (strv_get(&forgotten, variable)) {
+        memcpy(tenant->key.hex, strv_get(&forgotten, variable), sizeof tenant->key.hex);
+        return 0;
+    }
     if (tenant->key_env)
         return fail("$%s is not set; put the key there", variable);
     config->made_key = xformat("e2b_%s", token_make().text);
@@ -107,8 +113,10 @@ int config_load_keys(struct server_config *config)
                             tenant->name);
     }
     TENANTS_FOREACH (tenant, config)
-        if (!tenant->key_sha256 && !tenant->key_file)
+        if (!tenant->key_sha256 && !tenant->key_file) {
+            strv_set(&forgotten, tenant->key_env ?: KEY_VARIABLE, tenant->key.hex);
             forget_variable(tenant->key_env ?: KEY_VARIABLE);
+        }
     return 0;
 }
 

@@ -1,11 +1,12 @@
 #include "frontends/serve/launcher.h"
 
+#include "frontends/serve/builds/startup.h"
 #include "frontends/serve/server.h"
 #include "frontends/serve/template.h"
 #include "lib/base/alloc.h"
-#include "lib/base/buffer.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/os/channel.h"
 #include "lib/os/spawn.h"
@@ -14,9 +15,12 @@
 #include <signal.h>
 #include <string.h>
 
-enum { LAUNCH_BOX, LAUNCH_MCP };
-enum { FD_INPUT, FD_OUTPUT, FD_OPTIONS };
-enum { OPTIONS_MAX = 1 << 20, SUPPLEMENT_FD = 3 };
+/* A request's text is a name, and perhaps a space and a snapshot's. */
+enum { FD_OUTPUT, FD_GIVEN }; /* the options of a box, or the stdin of `motte mcp` */
+enum { OPTIONS_MAX = 1 << 20, PRINTED_MAX = 64 << 10, FIRST_DEADLINE_S = STARTUP_MAX_S + 60 };
+enum { SUPPLEMENT_FD = 4 };
+
+static int registration = -1;
 
 double launch_lifetime(const struct tenant *tenant, const struct box_template *template)
 {
@@ -25,37 +29,98 @@ double launch_lifetime(const struct tenant *tenant, const struct box_template *t
                : tenant->max_lifetime_s;
 }
 
-/* `options` may be -1. */
-static int send_request(struct message message, const char *name, int options, int *input,
-                        int *output)
+/* The frontend's side */
+
+/* `given` may be -1. Returns the output. */
+static int send_request(const struct message *message, int given)
 {
     AUTO_MESSAGE_FDS int ends[] = {-1, -1, -1, -1};
 
-    snprintf(message.text, sizeof message.text, "%s", name);
-    if (pipe2(ends, O_CLOEXEC) < 0 || pipe2(ends + 2, O_CLOEXEC) < 0 ||
-        fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0 || fcntl(ends[2], F_SETFL, O_NONBLOCK) < 0 ||
-        channel_send(server.launcher, &message, (int[]){ends[0], ends[3], options},
-                     FD_OPTIONS + (options >= 0)) < 0)
+    if (pipe2(ends, O_CLOEXEC) < 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0 ||
+        channel_send(server.helpers.launcher, message, (int[]){ends[1], given},
+                     FD_GIVEN + (given >= 0)) < 0)
         return fail_errno("cannot reach the server's launcher");
-    *input = take_fd(&ends[1]);
-    *output = take_fd(&ends[2]);
-    return 0;
+    return take_fd(&ends[0]);
 }
 
-int launcher_request(const struct launch_request *launch, int *lifetime_fd, int *output)
+int launcher_request(const struct launch_request *launch, struct watch *output, struct task *task)
 {
-    struct message message = {LAUNCH_BOX, (int)(launch->tenant - server.config.tenants),
-                              (int)(launch->template - launch->tenant->templates)};
-    AUTO_FD int options = json_file(launch->options);
+    bool starts_box = launch->kind == LAUNCH_CREATE || launch->kind == LAUNCH_RESUME;
+    struct message message = {(int)launch->kind};
+    AUTO_FD int options = starts_box ? json_file(launch->options) : -1;
 
-    return options < 0 ? fail_errno("cannot request a box")
-                       : send_request(message, launch->name, options, lifetime_fd, output);
+    if (starts_box && options < 0)
+        return fail_errno("cannot request a box");
+    if (starts_box) {
+        message.value = (int)(launch->tenant - server.config.tenants);
+        message.extra = (int)(launch->template - launch->tenant->templates);
+    }
+    snprintf(message.text, sizeof message.text, "%s %s", launch->name, launch->snapshot);
+
+    int fd = send_request(&message, options);
+    if (fd < 0 || loop_watch(output, fd, task) == 0)
+        return fd < 0 ? -1 : 0;
+    loop_unwatch(output);
+    return fail_errno("cannot wait for the server's launcher");
+}
+
+bool launch_read(struct watch *output, struct buffer *printed)
+{
+    char bytes[4096];
+    ssize_t got;
+
+    if (output->fd < 0 || !output->readable)
+        return false;
+    while ((got = read(output->fd, bytes, sizeof bytes)) > 0)
+        if (buffer_length(printed) < PRINTED_MAX)
+            buffer_add(printed, bytes, (size_t)got);
+    if (got < 0 && errno == EAGAIN)
+        return output->readable = false;
+    loop_unwatch(output);
+    return true;
+}
+
+char *launch_take_printed(struct buffer *printed)
+{
+    char *text = xstrndup(buffer_span(printed).data, buffer_length(printed));
+
+    for (char *end = strchr(text, '\0'); end > text && end[-1] == '\n';)
+        *--end = '\0';
+    buffer_free(printed);
+    return text;
+}
+
+/* What motte printed may name the operator's files. */
+int launch_fail(enum launch_kind kind, const char *id, const char *printed)
+{
+    const char *reason = text_after(printed, "motte: ") ?: printed;
+
+    if (text_after(printed, LAUNCH_REFUSED))
+        return fail("%s", printed);
+    say_problem("sandbox %s %s: %s", id,
+                kind == LAUNCH_STOP       ? "was not removed"
+                : kind == LAUNCH_SNAPSHOT ? "was not copied"
+                                          : "did not start",
+                reason);
+    return server.config.tenant_count > 1 ? fail("the server's log says why, under %s", id)
+                                          : fail("%s", reason);
 }
 
 int launcher_request_mcp(const char *name, int *input, int *output)
 {
-    return send_request((struct message){LAUNCH_MCP}, name, -1, input, output);
+    AUTO_MESSAGE_FDS int ends[] = {-1, -1, -1, -1};
+    struct message message = {LAUNCH_MCP};
+
+    snprintf(message.text, sizeof message.text, "%s", name);
+    if (pipe2(ends, O_CLOEXEC) < 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0)
+        return fail_errno("cannot reach the server's launcher");
+    if ((*output = send_request(&message, ends[0])) < 0)
+        return -1;
+    *input = take_fd(&ends[1]);
+    return 0;
 }
+
+/* The launcher's side */
 
 static void add_flag(struct strv *argv, const char *flag, const char *value)
 {
@@ -71,12 +136,16 @@ static void list_arguments(const struct launch_request *launch, struct strv *arg
     json_object_update(narrow, json_object_get(launch->options, "narrow"));
 
     AUTO_FREE char *narrowing = allocated(json_dumps(narrow, JSON_COMPACT));
-    AUTO_FREE char *lifetime = xformat("%.3f", launch_lifetime(launch->tenant, template));
+    AUTO_FREE char *deadline = xformat("%d", FIRST_DEADLINE_S);
 
     strv_add(argv, server.motte);
-    strv_split(argv, "start --attached -q", " ");
+    strv_split(argv, "start -q", " ");
     add_flag(argv, "name", launch->name);
-    add_flag(argv, "timeout", lifetime);
+    add_flag(argv, "expire", deadline);
+    if (launch->kind == LAUNCH_RESUME)
+        strv_split(argv, "--resume --on-expire=pause-no-memory", " ");
+    if (*launch->snapshot)
+        add_flag(argv, "snapshot", launch->snapshot);
     add_flag(argv, template->workspace ? "workspace" : "inputs", template->workspace ?: "none");
     STRV_FOREACH (policy, &template->policies)
         add_flag(argv, "policy", policy);
@@ -101,6 +170,19 @@ static int policy_file(json_t *policy)
     return memory_file(yaml.data, buffer_length(&yaml));
 }
 
+/*
+ * In a session of its own, since Ctrl-C is for the server. It finishes even if the server is
+ * killed, and the next server waits for that.
+ */
+static int run_motte(char *const argv[], int output, int supplement)
+{
+    struct spawn child = {
+        argv, .fds = FDS(SPAWN_NULL, output, output, registration, [SUPPLEMENT_FD] = supplement),
+        .group = GROUP_NEW_SESSION, .signals = SIGNALS_RESET, .outlives_parent = true};
+
+    return spawn(&child, NULL) < 0 ? -1 : 0;
+}
+
 /* The policy is checked each time, because its files may have been edited since. */
 static int launch_box(const struct launch_request *launch, const int fds[])
 {
@@ -119,13 +201,23 @@ static int launch_box(const struct launch_request *launch, const int fds[])
     if (supplement < 0)
         return fail_errno("cannot pass the policy on");
     list_arguments(launch, &argv);
+    return run_motte(argv.items, fds[FD_OUTPUT], supplement);
+}
 
-    /* In a session of its own: Ctrl-C is for the server, which then ends its boxes cleanly. */
-    struct spawn child = {
-        argv.items,
-        .fds = FDS(fds[FD_INPUT], fds[FD_OUTPUT], fds[FD_OUTPUT], [SUPPLEMENT_FD] = supplement),
-        .group = GROUP_NEW_SESSION, .signals = SIGNALS_RESET, .outlives_parent = true};
-    return spawn(&child, NULL) < 0 ? -1 : 0;
+static int launch_command(const struct launch_request *launch, int output)
+{
+    AUTO_STRV struct strv argv = {0};
+
+    strv_add(&argv, server.motte);
+    strv_split(&argv,
+               launch->kind == LAUNCH_STOP       ? "stop"
+               : launch->kind == LAUNCH_SNAPSHOT ? "snapshot"
+                                                 : "snapshots rm",
+               " ");
+    strv_add(&argv, launch->name);
+    if (launch->kind == LAUNCH_SNAPSHOT)
+        add_flag(&argv, "name", launch->snapshot);
+    return run_motte(argv.items, output, SPAWN_NULL);
 }
 
 static int launch_mcp(const char *name, const int fds[])
@@ -136,27 +228,33 @@ static int launch_mcp(const char *name, const int fds[])
     strv_split(&argv, "mcp -q", " ");
     add_flag(&argv, "box", name);
 
-    struct spawn child = {argv.items, .fds = FDS(fds[FD_INPUT], fds[FD_OUTPUT], STDERR_FILENO),
+    struct spawn child = {argv.items, .fds = FDS(fds[FD_GIVEN], fds[FD_OUTPUT], STDERR_FILENO),
                           .group = GROUP_NEW_SESSION, .signals = SIGNALS_RESET};
     return spawn(&child, NULL) < 0 ? -1 : 0;
 }
 
-static int handle_request(const struct message *message, int fds[])
+static int handle_request(struct message *message, int fds[])
 {
-    if (message->type == LAUNCH_MCP && text_after(message->text, server.box_prefix))
-        return launch_mcp(message->text, fds);
-
     const struct server_config *config = &server.config;
-    json_auto_t *options = json_from_file(take_fd(&fds[FD_OPTIONS]), OPTIONS_MAX);
     size_t tenant = (size_t)message->value, template = (size_t)message->extra;
+    char *snapshot = message->text, *name = strsep(&snapshot, " ");
+    struct launch_request launch = {(enum launch_kind)message->type, name, snapshot ?: ""};
 
-    if (!options || !text_after(message->text, server.box_prefix) ||
-        tenant >= config->tenant_count || template >= config->tenants[tenant].template_count)
+    if (!text_after(name, server.box_prefix) || message->type > LAUNCH_MCP ||
+        (*launch.snapshot && !text_after(snapshot, server.box_prefix)))
+        return fail("the request to the launcher is malformed");
+    if (message->type == LAUNCH_MCP)
+        return launch_mcp(name, fds);
+    if (message->type >= LAUNCH_STOP)
+        return launch_command(&launch, fds[FD_OUTPUT]);
+
+    json_auto_t *options = launch.options = json_from_file(take_fd(&fds[FD_GIVEN]), OPTIONS_MAX);
+    if (!options || tenant >= config->tenant_count ||
+        template >= config->tenants[tenant].template_count)
         return fail("the request for a box is malformed");
-    return launch_box(&(struct launch_request){&config->tenants[tenant],
-                                               &config->tenants[tenant].templates[template],
-                                               message->text, options},
-                      fds);
+    launch.tenant = &config->tenants[tenant];
+    launch.template = &launch.tenant->templates[template];
+    return launch_box(&launch, fds);
 }
 
 void launcher_main(int channel)
@@ -165,10 +263,12 @@ void launcher_main(int channel)
     int fds[MESSAGE_FDS_MAX];
 
     signal(SIGCHLD, SIG_IGN);
+    registration = registration_hold();
     while (channel_receive(channel, &message, fds) > 0) {
         if (handle_request(&message, fds) < 0)
             dprintf(fds[FD_OUTPUT], "%s\n", error_text());
         for (size_t i = 0; i < COUNT(fds); i++)
             fd_close(&fds[i]);
     }
+    fd_close(&registration);
 }

@@ -1,25 +1,27 @@
 /*
  * usage: motte-serve MOTTE [FLAG VALUE]..., from `motte serve`. server.h describes its processes.
  */
-#include "frontends/serve/builds/store.h"
-#include "frontends/serve/launcher.h"
+#include "frontends/serve/box_store.h"
+#include "frontends/serve/builds/build.h"
+#include "frontends/serve/configure.h"
 #include "frontends/serve/local_user.h"
+#include "frontends/serve/reload.h"
 #include "frontends/serve/retention.h"
-#include "frontends/serve/sandbox.h"
+#include "frontends/serve/sandbox_note.h"
 #include "frontends/serve/server.h"
-#include "frontends/serve/template.h"
+#include "frontends/serve/snapshots.h"
 #include "frontends/serve/tls.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/http/listener.h"
-#include "lib/os/channel.h"
 #include "lib/os/confine.h"
-#include "lib/os/spawn.h"
 #include "lib/os/stop_signals.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -34,7 +36,6 @@ enum {
     RETRY_MS = 100,
     ACCEPTS_A_TURN = 64,
     DESCRIPTORS_MAX = 64 << 10,
-    RETENTION_BACKLOG = 1 << 20,
 };
 
 struct server server;
@@ -43,145 +44,47 @@ static struct http_listener listener;
 static struct task acceptor;
 static struct watch incoming, signals;
 static bool has_lost_helper;
+static int terminal = -1;
 
-static const char *flag(char **words, const char *name)
+/* A generated key, or a port that the kernel chose, is not had again. */
+static bool can_be_restarted(void)
 {
-    const char *value = NULL;
+    const char *place = server.config.listen ?: DEFAULT_LISTEN, *colon = strrchr(place, ':');
 
-    for (; words[0] && words[1]; words += 2)
-        if (text_is(words[0], name))
-            value = words[1];
-    return value;
+    return !server.config.made_key &&
+           (listener.path || strtoul(colon ? colon + 1 : place, NULL, 10));
 }
 
-static void configure_from_flags(char **words, struct server_config *config)
+/* Its address and the source of its keys. Links are not resolved, since an update may move them. */
+static int register_server(void)
 {
-    config_default(config);
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    const char *file = server_flag("config") ?: server_flag("key-file");
+    AUTO_FREE char *keys =
+        file ? path_absolute(here ?: "/", file) : xstrdup(server.config.tenants->key.hex);
+    AUTO_FREE char *place =
+        listener.url ? xstrdup(listener.url) : path_absolute(here ?: "/", listener.path);
+    AUTO_FREE char *identity = xformat("%s\n%s", place, keys);
 
-    struct box_template *base = config->tenants->templates;
-    for (char **word = words; word[0] && word[1]; word += 2)
-        if (text_is(word[0], "policy"))
-            strv_add(&base->policies, word[1]);
-    base->emulate = flag(words, "emulate");
-    if (flag(words, "workspace"))
-        base->workspace = xstrdup(flag(words, "workspace"));
-    if (flag(words, "key-file"))
-        config->tenants->key_file = xstrdup(flag(words, "key-file"));
+    server.leaves = can_be_restarted() ? LEAVES_ALL : LEAVES_NOTHING;
+    return registration_open(identity);
 }
 
-static void override(char **setting, const char *value)
-{
-    if (!value)
-        return;
-    free(*setting);
-    *setting = xstrdup(value);
-}
-
-static int configure_access(char **words, struct server_config *config)
-{
-    override(&config->listen, flag(words, "listen"));
-    override(&config->domain, flag(words, "domain"));
-    override(&config->tls_certificate, flag(words, "tls-certificate"));
-    override(&config->tls_key, flag(words, "tls-key"));
-    config->has_public_ports |= flag(words, "public-ports") != NULL;
-    if (!config->tls_certificate != !config->tls_key)
-        return fail("TLS needs both a certificate and its key");
-
-    AUTO_FREE char *key = config->tls_key ? realpath(config->tls_key, NULL) : NULL;
-    if (key)
-        strv_add_once(&config->private_files, key);
-    return 0;
-}
-
-static int configure(char **words, struct server_config *config)
-{
-    if (!flag(words, "config"))
-        configure_from_flags(words, config);
-    else if (server_config_read(flag(words, "config"), config) < 0)
-        return -1;
-    if (configure_access(words, config) < 0 || config_load_keys(config) < 0)
-        return -1;
-    TENANTS_FOREACH (tenant, config)
-        TEMPLATES_FOREACH (template, tenant)
-            if (template_check(config, template) < 0)
-                return fail_context("template %s of tenant %s", template->name, tenant->name);
-    return 0;
-}
-
-struct server_helper {
-    void (*main)(int fd);
-    int fd;
-};
-
-static int be_helper(void *context)
-{
-    const struct server_helper *helper = context;
-
-    helper->main(helper->fd);
-    return 0;
-}
-
-/* Takes `theirs`. The helper ends when its other end is closed, once it has finished its work. */
-static int fork_helper(const char *name, void (*helper_main)(int fd), int theirs)
-{
-    pid_t pid = spawn(&(struct spawn){.function = be_helper,
-                                      .name = name,
-                                      .context = &(struct server_helper){helper_main, theirs},
-                                      .fds = FDS_STANDARD,
-                                      .keep = FDS(server.state.fd, theirs),
-                                      .outlives_parent = true},
-                      NULL);
-
-    close(theirs);
-    return pid < 0 ? fail_errno("cannot start %s", name) : 0;
-}
-
-static int serve_own_request(void *context __attribute__((unused)), const struct run *run,
-                             const struct message *request, int *fd)
-{
-    if (request->type == SERVER_OPEN_RECORD)
-        return (*fd = open_beneath(run->fd, RECORD_FILE, O_RDONLY, 0)) < 0
-                   ? fail_errno("cannot open the record")
-                   : 0;
-    if (request->type != SERVER_MARK_RUN || (size_t)request->value >= server.config.tenant_count)
-        return fail("the request to the connector is damaged");
-    retention_mark(&server.config.tenants[request->value], run->fd);
-    return 0;
-}
-
-static void connector_main(int channel)
-{
-    struct connector connector = {channel, NULL, &server.state, server.box_prefix,
-                                  serve_own_request};
-
-    environment_wipe();
-    while (connector_serve(&connector, -1, -1) == CONNECTOR_HANDLED)
-        continue;
-}
-
+/* Returns the channel to the reloader. */
 static int start_helpers(void)
 {
-    int launcher, connector, store, ended[2];
-
-    snprintf(server.box_prefix, sizeof server.box_prefix, "s%08x", arc4random());
-    if (channel_pair(&server.launcher, &launcher) < 0 ||
-        channel_pair(&server.connector, &connector) < 0 ||
-        channel_pair(&server.template_store, &store) < 0 || pipe2(ended, O_CLOEXEC) < 0 ||
-        fcntl(server.launcher, F_SETFL, O_NONBLOCK) < 0 ||
-        fcntl(ended[1], F_SETFL, O_NONBLOCK) < 0 || retention_prepare() < 0)
+    if (retention_prepare() < 0)
         return fail_errno("cannot start the server's helpers");
-    server.retention = ended[1];
-    fcntl(server.retention, F_SETPIPE_SZ, RETENTION_BACKLOG);
-    if (fork_helper("motte-launcher", launcher_main, launcher) < 0 ||
-        fork_helper("motte-connector", connector_main, connector) < 0 ||
-        fork_helper("motte-templates", template_store_main, store) < 0)
+    if (helpers_start_configured(&server.helpers, false) < 0 ||
+        (server.connector = helpers_start_connector()) < 0 ||
+        (server.box_store = helpers_start_one("motte-boxes", box_store_main)) < 0)
         return -1;
-    return fork_helper("motte-retention", retention_main, ended[0]);
+    return helpers_start_one("motte-reloader", reloader_main);
 }
 
 /*
  * It runs after the launcher has its own limit, which boxes inherit. A call may need five
- * descriptors, and a box three.
+ * descriptors, and a box four.
  */
 static void set_descriptor_limits(void)
 {
@@ -205,14 +108,26 @@ static void measure_machine(void)
 }
 
 /* The first stop signal lets what is under way finish. The second does not. */
-static void stop(void)
+static void stop(bool is_from_person)
 {
     if (server.is_stopping || has_lost_helper)
-        sandboxes_end_all();
+        peers_close_all();
+    if (!server.is_stopping && is_from_person)
+        server.leaves = MIN(server.leaves, LEAVES_FILES);
     server.is_stopping = true;
     loop_unwatch(&incoming);
     task_set_timeout(&acceptor, GRACE_MS);
     loop_wake_all();
+}
+
+/* A helper that a reload has replaced exits with status 0. */
+static void reap_helpers(void)
+{
+    for (int status; waitpid(-1, &status, WNOHANG) > 0;)
+        if (status) {
+            has_lost_helper = true;
+            stop(false);
+        }
 }
 
 static void read_signals(void)
@@ -220,10 +135,12 @@ static void read_signals(void)
     struct signalfd_siginfo signal;
 
     while (read(signals.fd, &signal, sizeof signal) == sizeof signal) {
-        if (signal.ssi_signo == SIGCHLD && waitpid(-1, NULL, WNOHANG) <= 0)
-            continue;
-        has_lost_helper |= signal.ssi_signo == SIGCHLD;
-        stop();
+        if (signal.ssi_signo == SIGCHLD)
+            reap_helpers();
+        else if (signal.ssi_signo == SIGHUP && poll(&(struct pollfd){terminal}, 1, 0) < 1)
+            reload_request();
+        else
+            stop(signal.ssi_signo != SIGTERM);
     }
     signals.readable = false;
 }
@@ -254,7 +171,6 @@ static void accept_peers(struct task *task)
         take_connections();
     else if (task_timed_out(task)) {
         task_set_timeout(task, 0);
-        sandboxes_end_all();
         peers_close_all();
     }
 }
@@ -328,6 +244,9 @@ static void announce(int manager)
                     "or put a TLS proxy in front of it");
     if (is_remote && !server.config.domain)
         say("the names that getHost returns work only on this machine; use --domain for others");
+    if (sandboxes_count() || snapshots_count(true))
+        say("found its sandboxes (%zu) and snapshots (%zu) again", sandboxes_count(),
+            snapshots_count(true));
     if (server.config.made_key)
         printf("export " KEY_VARIABLE "=%s\n", server.config.made_key);
     if (url)
@@ -337,36 +256,72 @@ static void announce(int manager)
         dprintf(manager, "READY=1");
 }
 
-static int open_server(char **words)
+/* A hangup is the end of the terminal that it was started from, or else a request to reload. */
+static sigset_t block_signals(void)
+{
+    sigset_t handled = stop_signals_block(NULL);
+
+    if (sigismember(&handled, SIGHUP))
+        terminal = open("/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    sigaddset(&handled, SIGHUP);
+    sigaddset(&handled, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &handled, NULL);
+    return handled;
+}
+
+static int open_server(void)
 {
     AUTO_FD int manager = connect_to_manager();
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
-    if (configure(words, &server.config) < 0 || state_open(&server.state) < 0 ||
+    if (configure(&server.config) < 0 || state_open(&server.state) < 0 ||
         identity_choose(&server.identity) < 0 ||
-        listener_open(server.config.listen ?: DEFAULT_LISTEN, &listener) < 0 || choose_domain() < 0)
+        listener_open(server.config.listen ?: DEFAULT_LISTEN, &listener) < 0 ||
+        choose_domain() < 0 || register_server() < 0)
         return -1;
     server.is_on_loopback = listener.is_on_loopback;
 
-    sigset_t handled = stop_signals_block(NULL);
-    sigaddset(&handled, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &handled, NULL);
-    if (start_helpers() < 0 || open_tls() < 0)
+    sigset_t handled = block_signals();
+    int reloader = start_helpers();
+    if (reloader < 0 || open_tls() < 0)
         return -1;
     if (server.is_on_loopback)
         local_user_open(listener.fd);
     set_descriptor_limits();
     measure_machine();
     if (loop_open() < 0 || loop_watch(&incoming, listener.fd, &acceptor) < 0 ||
-        loop_watch(&signals, signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC), &acceptor) < 0)
+        loop_watch(&signals, signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC), &acceptor) < 0 ||
+        reload_open(reloader) < 0)
         return fail_errno("cannot wait for connections");
     loop_add(&acceptor, accept_peers);
     fd_close(&server.state.fd);
     if (confine_self(PROFILE_SERVE, NULL) < 0)
         return fail_context("cannot confine the server");
+    if (sandboxes_adopt() < 0)
+        return -1;
     announce(manager);
     return 0;
+}
+
+static void close_server(void)
+{
+    if (server.leaves == LEAVES_NOTHING)
+        snapshots_remove_all();
+    while (snapshots_count(false))
+        loop_turn();
+    reload_close();
+    helpers_close_configured(&server.helpers);
+    close(server.connector);
+    close(server.box_store);
+    if (server.left.running || server.left.paused || snapshots_count(true))
+        say("left for the next start of this server: running sandboxes (%zu), paused ones (%zu) "
+            "and "
+            "snapshots (%zu); see `motte ps` and `motte snapshots`",
+            server.left.running, server.left.paused, snapshots_count(true));
+    builds_end_all();
+    while (wait(NULL) > 0)
+        continue;
 }
 
 int main(int argc, char **argv)
@@ -374,17 +329,13 @@ int main(int argc, char **argv)
     if (argc < 2)
         return EXIT_ERROR;
     server.motte = argv[1];
-    say_set_quiet(flag(argv + 2, "quiet"));
-    if (open_server(argv + 2) < 0)
+    server.flags = argv + 2;
+    say_set_quiet(server_flag("quiet"));
+    if (open_server() < 0)
         return say_error();
     while (!server.is_stopping || sandboxes_count() || peers_count())
         loop_turn();
-    close(server.launcher);
-    close(server.connector);
-    close(server.retention);
-    close(server.template_store);
-    while (wait(NULL) > 0)
-        ;
+    close_server();
     if (has_lost_helper)
         say_problem("the server has stopped, because one of its processes was killed");
     return has_lost_helper ? EXIT_ERROR : 0;

@@ -2,9 +2,9 @@
 
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/mcp_relay.h"
+#include "frontends/serve/pausing.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/routes.h"
-#include "frontends/serve/sandbox.h"
 #include "frontends/serve/server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
@@ -38,6 +38,7 @@ static struct sandbox *find_session(const struct peer *peer)
 
     TAILQ_FOREACH (sandbox, &sandboxes, in_all)
         if (sandbox->tenant == peer->request.tenant && sandbox->phase < SANDBOX_ENDING &&
+            !sandbox->is_abandoned &&
             (text_is(sandbox->id, name ?: peer_field(peer, SESSION_FIELD)) ||
              (name && text_is(name, json_word(sandbox->metadata, MCP_SESSION_KEY)))))
             return sandbox;
@@ -83,11 +84,9 @@ static int begin_in_new_sandbox(struct peer *peer)
 /* Another request of the session may have just asked for it. */
 static int await_sandbox(struct peer *peer)
 {
-    enum sandbox_phase phase = peer->request.sandbox->phase;
+    int is_running = sandbox_await_running(peer);
 
-    return phase < SANDBOX_READY    ? 0
-           : phase == SANDBOX_READY ? mcp_relay_begin(peer, false)
-                                    : refuse(peer, NOT_FOUND, BOX_HAS_ENDED);
+    return is_running <= 0 ? is_running : mcp_relay_begin(peer, false);
 }
 
 static int open_session(struct peer *peer)

@@ -3,6 +3,7 @@
 #include "frontends/serve/reply.h"
 #include "frontends/serve/retention.h"
 #include "frontends/serve/sandbox_call.h"
+#include "frontends/serve/snapshots.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 
@@ -16,13 +17,25 @@ static void describe(FILE *out, const char *name, const char *help)
             strstr(name, "_total") ? "counter" : "gauge");
 }
 
+static size_t count_paused(void)
+{
+    const struct sandbox *sandbox;
+    size_t count = 0;
+
+    TAILQ_FOREACH (sandbox, &sandboxes, in_all)
+        count += sandbox_is_paused(sandbox);
+    return count;
+}
+
 int metrics_show(struct peer *peer)
 {
     const struct {
         const char *name, *help;
         double value;
     } rows[] = {
-        {"boxes", "Boxes that are starting, running or ending.", (double)sandboxes_count()},
+        {"boxes", "Boxes that are starting, running, paused or ending.", (double)sandboxes_count()},
+        {"boxes_paused", "Boxes that are paused.", (double)count_paused()},
+        {"snapshots", "Snapshots that clients have.", (double)snapshots_count(true)},
         {"calls", "Commands and file operations in progress.", (double)sandbox_calls_count()},
         {"connections", "Open connections.", (double)peers_count()},
         {"buffered_bytes", "Memory used to buffer data in transit.", (double)buffers_held()},

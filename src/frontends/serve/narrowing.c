@@ -102,3 +102,41 @@ int narrowing_from_update(json_t *request, json_t **narrowing)
             "allowPublicTraffic and maskRequestHost can be set only when a sandbox is created");
     return narrowing_from_request(creation, narrowing);
 }
+
+static bool has_entry(const json_t *list, const json_t *entry)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_equal(json_array_get(list, i), entry))
+            return true;
+    return false;
+}
+
+int narrowing_inherit(json_t *request, json_t *network, const json_t *narrowing)
+{
+    json_auto_t *own = NULL, *merged = json_object(), *deny = json_array();
+    json_t *earlier = json_object_get(narrowing, "allow"), *entry;
+    size_t i;
+
+    if (narrowing_from_request(request, &own) < 0)
+        return -1;
+    json_array_foreach (json_object_get(own, "allow"), i, entry)
+        if (earlier && !has_entry(earlier, entry))
+            return fail("network.allowOut cannot have %.256s, because the snapshot's sandbox did "
+                        "not have it",
+                        json_string_value(entry));
+    json_array_extend(deny, json_object_get(narrowing, "deny"));
+    json_array_foreach (json_object_get(own, "deny"), i, entry)
+        if (!has_entry(deny, entry))
+            json_array_append(deny, entry);
+    json_object_update(merged, network);
+    json_object_update(merged, json_object_get(request, "network"));
+    json_object_del(merged, "allowOut");
+    json_object_del(merged, "denyOut");
+    json_object_update_new(
+        merged,
+        json_pack("{sO* sO* sO*}", "allowOut", json_object_get(own, "allow") ?: earlier, "denyOut",
+                  json_array_size(deny) ? deny : NULL, "allowPublicTraffic",
+                  json_is_false(json_object_get(network, "allowPublicTraffic")) ? json_false()
+                                                                                : NULL));
+    return json_object_set(request, "network", merged);
+}

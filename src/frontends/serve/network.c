@@ -2,7 +2,7 @@
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/narrowing.h"
 #include "frontends/serve/reply.h"
-#include "frontends/serve/sandbox.h"
+#include "frontends/serve/sandbox_note.h"
 #include "lib/base/alloc.h"
 
 #include <sys/param.h>
@@ -59,7 +59,8 @@ static int await_supervisor(struct peer *peer)
     if (!answer)
         return fail_context("template %s", sandbox->template->name);
     store(sandbox, peer->request.message, update->narrowing);
-    return reply_json(peer, NO_CONTENT, NULL);
+    return sandbox_write_note(sandbox) < 0 ? refuse_as(peer, BROKEN)
+                                           : reply_json(peer, NO_CONTENT, NULL);
 }
 
 int api_update_network(struct peer *peer)

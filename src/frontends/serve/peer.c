@@ -37,6 +37,11 @@ size_t peers_count(void)
     return count;
 }
 
+struct peer *peers_next(const struct peer *peer)
+{
+    return peer ? TAILQ_NEXT(peer, in_all) : TAILQ_FIRST(&all);
+}
+
 const char *peer_field(const struct peer *peer, const char *name)
 {
     const char *value;
@@ -66,7 +71,7 @@ static void end_request(struct peer *peer)
     *request = (struct request){0};
 }
 
-static void peer_close(struct peer *peer)
+void peer_close(struct peer *peer)
 {
     end_request(peer);
     tls_close(peer->tls);

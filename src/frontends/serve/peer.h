@@ -68,6 +68,7 @@ struct request {
     struct buffer fields;   /* more for the head of the answer */
     bool wants_no_body;     /* its method is HEAD */
     bool outlasts_client;   /* its step goes on after the client has hung up */
+    bool has_resumed;       /* its sandbox */
     bool has_head, is_answered;
 };
 
@@ -99,6 +100,8 @@ struct peer {
 #define refuse_as(peer, status) ((peer)->request.fault = (status), -1)
 
 void peer_open(int fd, const union socket_address *address);
+void peer_close(struct peer *peer);
+struct peer *peers_next(const struct peer *peer); /* the first if it is NULL */
 size_t peers_count(void);
 void peers_close_all(void);
 

@@ -5,10 +5,17 @@
 #include "frontends/serve/reply.h"
 #include "frontends/serve/user.h"
 #include "lib/base/alloc.h"
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/mux/streams.h"
 #include "lib/proto/exec_server.h"
 
+#include <sys/param.h>
 #include <sys/wait.h>
+
+enum { HELD_MAX = 1 << 20, UNCLAIMED_MS = 10 * 60 * 1000, RECONNECT_MS = 10 * 1000 };
+
+#define TIMED_OUT_TEXT "the command ran past its timeout, and was killed"
 
 #define FOLLOWERS_FOREACH(item, followed)                                            \
     for (struct peer * (item) = LIST_FIRST(&(followed)->box.sandbox->peers); (item); \
@@ -18,6 +25,16 @@
 bool process_is_running(const struct process *process)
 {
     return process->pid && process->box.call.phase == CALL_RUNNING;
+}
+
+bool process_can_be_followed(const struct process *process)
+{
+    return process_is_running(process) || process->is_unclaimed;
+}
+
+static const char *take_held(struct process *process)
+{
+    return buffer_take(&process->held, strlen(buffer_span(&process->held).data) + 1).data;
 }
 
 static void send_start(const struct process *process, struct peer *peer)
@@ -38,13 +55,27 @@ void process_follow(struct process *process, struct peer *peer)
     peer->request.keepalive = "{\"event\":{\"keepalive\":{}}}";
     if (process->pid)
         send_start(process, peer);
+    while (buffer_length(&process->held))
+        reply_message_text(peer, take_held(process));
+    buffer_free(&process->held);
+    process->is_unclaimed = false;
+}
+
+/* Takes `fields`. The command of a sandbox that was let go is for a later server. */
+static void finish_call(struct process *process, json_t *fields)
+{
+    if (process->box.sandbox->phase != SANDBOX_GONE)
+        call_release(&process->box.call);
+    sandbox_call_finish(&process->box, fields);
+    process->paused_ms = 0;
+    task_set_timeout(&process->task, process->is_unclaimed ? UNCLAIMED_MS : 0);
 }
 
 static void give_up(struct process *process, enum status fault)
 {
     process->fault = fault;
     process->error = xstrdup(error_text());
-    sandbox_call_finish(&process->box, json_pack("{so}", "error", json_bytes(process->error)));
+    finish_call(process, json_pack("{so}", "error", json_bytes(process->error)));
 }
 
 /* With the text of E2B's own server, which programs look for. */
@@ -59,7 +90,7 @@ static void note_exit(struct process *process, int status)
         words[strlen("signal: ")] |= 0x20;
     process->end = json_pack("{s{s{si sb ss ss*}}}", "event", "end", "exitCode", code, "exited",
                              exited, "status", words, "error", code ? words : NULL);
-    sandbox_call_finish(&process->box, json_pack("{si}", "status", call_exit_status(status)));
+    finish_call(process, json_pack("{si}", "status", call_exit_status(status)));
 }
 
 static void pass_output(struct process *process, const struct call_event *event)
@@ -71,16 +102,73 @@ static void pass_output(struct process *process, const struct call_event *event)
         give_up(process, BROKEN);
         return;
     }
-    FOLLOWERS_FOREACH (peer, process) {
-        if (!message.data) {
-            buffer_add_text(&message, "{\"event\":{\"data\":{\"",
-                            process->box.call.streams.has_terminal ? "pty" : name, "\":\"");
-            buffer_add_base64(&message, event->bytes, event->length);
-            buffer_add(&message, "\"}}}", sizeof "\"}}}");
-        }
+    buffer_add_text(&message, "{\"event\":{\"data\":{\"",
+                    process->box.call.streams.has_terminal ? "pty" : name, "\":\"");
+    buffer_add_base64(&message, event->bytes, event->length);
+    buffer_add(&message, "\"}}}", sizeof "\"}}}");
+    FOLLOWERS_FOREACH (peer, process)
         reply_message_text(peer, message.data);
-    }
+    if (process->is_unclaimed)
+        buffer_add(&process->held, message.data, buffer_length(&message));
+    while (buffer_length(&process->held) > HELD_MAX)
+        take_held(process);
 }
+
+/* Reconnecting */
+
+/* `next_slot` is CONNECTIONS_MAX if there are no more to ask for. */
+static void stop_asking(struct process *process, int next_slot)
+{
+    struct sandbox *sandbox = process->box.sandbox;
+
+    process->is_asking = sandbox->reconnection.is_asking = false;
+    sandbox->reconnection.slot = next_slot;
+    task_set_timeout(&process->task, 0);
+    loop_wake(&sandbox->task);
+}
+
+/* All of this is the box's word. A client that follows the command trusts it with more. */
+static void take_found_call(struct process *process, int pid)
+{
+    const struct call_found *found = &process->box.call.streams.found;
+    struct span text = buffer_span(&found->label);
+    json_auto_t *label = json_loadb(text.data, text.length, 0, NULL);
+    json_t *listing = json_object_get(label, "listing");
+    AUTO_FREE char *action = xformat("%.*s", RUN_ID_LENGTH, json_word(label, "action"));
+    AUTO_FD int answer __attribute__((unused)) =
+        action_send(&process->box.call.action,
+                    json_pack("{ss so si sI}", "tenant", process->box.sandbox->tenant->name, "exec",
+                              json_bytes(action), "pid", pid, "missed_bytes",
+                              (json_int_t)(found->status.missed & INT64_MAX)));
+
+    stop_asking(process, MAX(found->status.slot, process->box.sandbox->reconnection.slot) + 1);
+    process->pid = pid;
+    process->listing = json_is_object(listing) ? json_incref(listing) : json_object();
+    json_object_set_new(process->listing, "pid", json_integer(pid));
+    process->input_ends =
+        found->status.input_ended || json_is_true(json_object_get(label, "input_ends"));
+    process->has_timed_out = found->status.has_timed_out;
+    process->is_unclaimed = true;
+    task_set_timeout(&process->task, process->has_timed_out ? 0 : found->status.left_ms);
+}
+
+/* A call that ends just as it is asked for answers nothing, and a paused box refuses. */
+static void take_answer(struct process *process, const struct call_event *event)
+{
+    struct sandbox *sandbox = process->box.sandbox;
+    bool has_no_more = text_is(error_text(), EXEC_SERVER_NO_CALL);
+
+    if (event->kind == CALL_STARTED) {
+        take_found_call(process, event->value);
+        return;
+    }
+    sandbox_catch_up(sandbox);
+    stop_asking(process, has_no_more ? CONNECTIONS_MAX
+                                     : sandbox->reconnection.slot + !sandbox_is_paused(sandbox));
+    sandbox_call_finish(&process->box, NULL);
+}
+
+/* The task */
 
 static void on_event(struct process *process, const struct call_event *event)
 {
@@ -98,7 +186,11 @@ static void on_event(struct process *process, const struct call_event *event)
         pass_output(process, event);
         break;
     case CALL_EXITED:
-        note_exit(process, event->value);
+        (void)fail(TIMED_OUT_TEXT);
+        if (process->has_timed_out)
+            give_up(process, TIMED_OUT);
+        else
+            note_exit(process, event->value);
         break;
     case CALL_NO_PROGRAM:
         errno = event->value;
@@ -162,10 +254,38 @@ static void finish(struct process *process)
     loop_remove(&process->task);
     sandbox_call_close(&process->box);
     buffer_free(&process->input);
+    buffer_free(&process->held);
     json_decref(process->listing);
     json_decref(process->end);
     free(process->error);
     free(process);
+}
+
+/* A timeout stands still while the sandbox is paused. */
+static void check_timeout(struct process *process)
+{
+    struct task *task = &process->task;
+    bool is_idle = process->box.call.phase == CALL_IDLE;
+
+    if (!is_idle && sandbox_is_paused(process->box.sandbox) && task->deadline) {
+        process->paused_ms = MAX((task->deadline - loop_now()) / NS_PER_MS, 1);
+        task_set_timeout(task, 0);
+    } else if (!sandbox_is_paused(process->box.sandbox) && process->paused_ms) {
+        task_set_timeout(task, process->paused_ms);
+        process->paused_ms = 0;
+    }
+    if (!task_timed_out(task))
+        return;
+    task_set_timeout(task, 0);
+    (void)fail(TIMED_OUT_TEXT);
+    if (process->is_asking) {
+        stop_asking(process, CONNECTIONS_MAX);
+        sandbox_call_finish(&process->box, NULL);
+    } else if (is_idle) {
+        process->is_unclaimed = false;
+    } else {
+        give_up(process, TIMED_OUT);
+    }
 }
 
 static void run(struct task *task)
@@ -174,20 +294,46 @@ static void run(struct task *task)
     struct sandbox_call *box = &process->box;
     struct call_event event;
 
-    if (task_timed_out(task)) {
-        task_set_timeout(task, 0);
-        (void)fail("the command ran past its timeout, and was killed");
-        if (box->call.phase != CALL_IDLE)
-            give_up(process, TIMED_OUT);
-    }
+    check_timeout(process);
     while (box->call.phase != CALL_IDLE && !is_held_up(process) && sandbox_call_next(box, &event))
-        on_event(process, &event);
+        (process->is_asking ? take_answer : on_event)(process, &event);
     if (process_is_running(process))
         feed(process);
     call_flush(&box->call);
-    if (call_is_finished(&box->call))
+    /* Another run may use its process id. */
+    process->is_unclaimed &= box->sandbox->phase == SANDBOX_READY &&
+                             text_is(box->client.run.id, box->sandbox->client.run.id);
+    if (call_is_finished(&box->call) && !process->is_unclaimed)
         finish(process);
 }
+
+static void add_process(struct process *process, int64_t timeout_ms)
+{
+    LIST_INSERT_HEAD(&process->box.sandbox->processes, process, in_sandbox);
+    loop_add(&process->task, run);
+    task_set_timeout(&process->task, timeout_ms);
+}
+
+bool processes_reconnect(struct sandbox *sandbox)
+{
+    if (sandbox->reconnection.is_asking)
+        return false;
+    if (!sandbox->reconnection.is_wanted || sandbox->reconnection.slot >= CONNECTIONS_MAX)
+        return true;
+
+    AUTO_FREE struct process *process = xalloc(sizeof *process);
+    if (sandbox_call_open_own(&process->box, sandbox, &process->task, "reconnect") < 0 ||
+        call_reattach(&process->box.call, sandbox->reconnection.slot) < 0) {
+        sandbox_call_close(&process->box);
+        sandbox->reconnection.is_wanted = false;
+        return true;
+    }
+    process->is_asking = sandbox->reconnection.is_asking = true;
+    add_process(take(&process), RECONNECT_MS);
+    return false;
+}
+
+/* Starting */
 
 /* What follows a shell's -c is kept as code, and so is left out of the event. */
 static int begin(struct sandbox_call *box, const struct strv *argv, const struct call_spec *spec)
@@ -207,7 +353,7 @@ static int begin(struct sandbox_call *box, const struct strv *argv, const struct
 }
 
 static int begin_command(struct sandbox_call *box, const struct peer *peer, const json_t *config,
-                         bool has_terminal, struct winsize size)
+                         struct call_spec spec)
 {
     const struct sandbox *sandbox = box->sandbox;
     json_auto_t *variables = json_object();
@@ -221,9 +367,10 @@ static int begin_command(struct sandbox_call *box, const struct peer *peer, cons
     json_object_update(variables, json_object_get(sandbox->options, "variables"));
     json_object_update(variables, json_object_get(config, "envs"));
     message_add_variables(&env, variables);
-    return begin(box, &argv,
-                 &(struct call_spec){argv.items, env.items, directory, .has_terminal = has_terminal,
-                                     .size = size});
+    spec.argv = argv.items;
+    spec.env = env.items;
+    spec.directory = directory;
+    return begin(box, &argv, &spec);
 }
 
 static json_t *listing_of(const json_t *request)
@@ -244,17 +391,23 @@ int process_start(struct peer *peer, struct winsize size, int64_t timeout_ms)
 
     if (sandbox_call_open(box, peer, &process->task, "exec") < 0)
         return -1;
+
+    bool has_terminal = json_is_object(json_object_get(request, "pty"));
+    process->input_ends = !has_terminal && json_is_false(json_object_get(request, "stdin"));
+
+    json_auto_t *label = json_pack("{ss so sb}", "action", box->call.action.id, "listing",
+                                   listing_of(request), "input_ends", process->input_ends);
+    AUTO_FREE char *text = allocated(json_dumps(label, JSON_COMPACT));
     if (begin_command(box, peer, json_object_get(request, "process"),
-                      json_is_object(json_object_get(request, "pty")), size) < 0) {
+                      (struct call_spec){.has_terminal = has_terminal,
+                                         .size = size,
+                                         .label = text,
+                                         .timeout_ms = (int)MIN(timeout_ms, INT32_MAX)}) < 0) {
         sandbox_call_close(box);
         return refuse_as(peer, BROKEN);
     }
-    process->listing = listing_of(request);
-    process->input_ends =
-        !box->call.streams.has_terminal && json_is_false(json_object_get(request, "stdin"));
-    LIST_INSERT_HEAD(&box->sandbox->processes, process, in_sandbox);
-    loop_add(&process->task, run);
-    task_set_timeout(&process->task, timeout_ms);
+    process->listing = json_incref(json_object_get(label, "listing"));
+    add_process(process, timeout_ms);
     process_follow(take(&process), peer);
     return 0;
 }

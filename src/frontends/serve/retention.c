@@ -1,8 +1,10 @@
 #include "frontends/serve/retention.h"
 
+#include "frontends/serve/leftovers.h"
 #include "frontends/serve/server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
+#include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "supervisor/conclude.h"
@@ -19,6 +21,7 @@
 #define MARK "served.json"
 
 enum { MARK_FORMAT = 1, ROUND_MS = 1000, RECHECKS_A_ROUND = 100, MIB = 1 << 20 };
+enum { SWEEP_S = 60, TENANTS_MAX = 1 << 20 /* more than a configuration file has room for */ };
 
 struct ended_run {
     char run[RUN_ID_LENGTH + 1];
@@ -49,7 +52,7 @@ static struct {
 
 int retention_prepare(void)
 {
-    shared = mmap(NULL, sizeof *shared + server.config.tenant_count * sizeof *shared->is_full,
+    shared = mmap(NULL, sizeof *shared + TENANTS_MAX * sizeof *shared->is_full,
                   PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     return shared == MAP_FAILED ? -1 : 0;
 }
@@ -72,9 +75,9 @@ int retention_check_room(const struct tenant *tenant)
                 "the operator must apply or discard some");
 }
 
-void retention_mark(const struct tenant *tenant, int run_folder)
+void retention_mark(const char *tenant, int run_folder)
 {
-    json_auto_t *mark = json_pack("{si ss}", "version", MARK_FORMAT, "tenant", tenant->name);
+    json_auto_t *mark = json_pack("{si so}", "version", MARK_FORMAT, "tenant", json_bytes(tenant));
 
     /* Only once, so that a frontend that was taken over cannot give a run to another tenant. */
     if (faccessat(run_folder, MARK, F_OK, 0) < 0 && json_write_at(run_folder, MARK, mark) < 0)
@@ -83,7 +86,7 @@ void retention_mark(const struct tenant *tenant, int run_folder)
 
 void retention_hand_over(const char *run)
 {
-    if (write(server.retention, run, RUN_ID_LENGTH) < 0)
+    if (write(server.helpers.retention, run, RUN_ID_LENGTH) < 0)
         say_problem("run %s is kept until the server starts again: %s", run, strerror(errno));
 }
 
@@ -138,6 +141,17 @@ static bool has_pending(const struct run *run)
     return review_pending(run, &count) < 0 || count;
 }
 
+/* Such a run has the box's changes to the workspace, and its logs. */
+static bool is_last_of_paused_box(const struct run *run)
+{
+    AUTO_FREE char *path = xformat("boxes/%s", json_word(run->info, "box"));
+    AUTO_FD int box = open_beneath(server.state.fd, path, O_PATH | O_DIRECTORY, 0);
+    json_auto_t *saved = NULL;
+
+    return box >= 0 && json_read_at(box, SAVED_INFO, SAVED_FORMAT, &saved) == 0 &&
+           text_is(json_word(saved, "run"), run->id);
+}
+
 /* A run's age is that of its folder, so that an old run does not go the moment it is applied. */
 static void adopt(const char *id)
 {
@@ -147,6 +161,10 @@ static void adopt(const char *id)
 
     if (!own || json_object_get(queued, run.id))
         return;
+    if (is_last_of_paused_box(&run)) {
+        strv_add(&unfinished, id);
+        return;
+    }
     if (run_recover(&server.state, &run) < 0) {
         say_problem("run %s: %s", id, error_text());
         return;
@@ -281,8 +299,17 @@ static void enforce_limits(void)
 
 static void begin_round(void)
 {
-    for (size_t i = 0; i < server.config.tenant_count; i++)
+    static time_t last_sweep;
+    double interval_s = SWEEP_S;
+
+    for (size_t i = 0; i < server.config.tenant_count; i++) {
         recheck(&usages[i].pending);
+        interval_s = MIN(interval_s, server.config.tenants[i].keep_paused_s);
+    }
+    if (difftime(time(NULL), last_sweep) >= interval_s) {
+        leftovers_sweep(!last_sweep && !server.has_reloaded);
+        last_sweep = time(NULL);
+    }
     adopt_unfinished();
 }
 

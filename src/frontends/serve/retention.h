@@ -20,7 +20,7 @@ int retention_check_room(const struct tenant *tenant);
 /* Returns when the frontend has gone. */
 void retention_main(int pipe);
 
-void retention_mark(const struct tenant *tenant, int run_folder);
+void retention_mark(const char *tenant, int run_folder);
 
 /*
  * Once the run has ended. It does not wait: what this retention process misses, the next one finds.

@@ -6,10 +6,12 @@
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/mcp_session.h"
 #include "frontends/serve/metrics.h"
+#include "frontends/serve/pausing.h"
 #include "frontends/serve/process.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/server.h"
 #include "frontends/serve/signature.h"
+#include "frontends/serve/snapshots.h"
 #include "frontends/serve/user.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
@@ -35,6 +37,7 @@ struct endpoint_route {
     handler *handle;
     bool reads_body; /* the handler does, with peer_read_body */
     handler *check;  /* for OWN_CHECK: fails, or calls routes_set_tenant */
+    handler *await;  /* from pausing.h, for KEY_AND_SANDBOX */
 };
 
 static int show_health(struct peer *peer)
@@ -44,7 +47,8 @@ static int show_health(struct peer *peer)
 
 static int show_box_health(struct peer *peer)
 {
-    return reply_json(peer, NO_CONTENT, NULL);
+    return sandbox_is_paused(peer->request.sandbox) ? refuse(peer, BOX_GONE, BOX_IS_PAUSED)
+                                                    : reply_json(peer, NO_CONTENT, NULL);
 }
 
 static const struct endpoint_route routes[] = {
@@ -59,16 +63,26 @@ static const struct endpoint_route routes[] = {
     {"GET", "/v2/sandboxes", KEY, REST, api_list},
     {"GET", "/sandboxes/*", KEY_AND_SANDBOX, REST, api_describe},
     {"DELETE", "/sandboxes/*", KEY_AND_SANDBOX, REST, api_kill},
-    {"POST", "/sandboxes/*/connect", KEY_AND_SANDBOX, REST, api_connect},
-    {"POST", "/v2/sandboxes/*/connect", KEY_AND_SANDBOX, REST, api_connect},
+    {"POST", "/sandboxes/*/connect", KEY_AND_SANDBOX, REST, api_connect,
+     .await = sandbox_await_settled},
+    {"POST", "/v2/sandboxes/*/connect", KEY_AND_SANDBOX, REST, api_connect,
+     .await = sandbox_await_settled},
     {"POST", "/sandboxes/*/timeout", KEY_AND_SANDBOX, REST, api_set_timeout},
+    {"POST", "/sandboxes/*/pause", KEY_AND_SANDBOX, REST, api_pause,
+     .await = sandbox_await_settled},
+    {"POST", "/sandboxes/*/resume", KEY_AND_SANDBOX, REST, api_resume,
+     .await = sandbox_await_settled},
+    {"POST", "/sandboxes/*/fork", KEY_AND_SANDBOX, REST, api_fork, .await = sandbox_await_settled},
+    {"POST", "/sandboxes/*/snapshots", KEY_AND_SANDBOX, REST, snapshots_create,
+     .await = sandbox_await_settled},
+    {"GET", "/snapshots", KEY, REST, snapshots_list},
     {"GET", "/templates", KEY, REST, catalog_list},
     {"GET", "/v2/templates", KEY, REST, catalog_list},
     {"GET", "/templates/aliases/*", KEY, REST, catalog_show_alias},
     {"POST", "/templates/tags", KEY, REST, catalog_assign_tags},
     {"DELETE", "/templates/tags", KEY, REST, catalog_remove_tags},
     {"GET", "/templates/*", KEY, REST, catalog_describe},
-    {"DELETE", "/templates/*", KEY, REST, catalog_delete},
+    {"DELETE", "/templates/*", KEY, REST, snapshots_delete},
     {"GET", "/templates/*/tags", KEY, REST, catalog_list_tags},
     {"POST", "/v3/templates", KEY, REST, builds_request},
     {"GET", "/templates/*/files/*", KEY, REST, builds_offer_upload},
@@ -76,8 +90,10 @@ static const struct endpoint_route routes[] = {
     {"POST", "/v2/templates/*/builds/*", KEY, REST, builds_start},
     {"GET", "/templates/*/builds/*/status", KEY, REST, builds_show_status},
     {"POST", "/sandboxes/*/refreshes", KEY_AND_SANDBOX, REST, api_refresh},
-    {"PUT", "/sandboxes/*/network", KEY_AND_SANDBOX, REST, api_update_network},
-    {"GET", "/sandboxes/*/metrics", KEY_AND_SANDBOX, REST, api_metrics},
+    {"PUT", "/sandboxes/*/network", KEY_AND_SANDBOX, REST, api_update_network,
+     .await = sandbox_await_running},
+    {"GET", "/sandboxes/*/metrics", KEY_AND_SANDBOX, REST, api_metrics,
+     .await = sandbox_await_settled},
     {"GET", "/sandboxes/*/logs", KEY_AND_SANDBOX, REST, api_logs},
     {"GET", "/v2/sandboxes/*/logs", KEY_AND_SANDBOX, REST, api_logs},
     {"POST", "/mcp", OWN_CHECK, REST, mcp_post, .check = mcp_check_key},
@@ -118,10 +134,6 @@ static const struct endpoint_route port_route = {
 static const struct {
     const char *part, *instead;
 } absent[] = {
-    {"/pause", "a box runs until it is killed or its timeout expires"},
-    {"/resume", "boxes cannot be paused"},
-    {"/fork", "create another sandbox"},
-    {"/snapshots", "the operator can give a template an image or a workspace"},
     {"/templates", "build a template with Template.build, or with `e2b template create`"},
     {"/volumes", "the operator can grant a folder in a template"},
     {"/secrets", "the operator can define a secret in a template"},
@@ -385,20 +397,43 @@ static int parse_message(struct request *request)
                : fail("the body is not a JSON object; see byte %d", error.position);
 }
 
+bool routes_is_for_api(const struct peer *peer)
+{
+    return peer->request.route->need == KEY_AND_SANDBOX || peer->request.route->handle == mcp_post;
+}
+
+/* Every route into a box needs it to run. To ask whether it does must not resume it. */
+static int handle_in_time(struct peer *peer)
+{
+    struct request *request = &peer->request;
+    const struct endpoint_route *route = request->route;
+    handler *await = !request->sandbox || routes_is_for_api(peer) ? route->await
+                     : route->handle == show_box_health           ? sandbox_await_settled
+                                                                  : sandbox_await_running;
+    int may_go_on = await ? await(peer) : 1;
+
+    if (may_go_on <= 0)
+        return may_go_on;
+    loop_wake(&peer->task);
+    if (route->handle(peer) < 0)
+        return -1;
+    /* A stream may last for hours, and only buffers count toward the server's bound. */
+    if (route->need == TOKEN)
+        json_decref(take(&request->message));
+    return 0;
+}
+
 int routes_handle(struct peer *peer)
 {
     struct request *request = &peer->request;
 
+    if (request->sandbox && sandbox_is_paused(request->sandbox))
+        sandbox_catch_up(request->sandbox);
     /* It may have ended while the body came. */
     if (request->sandbox && request->sandbox->phase != SANDBOX_READY)
-        return refuse(peer, request->route->need == KEY_AND_SANDBOX ? NOT_FOUND : BOX_GONE,
-                      BOX_HAS_ENDED);
-    if (parse_message(request) < 0 || request->route->handle(peer) < 0)
-        return -1;
-    /* A stream may last for hours, and only buffers count toward the server's bound. */
-    if (request->route->need == TOKEN)
-        json_decref(take(&request->message));
-    return 0;
+        return refuse(peer, routes_is_for_api(peer) ? NOT_FOUND : BOX_GONE, BOX_HAS_ENDED);
+    request->step = handle_in_time;
+    return parse_message(request) < 0 ? -1 : handle_in_time(peer);
 }
 
 void routes_resume(struct peer *peer)

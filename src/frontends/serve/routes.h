@@ -24,6 +24,9 @@ bool routes_host_is_ours(const struct peer *peer);
 size_t routes_body_limit(const struct peer *peer); /* 0 if the handler reads the body itself */
 int routes_check_size(struct peer *peer, uint64_t size);
 
+/* Whether it has shown a key, and not the token of a sandbox. */
+bool routes_is_for_api(const struct peer *peer);
+
 /* With the body. */
 int routes_handle(struct peer *peer);
 

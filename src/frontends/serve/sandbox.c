@@ -1,13 +1,14 @@
 #include "frontends/serve/sandbox.h"
 
 #include "client/action.h"
-#include "frontends/serve/launcher.h"
-#include "frontends/serve/metrics.h"
 #include "frontends/serve/port_connection.h"
 #include "frontends/serve/port_traffic.h"
 #include "frontends/serve/process.h"
-#include "frontends/serve/retention.h"
+#include "frontends/serve/sandbox_box.h"
+#include "frontends/serve/sandbox_note.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/snapshots.h"
+#include "frontends/serve/startup_call.h"
 #include "frontends/serve/watchers.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
@@ -18,7 +19,7 @@
 #include <fcntl.h>
 #include <sys/param.h>
 
-enum { PRINTED_MAX = 64 << 10, RETRY_LAUNCH_MS = 5, END_RECORD_MS = 2000 };
+enum { END_RECORD_MS = 2000, LAST_TRAFFIC_MS = 100 };
 
 struct sandboxes sandboxes = TAILQ_HEAD_INITIALIZER(sandboxes);
 static size_t count;
@@ -28,12 +29,22 @@ size_t sandboxes_count(void)
     return count;
 }
 
-static bool has_run(const struct sandbox *sandbox)
+static int64_t real_ns(void)
 {
-    return *sandbox->client.run.id;
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return timespec_ns(now);
 }
 
-static void wake_all(struct sandbox *sandbox)
+uint64_t serial_next(void)
+{
+    static uint64_t last;
+
+    return last = MAX(last + 1, (uint64_t)real_ns() / 1000);
+}
+
+void sandbox_wake_all(struct sandbox *sandbox)
 {
     struct process *process;
     struct peer *peer;
@@ -42,15 +53,12 @@ static void wake_all(struct sandbox *sandbox)
         loop_wake(&peer->task);
     LIST_FOREACH (process, &sandbox->processes, in_sandbox)
         loop_wake(&process->task);
+    if (sandbox->creator)
+        loop_wake(sandbox->creator);
     loop_wake(&sandbox->task);
 }
 
-static void enter(struct sandbox *sandbox, enum sandbox_phase phase)
-{
-    sandbox->phase = phase;
-    task_set_timeout(&sandbox->task, 0);
-    wake_all(sandbox);
-}
+/* The record */
 
 /* Takes `fields`. Returns a descriptor that is readable once it is written, and may be closed. */
 static int send_action(const struct sandbox *sandbox, const char *verb, json_t *fields)
@@ -88,39 +96,149 @@ json_t *sandbox_take_answer(const struct sandbox *sandbox, struct watch *connect
     return control_await(copy, sandbox->client.run.id);
 }
 
-static void release_box(struct sandbox *sandbox)
+/* Deadlines, pauses and resumes */
+
+static void set_ends(struct sandbox *sandbox)
 {
-    loop_unwatch(&sandbox->end_record);
-    fd_close(&sandbox->lifetime_fd);
-    task_set_timeout(&sandbox->task, 0);
+    int64_t lifetime = (int64_t)(launch_lifetime(sandbox->tenant, sandbox->template) * NS_PER_S);
+
+    sandbox->ends =
+        MIN(loop_now() + sandbox->timeout_ms * NS_PER_MS, sandbox->running_since + lifetime);
+    loop_wake(&sandbox->task);
 }
 
-static void mark_gone(struct sandbox *sandbox)
+void sandbox_set_timeout(struct sandbox *sandbox, double seconds)
 {
-    release_box(sandbox);
-    loop_unwatch(&sandbox->output);
-    if (sandbox->phase == SANDBOX_READY)
-        sandbox->end = client_await_end(&sandbox->client); /* it has ended, so this does not wait */
-    if (has_run(sandbox))
-        retention_hand_over(sandbox->client.run.id);
-    sandbox->tenant->boxes--;
-    enter(sandbox, SANDBOX_GONE);
+    int64_t before = sandbox->ends;
+
+    if (sandbox_is_paused(sandbox) || sandbox->phase != SANDBOX_READY)
+        return;
+    sandbox->timeout_ms = (int64_t)(seconds * 1000);
+    set_ends(sandbox);
+    if (sandbox->ends <= loop_now())
+        port_traffic_record(sandbox);
+    if (sandbox->ends != before)
+        sandbox_box_send_deadline(sandbox);
+}
+
+bool sandbox_is_changing(const struct sandbox *sandbox)
+{
+    if (sandbox->launch || sandbox->snapshots || sandbox->change.fd >= 0)
+        return true;
+    if (sandbox->state == BOX_IS_SAVED)
+        return false;
+    if (sandbox->follow.fd < 0 || sandbox->state == BOX_IS_STARTING)
+        return true;
+    return sandbox->state == BOX_IS_RUNNING &&
+           (!sandbox->is_prepared || sandbox->ends <= loop_now());
+}
+
+static void update_note(const struct sandbox *sandbox)
+{
+    if (sandbox->is_handed_over && sandbox_write_note(sandbox) < 0)
+        say_problem("sandbox %s: %s", sandbox->id, error_text());
+}
+
+void sandbox_pause(struct sandbox *sandbox, bool keeps_memory)
+{
+    free(take(&sandbox->failure));
+    port_traffic_record(sandbox);
+    if (sandbox->was_saved_on_request)
+        update_note(sandbox);
+    sandbox_box_change(sandbox, keeps_memory ? DAEMON_PAUSE : DAEMON_SAVE, 0);
+}
+
+void sandbox_resume(struct sandbox *sandbox, int64_t timeout_s)
+{
+    free(take(&sandbox->failure));
+    sandbox->running_since = loop_now();
+    sandbox->timeout_ms = timeout_s * 1000;
+    sandbox->was_saved_on_request = false;
+    sandbox->is_network_updated &= sandbox->state != BOX_IS_SAVED; /* the launch has the latest */
+    set_ends(sandbox);
+    update_note(sandbox);
+    if (sandbox->state == BOX_IS_SAVED)
+        sandbox_box_launch(sandbox, LAUNCH_RESUME);
+    else
+        sandbox_box_change(sandbox, DAEMON_RESUME, (sandbox->ends - loop_now()) / NS_PER_MS + 1);
+}
+
+/* A box whose start command has failed may still have files that its client wants. */
+static void prepare(struct sandbox *sandbox)
+{
+    bool is_new_run = !text_is(sandbox->prepared_run, sandbox->client.run.id);
+    int started = is_new_run && !sandbox->is_sealed ? startup_call_step(sandbox) : 1;
+
+    if (!started || !processes_reconnect(sandbox))
+        return;
+    if (started < 0)
+        sandbox_note_failure(sandbox);
+    if (started < 0 && sandbox->is_handed_over)
+        say_problem("sandbox %s: %s", sandbox->id, sandbox->failure);
+    startup_call_drop(sandbox);
+    memcpy(sandbox->prepared_run, sandbox->client.run.id, sizeof sandbox->prepared_run);
+    sandbox->is_prepared = true;
+    sandbox->is_sealed = false;
+    if (is_new_run && sandbox->is_handed_over) {
+        if (sandbox->awaits_timeout)
+            set_ends(sandbox);
+        sandbox->awaits_timeout = false;
+        sandbox_box_send_deadline(sandbox);
+        update_note(sandbox);
+    }
+    sandbox_wake_all(sandbox);
+}
+
+/* The end */
+
+void sandbox_let_go(struct sandbox *sandbox)
+{
+    struct watch *const watches[] = {&sandbox->output, &sandbox->follow, &sandbox->change,
+                                     &sandbox->expiry, &sandbox->end_record};
+
+    for (size_t i = 0; i < COUNT(watches); i++)
+        loop_unwatch(watches[i]);
+    startup_call_drop(sandbox);
+    snapshot_release(take(&sandbox->origin));
+    sandbox->launch = LAUNCH_NOTHING;
+    sandbox->retry_due = 0;
+    sandbox->phase = SANDBOX_GONE;
+    sandbox_wake_all(sandbox);
 }
 
 void sandbox_end(struct sandbox *sandbox, const char *why)
 {
     if (sandbox->phase == SANDBOX_QUEUED)
-        mark_gone(sandbox);
+        sandbox_let_go(sandbox);
     if (sandbox->phase >= SANDBOX_ENDING)
         return;
-    enter(sandbox, SANDBOX_ENDING);
+    sandbox->phase = SANDBOX_ENDING;
+    if (sandbox->output.fd < 0)
+        sandbox->launch = LAUNCH_NOTHING;
+    sandbox_wake_all(sandbox);
     port_traffic_record(sandbox);
 
-    int connection = !has_run(sandbox) ? -1 : send_action(sandbox, why, json_object());
-    if (connection >= 0 && loop_watch(&sandbox->end_record, connection, &sandbox->task) == 0)
-        task_set_timeout(&sandbox->task, END_RECORD_MS);
-    else
-        release_box(sandbox);
+    int connection = !*sandbox->client.run.id ? -1 : send_action(sandbox, why, json_object());
+    sandbox->end_record_due = loop_now() + (int64_t)END_RECORD_MS * NS_PER_MS;
+    if (connection >= 0 && loop_watch(&sandbox->end_record, connection, &sandbox->task) < 0)
+        loop_unwatch(&sandbox->end_record);
+}
+
+/* A box may become saved while it is being stopped, and then needs the other way. */
+static void go_on_ending(struct sandbox *sandbox)
+{
+    if (sandbox->end_record.readable || sandbox->end_record_due <= loop_now())
+        loop_unwatch(&sandbox->end_record);
+    if (sandbox->end_record.fd >= 0 || sandbox->launch || sandbox->change.fd >= 0)
+        return;
+    if (sandbox->follow.fd >= 0) {
+        sandbox_box_change(sandbox, DAEMON_STOP, 0);
+    } else if (sandbox->state == BOX_IS_SAVED && !sandbox->is_told_to_end) {
+        sandbox->is_told_to_end = true;
+        sandbox_box_launch(sandbox, LAUNCH_STOP);
+    } else if (sandbox->state == BOX_IS_SAVED) {
+        sandbox_let_go(sandbox);
+    }
 }
 
 /* Without a limit it has the words that the clients use for this, which programs look for. */
@@ -132,125 +250,36 @@ int sandbox_fail_ended(const struct sandbox *sandbox)
                   : fail(BOX_HAS_ENDED "; the sandbox was killed or reached its end of life");
 }
 
-void sandboxes_end_all(void)
+static void shut_down(struct sandbox *sandbox)
 {
-    struct sandbox *sandbox;
+    bool keeps_files = server.leaves >= LEAVES_FILES &&
+                       (sandbox_is_paused(sandbox) || sandbox->on_expire != EXPIRE_STOP);
 
-    TAILQ_FOREACH (sandbox, &sandboxes, in_all)
-        sandbox_end(sandbox, "shutdown");
-}
-
-static void launch_box(struct sandbox *sandbox)
-{
-    struct launch_request launch = {sandbox->tenant, sandbox->template, sandbox->id,
-                                    sandbox->options};
-    int output;
-
-    if (launcher_request(&launch, &sandbox->lifetime_fd, &output) == 0) {
-        enter(sandbox, SANDBOX_STARTING);
-        if (loop_watch(&sandbox->output, output, &sandbox->task) < 0)
-            mark_gone(sandbox);
-    } else if (errno == EAGAIN || errno == ETOOMANYREFS)
-        task_set_timeout(&sandbox->task, RETRY_LAUNCH_MS);
-    else {
-        buffer_add_text(&sandbox->printed, error_text());
-        mark_gone(sandbox);
-    }
-}
-
-static void take_description(struct sandbox *sandbox, struct span line)
-{
-    json_auto_t *box = json_loadb(line.data, line.length, 0, NULL);
-    bool is_first = !has_run(sandbox);
-
-    if (!is_first) { /* the operator has reset it */
-        retention_hand_over(sandbox->client.run.id);
-        json_decref(take(&sandbox->ports_dialled));
-        watchers_close_all(sandbox);
-        wake_all(sandbox);
-    }
-    sandbox->client = client_via_connector(server.connector, json_word(box, "run"), "serve");
-    if (connector_ask(&sandbox->client, SERVER_MARK_RUN,
-                      (int)(sandbox->tenant - server.config.tenants), "", NULL) < 0) {
-        say_problem("sandbox %s: %s", sandbox->id, error_text());
-        sandbox_end(sandbox, "kill");
-        return;
-    }
-
-    sandbox_record(sandbox, "create",
-                   json_pack("{ss sO* sO*}", "template", sandbox_template_name(sandbox), "build",
-                             json_object_get(sandbox_built(sandbox), "buildID"), "metadata",
-                             sandbox->metadata));
-    if (sandbox->is_network_updated) { /* a reset has brought back the first narrowing */
-        int answer = sandbox_send_narrowing(sandbox, json_object_get(sandbox->options, "narrow"));
-
-        if (answer < 0)
-            sandbox_end(sandbox, "kill");
-        fd_close(&answer);
-    }
-    if (!is_first)
-        return;
-    metrics.boxes_started++;
-    metrics.start_ns += (uint64_t)(loop_now() - sandbox->began);
-    if (sandbox->phase == SANDBOX_STARTING)
-        enter(sandbox, SANDBOX_READY);
-}
-
-/* Until box.json has come, all is kept as the reason why it might not. After, it is passed on. */
-static void read_lines(struct sandbox *sandbox)
-{
-    struct span printed = buffer_span(&sandbox->printed);
-
-    for (char *at = printed.data, *end;
-         (end = memchr(at, '\n', (size_t)(printed.data + printed.length - at))); at = end + 1) {
-        if (*at == '{')
-            take_description(sandbox, (struct span){at, (size_t)(end - at)});
-        else if (has_run(sandbox))
-            say_problem("sandbox %s: %.*s", sandbox->id, (int)(end - at), at);
-        if (has_run(sandbox))
-            sandbox->printed.start = (size_t)(end + 1 - sandbox->printed.data);
-    }
-    buffer_free_if_empty(&sandbox->printed);
-}
-
-static void read_output(struct sandbox *sandbox)
-{
-    char bytes[4096];
-    ssize_t got = read(sandbox->output.fd, bytes, sizeof bytes);
-
-    if (got > 0) {
-        if (buffer_length(&sandbox->printed) < PRINTED_MAX)
-            buffer_add(&sandbox->printed, bytes, (size_t)got);
-        read_lines(sandbox);
-        loop_wake(&sandbox->task);
-    } else if (got < 0 && errno == EAGAIN)
-        sandbox->output.readable = false;
-    else
-        mark_gone(sandbox);
-}
-
-static void check_timeout(struct sandbox *sandbox)
-{
-    if (sandbox->traffic_due <= loop_now())
+    if (sandbox->is_handed_over &&
+        (server.leaves == LEAVES_ALL ||
+         (keeps_files && sandbox->state == BOX_IS_SAVED && !sandbox->launch))) {
         port_traffic_record(sandbox);
-
-    int64_t next = sandbox->traffic ? MIN(sandbox->ends, sandbox->traffic_due) : sandbox->ends;
-    if (sandbox->ends <= loop_now()) {
-        metrics.boxes_expired++;
-        sandbox_end(sandbox, "expire");
-    } else if (server.is_stopping && LIST_EMPTY(&sandbox->peers))
+        *(sandbox_is_paused(sandbox) ? &server.left.paused : &server.left.running) += 1;
+        sandbox_let_go(sandbox);
+    } else if (sandbox->launch || sandbox->change.fd >= 0 ||
+               (keeps_files && (sandbox->follow.fd < 0 || sandbox->state == BOX_IS_STARTING))) {
+        return;
+    } else if (sandbox->is_handed_over && keeps_files && !sandbox->is_told_to_end) {
+        sandbox->is_told_to_end = true;
+        sandbox_pause(sandbox, false);
+        loop_wake(&sandbox->task);
+    } else {
         sandbox_end(sandbox, "shutdown");
-    else
-        task_set_timeout(&sandbox->task, (next - loop_now()) / NS_PER_MS + 1);
+    }
 }
 
 static void sandbox_free(struct sandbox *sandbox)
 {
     TAILQ_REMOVE(&sandboxes, sandbox, in_all);
     count--;
-    loop_remove(&sandbox->task);
     port_connections_close_kept(sandbox);
     watchers_close_all(sandbox);
+    loop_remove(&sandbox->task);
     json_decref(sandbox->samples);
     buffer_free(&sandbox->printed);
     json_decref(sandbox->ports_dialled);
@@ -259,51 +288,135 @@ static void sandbox_free(struct sandbox *sandbox)
     json_decref(sandbox->metadata);
     json_decref(sandbox->network);
     json_decref(sandbox->internet);
+    free(sandbox->failure);
+    free(sandbox->former_tenant.name);
     free(sandbox);
+}
+
+/* The task */
+
+/* The daemon ends the run at its deadline without asking, so the totals must be there before. */
+static int64_t traffic_due(const struct sandbox *sandbox)
+{
+    int64_t last = sandbox->ends - (int64_t)LAST_TRAFFIC_MS * NS_PER_MS;
+
+    if (!sandbox->traffic || sandbox->phase != SANDBOX_READY || sandbox->state == BOX_IS_SAVED)
+        return INT64_MAX;
+    return sandbox->state == BOX_IS_RUNNING ? MIN(sandbox->traffic_due, last)
+                                            : sandbox->traffic_due;
+}
+
+static void set_timer(struct sandbox *sandbox)
+{
+    int64_t due = MIN(traffic_due(sandbox), sandbox->retry_due ?: INT64_MAX);
+
+    if (sandbox->end_record.fd >= 0)
+        due = MIN(due, sandbox->end_record_due);
+    task_set_timeout(&sandbox->task,
+                     due == INT64_MAX ? 0 : MAX((due - loop_now()) / NS_PER_MS, 0) + 1);
 }
 
 static void run(struct task *task)
 {
     struct sandbox *sandbox = (struct sandbox *)task;
 
-    if (sandbox->phase == SANDBOX_QUEUED)
-        launch_box(sandbox);
-    if (sandbox->output.fd >= 0 && sandbox->output.readable)
-        read_output(sandbox);
-    if (sandbox->phase == SANDBOX_READY)
-        check_timeout(sandbox);
-    if (sandbox->end_record.fd >= 0 && (sandbox->end_record.readable || task_timed_out(task)))
-        release_box(sandbox);
+    if (sandbox->phase != SANDBOX_GONE)
+        sandbox_box_step(sandbox);
+    if (sandbox->phase == SANDBOX_READY && sandbox->is_abandoned)
+        sandbox_end(sandbox, "expire");
+    if (sandbox->phase == SANDBOX_READY && sandbox->state == BOX_IS_RUNNING &&
+        !sandbox->is_prepared)
+        prepare(sandbox);
+    if (traffic_due(sandbox) <= loop_now())
+        port_traffic_record(sandbox);
+    if (sandbox->phase == SANDBOX_READY && server.is_stopping && LIST_EMPTY(&sandbox->peers) &&
+        !sandbox->creator && !sandbox->snapshots)
+        shut_down(sandbox);
+    if (sandbox->phase == SANDBOX_ENDING)
+        go_on_ending(sandbox);
+    set_timer(sandbox);
     if (sandbox->phase == SANDBOX_GONE && LIST_EMPTY(&sandbox->peers) &&
-        LIST_EMPTY(&sandbox->processes))
+        LIST_EMPTY(&sandbox->processes) && !sandbox->creator && !sandbox->snapshots)
         sandbox_free(sandbox);
 }
 
-struct sandbox *sandbox_start(struct tenant *tenant, const struct box_template *template,
-                              json_t *options)
+/* Making and finding one */
+
+struct sandbox *sandbox_make(struct tenant *tenant, const struct box_template *template,
+                             json_t *options)
 {
     struct sandbox *sandbox = xalloc(sizeof *sandbox);
 
     *sandbox = (struct sandbox){
-        .token = token_make(),
-        .traffic_token = token_make(),
+        .seed = token_make(),
         .tenant = tenant,
         .template = template,
         .options = options,
-        .serial = ++tenant->starts,
+        .serial = serial_next(),
         .began = loop_now(),
-        .lifetime_fd = -1,
+        .clock_offset = real_ns() - clock_ns(),
+        .on_expire = EXPIRE_STOP,
         .output.fd = -1,
+        .follow.fd = -1,
+        .change.fd = -1,
+        .expiry.fd = -1,
         .end_record.fd = -1,
         .client = CLIENT_CLOSED,
     };
+    sandbox->running_since = (int64_t)sandbox->serial * 1000 - sandbox->clock_offset;
     snprintf(sandbox->id, sizeof sandbox->id, "%s%.11s", server.box_prefix, token_make().text);
-    clock_gettime(CLOCK_REALTIME, &sandbox->began_at);
-    TAILQ_INSERT_TAIL(&sandboxes, sandbox, in_all);
-    count++;
-    tenant->boxes++;
-    loop_add(&sandbox->task, run);
     return sandbox;
+}
+
+static struct token derive_token(const struct sandbox *sandbox, const char *use)
+{
+    AUTO_FREE char *text = xformat("%s %s %s", sandbox->seed.text, sandbox->tenant->key.hex, use);
+    struct token token = {""};
+
+    memcpy(token.text, hash_bytes(text, strlen(text)).hex, sizeof token.text - 1);
+    return token;
+}
+
+void sandbox_make_tokens(struct sandbox *sandbox)
+{
+    sandbox->token = derive_token(sandbox, "access");
+    sandbox->traffic_token = derive_token(sandbox, "traffic");
+}
+
+static void add_to_all(struct sandbox *sandbox)
+{
+    struct sandbox *older = TAILQ_LAST(&sandboxes, sandboxes);
+
+    while (older && older->serial > sandbox->serial)
+        older = TAILQ_PREV(older, sandboxes, in_all);
+    if (older)
+        TAILQ_INSERT_AFTER(&sandboxes, older, sandbox, in_all);
+    else
+        TAILQ_INSERT_HEAD(&sandboxes, sandbox, in_all);
+    count++;
+    sandbox_make_tokens(sandbox);
+    loop_add(&sandbox->task, run);
+}
+
+void sandbox_start(struct sandbox *sandbox, struct snapshot *origin)
+{
+    add_to_all(sandbox);
+    sandbox->origin = snapshot_hold(origin);
+    sandbox_box_launch(sandbox, LAUNCH_CREATE);
+}
+
+void sandbox_adopt(struct sandbox *sandbox)
+{
+    add_to_all(sandbox);
+    sandbox->phase = SANDBOX_READY;
+    sandbox->is_abandoned = !sandbox->is_handed_over;
+    sandbox->reconnection.is_wanted = true;
+    sandbox->retry_due = loop_now();
+    sandbox_box_step(sandbox);
+
+    /* The operator may have resumed it, or the tenant's lifetime may be shorter now. */
+    int64_t lifetime = (int64_t)(launch_lifetime(sandbox->tenant, sandbox->template) * NS_PER_S);
+    sandbox->running_since = MAX(sandbox->running_since, sandbox->ends - lifetime);
 }
 
 struct sandbox *sandbox_find(const char *id)
@@ -311,18 +424,9 @@ struct sandbox *sandbox_find(const char *id)
     struct sandbox *sandbox;
 
     TAILQ_FOREACH (sandbox, &sandboxes, in_all)
-        if (sandbox->phase == SANDBOX_READY && text_is(sandbox->id, id))
+        if (sandbox_is_listed(sandbox) && text_is(sandbox->id, id))
             return sandbox;
     return NULL;
-}
-
-void sandbox_set_timeout(struct sandbox *sandbox, double seconds)
-{
-    double lifetime = launch_lifetime(sandbox->tenant, sandbox->template);
-
-    sandbox->ends = MIN(loop_now() + (int64_t)(seconds * NS_PER_S),
-                        sandbox->began + (int64_t)(lifetime * NS_PER_S));
-    loop_wake(&sandbox->task);
 }
 
 void sandbox_attach(struct sandbox *sandbox, struct peer *peer)
@@ -339,6 +443,9 @@ void sandbox_detach(struct peer *peer)
 
 const char *sandbox_template_name(const struct sandbox *sandbox)
 {
-    return sandbox_built(sandbox) ? json_word(sandbox_built(sandbox), "name")
-                                  : sandbox->template->name;
+    const char *snapshot = json_word(sandbox->options, "snapshot");
+
+    return *snapshot                ? snapshot
+           : sandbox_built(sandbox) ? json_word(sandbox_built(sandbox), "name")
+                                    : sandbox->template->name;
 }

@@ -1,42 +1,74 @@
 /*
- * A box as its tenant knows it. Each is one `motte start --attached`, which ends its box when the
- * lifetime descriptor is closed, and so also when the server is killed. The structure lasts until
- * that has exited and no request or process refers to it.
+ * A box as its tenant knows it. Each is a long-lived box, whose daemon keeps its deadline and tells
+ * the server of each change. So it needs no server to go on. The structure lasts until the box has
+ * ended or been let go, and no request or process refers to it.
  */
 #pragma once
 
 #include "client/client.h"
-#include "frontends/serve/config.h"
+#include "frontends/serve/launcher.h"
 #include "frontends/serve/peer.h"
-
-#include <time.h>
+#include "lib/proto/daemon.h"
 
 #define BOX_HAS_ENDED "the sandbox has ended"
+#define BOX_IS_PAUSED "the sandbox is paused"
+
+enum { DEFAULT_TIMEOUT_S = 300 };
 
 struct sandbox {
     struct task task;
     enum sandbox_phase {
         SANDBOX_QUEUED,
         SANDBOX_STARTING,
-        SANDBOX_READY,
+        SANDBOX_READY, /* whatever its `state` */
         SANDBOX_ENDING,
         SANDBOX_GONE
     } phase;
+    enum box_state state;
     char id[SANDBOX_ID_LENGTH + 1];
-    struct token token, traffic_token;
-    struct tenant *tenant;
+    struct token seed, token, traffic_token;
+    struct tenant *tenant, former_tenant; /* the second, if a reload has removed it */
     const struct box_template *template;
     json_t *options;                       /* as in launcher.h */
     json_t *metadata, *network, *internet; /* as the client gave them */
-    uint64_t serial;
-    int64_t began, ends; /* on the loop's clock */
-    struct timespec began_at;
-    int lifetime_fd;
-    struct watch output;     /* of its `motte start` */
-    struct watch end_record; /* the box is kept until the record says why it ends */
-    struct box_end end;      /* if it ended by itself */
-    struct buffer printed;   /* on `output`; once it is gone, why it never started */
-    struct client client;    /* for its current run; the id is empty until it has one */
+    bool is_handed_over, is_abandoned;     /* a client has been given it, or has left before that */
+    struct task *creator;                  /* is woken as a peer is, and keeps the structure */
+
+    /* Time */
+    uint64_t serial;                    /* when it was created, in microseconds since 1970 */
+    int64_t began, running_since, ends; /* on the loop's clock */
+    int64_t clock_offset;               /* from that clock to nanoseconds since 1970 */
+    int64_t timeout_ms;                 /* as last given */
+    enum on_expire on_expire;
+    bool resumes_on_use, was_saved_on_request;
+
+    /* The launcher's commands for it */
+    enum launch_kind launch; /* that is to start, or is running if there is an `output` */
+    struct watch output;
+    struct buffer printed;
+    struct snapshot *origin; /* which it holds until it has started */
+    size_t snapshots;        /* that are being taken of it */
+
+    /* Its daemon */
+    struct watch follow, change, expiry; /* the last two until their requests are answered */
+    int64_t retry_due;                   /* of a launch, or of another look at its folder */
+    char *failure;                       /* of its last start, pause or resume; or NULL */
+    struct watch end_record;             /* the box is kept until the record says why it ends */
+    int64_t end_record_due;
+    bool is_told_to_end;
+    struct box_end end; /* if it ended by itself */
+
+    /* Its current run */
+    struct client client; /* the id is empty until it has one */
+    char prepared_run[RUN_ID_LENGTH + 1];
+    bool is_prepared; /* its start command has run, and its commands have been found */
+    bool is_sealed;   /* its next run lacks nothing of this one */
+    bool awaits_timeout;
+    struct startup_call *startup;
+    struct {
+        bool is_wanted, is_asking;
+        int slot;
+    } reconnection; /* for process.c */
     size_t calls;
     size_t port_requests, port_connection_count;
     bool awaits_port_room;
@@ -56,17 +88,46 @@ struct sandbox {
 TAILQ_HEAD(sandboxes, sandbox);
 extern struct sandboxes sandboxes; /* oldest first */
 
-/* Takes `options`. */
-struct sandbox *sandbox_start(struct tenant *tenant, const struct box_template *template,
-                              json_t *options);
+/* Takes `options`. One of the next two must follow. */
+struct sandbox *sandbox_make(struct tenant *tenant, const struct box_template *template,
+                             json_t *options);
+void sandbox_start(struct sandbox *sandbox, struct snapshot *origin); /* which may be NULL */
+void sandbox_adopt(struct sandbox *sandbox);                          /* its box exists */
 
-struct sandbox *sandbox_find(const char *id); /* among those that are ready */
+/* They depend on the tenant's key, so that they end with it. */
+void sandbox_make_tokens(struct sandbox *sandbox);
 
-/* From now, but no further than its lifetime goes. */
+/* Among those that their clients have. */
+struct sandbox *sandbox_find(const char *id);
+
+static inline bool sandbox_is_listed(const struct sandbox *sandbox)
+{
+    return sandbox->phase == SANDBOX_READY && sandbox->is_handed_over;
+}
+
+static inline bool sandbox_is_paused(const struct sandbox *sandbox)
+{
+    return sandbox->state == BOX_IS_FROZEN || sandbox->state == BOX_IS_SAVED;
+}
+
+/* Whether it is on its way to another state, for which requests wait. */
+bool sandbox_is_changing(const struct sandbox *sandbox);
+
+/* Takes in what has happened to the box. A saved one has no daemon to say that it was removed. */
+void sandbox_catch_up(struct sandbox *sandbox);
+
+/* From now, but no further than its lifetime goes. A paused box has no deadline. */
 void sandbox_set_timeout(struct sandbox *sandbox, double seconds);
+
+/* These two are for a sandbox that is not changing. When it no longer is, look at `failure`. */
+void sandbox_pause(struct sandbox *sandbox, bool keeps_memory);
+void sandbox_resume(struct sandbox *sandbox, int64_t timeout_s);
 
 /* `why` is the action that the record gets: "kill", "expire" or "shutdown". */
 void sandbox_end(struct sandbox *sandbox, const char *why);
+
+/* The server forgets it, and the box goes on. */
+void sandbox_let_go(struct sandbox *sandbox);
 
 /* Takes `fields`. Nobody waits: the supervisor takes requests in the order in which they were sent.
  */
@@ -82,9 +143,10 @@ json_t *sandbox_take_answer(const struct sandbox *sandbox, struct watch *connect
 /* Fails with BOX_HAS_ENDED, and with the limit that it hit if it ended by itself. */
 int sandbox_fail_ended(const struct sandbox *sandbox);
 
-/* An attached peer is woken when the phase changes. */
+/* An attached peer is woken at each change. */
 void sandbox_attach(struct sandbox *sandbox, struct peer *peer);
 void sandbox_detach(struct peer *peer);
+void sandbox_wake_all(struct sandbox *sandbox);
 
 /* Its built template (builds/catalog.h), or NULL if it has only the operator's. */
 static inline json_t *sandbox_built(const struct sandbox *sandbox)
@@ -92,8 +154,8 @@ static inline json_t *sandbox_built(const struct sandbox *sandbox)
     return json_object_get(sandbox->options, "built");
 }
 
-/* The name of the one or of the other. */
+/* The name of its snapshot, of its built template, or of the operator's. */
 const char *sandbox_template_name(const struct sandbox *sandbox);
 
 size_t sandboxes_count(void);
-void sandboxes_end_all(void); /* for a shutdown */
+uint64_t serial_next(void);

@@ -29,25 +29,21 @@ bool sandbox_has_room(const struct sandbox *sandbox)
     return sandbox->calls + sandbox->port_connection_count < WITH_PORTS_A_BOX;
 }
 
-int sandbox_call_open(struct sandbox_call *box, struct peer *peer, struct task *task,
-                      const char *verb)
+int sandbox_call_open_own(struct sandbox_call *box, struct sandbox *sandbox, struct task *task,
+                          const char *verb)
 {
-    struct sandbox *sandbox = peer->request.sandbox;
     size_t share = server.calls_max / server.config.tenant_count;
 
     if (sandbox->calls >= CALLS_A_BOX)
-        return refuse(peer, TOO_MANY,
-                      "a sandbox can have at most %d commands, watches and transfers", CALLS_A_BOX);
+        return fail("a sandbox can have at most %d commands, watches and transfers", CALLS_A_BOX);
     if (!sandbox_has_room(sandbox))
         port_connections_close_kept(sandbox);
     if (!sandbox_has_room(sandbox))
-        return refuse(peer, TOO_MANY,
-                      "a sandbox can have at most %d commands, watches, transfers and connections "
-                      "to its ports",
-                      WITH_PORTS_A_BOX);
+        return fail("a sandbox can have at most %d commands, watches, transfers and connections "
+                    "to its ports",
+                    WITH_PORTS_A_BOX);
     if (count >= share && calls_of(sandbox->tenant) >= share)
-        return refuse(peer, TOO_MANY, "a key can have at most %zu commands, watches and transfers",
-                      share);
+        return fail("a key can have at most %zu commands, watches and transfers", share);
     *box = (struct sandbox_call){.sandbox = sandbox, .client = sandbox->client};
     call_open(&box->call, &box->client, verb, task);
     sandbox->calls++;
@@ -55,10 +51,18 @@ int sandbox_call_open(struct sandbox_call *box, struct peer *peer, struct task *
     return 0;
 }
 
+int sandbox_call_open(struct sandbox_call *box, struct peer *peer, struct task *task,
+                      const char *verb)
+{
+    return sandbox_call_open_own(box, peer->request.sandbox, task, verb) < 0
+               ? refuse_as(peer, TOO_MANY)
+               : 0;
+}
+
 /* Once it is not, nothing may be added to the record, which is being finalized. */
 static bool is_ready(const struct sandbox_call *box)
 {
-    return box->sandbox->phase == SANDBOX_READY;
+    return box->sandbox->phase == SANDBOX_READY && box->sandbox->state != BOX_IS_SAVED;
 }
 
 int sandbox_call_begin(struct sandbox_call *box, json_t *fields, const struct call_spec *spec)
@@ -69,7 +73,7 @@ int sandbox_call_begin(struct sandbox_call *box, json_t *fields, const struct ca
     return is_ready(box) ? call_begin(&box->call, json_incref(taken), spec) : fail(BOX_HAS_ENDED);
 }
 
-/* If the run is ending, the sandbox wakes the call when it has gone or has been reset. */
+/* If the run is ending, the sandbox wakes the call when it has gone, is saved or has another. */
 bool sandbox_call_next(struct sandbox_call *box, struct call_event *event)
 {
     if (is_ready(box) && !box->awaits_end) {
@@ -80,11 +84,17 @@ bool sandbox_call_next(struct sandbox_call *box, struct call_event *event)
         box->awaits_end = !client_is_running(&box->client);
     }
     *event = (struct call_event){CALL_FAILED};
-    if (!is_ready(box))
+    if (box->sandbox->phase != SANDBOX_READY)
         return sandbox_fail_ended(box->sandbox);
+    if (!is_ready(box))
+        return fail("the sandbox was paused without its memory, which ended its commands");
     if (box->awaits_end && text_is(box->client.run.id, box->sandbox->client.run.id))
         return false;
-    return fail("the call was interrupted inside the sandbox");
+
+    struct box_end end = box->awaits_end ? client_await_end(&box->client) : (struct box_end){0};
+    return *end.limit ? fail("the sandbox hit its %s limit, and has started again with its files",
+                             end.limit)
+                      : fail("the call was interrupted inside the sandbox");
 }
 
 void sandbox_call_finish(struct sandbox_call *box, json_t *fields)

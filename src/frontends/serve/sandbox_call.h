@@ -15,6 +15,8 @@ struct sandbox_call {
 /* These are as the call_ functions of the same names. CALL_CUT_OFF comes as CALL_FAILED. */
 int sandbox_call_open(struct sandbox_call *box, struct peer *peer, struct task *task,
                       const char *verb);
+int sandbox_call_open_own(struct sandbox_call *box, struct sandbox *sandbox, struct task *task,
+                          const char *verb); /* for no request */
 int sandbox_call_begin(struct sandbox_call *box, json_t *fields, const struct call_spec *spec);
 bool sandbox_call_next(struct sandbox_call *box, struct call_event *event);
 void sandbox_call_finish(struct sandbox_call *box, json_t *fields);

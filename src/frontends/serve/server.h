@@ -1,11 +1,13 @@
 /*
- * motte-serve offers E2B's API. It is five processes:
+ * motte-serve offers E2B's API. It is seven processes:
  *
  * The frontend accepts connections (peer.h), finds each request's route (routes.h), and keeps the
  * boxes (sandbox.h) and the calls into them (sandbox_call.h), in one thread. It parses what clients
  * and boxes send, and so it is confined.
  *
- * The launcher starts `motte start` for the frontend (launcher.h).
+ * The launcher runs `motte start` and the like for the frontend (launcher.h).
+ *
+ * The box store has the folders of the server's boxes and snapshots (box_store.h).
  *
  * The connector connects the frontend to those boxes, and to no others (client/connector.h). The
  * frontend waits for its replies, so it is not the launcher, which may be slow.
@@ -13,38 +15,50 @@
  * The template store keeps the templates that clients build (builds/store.h).
  *
  * The retention process removes old records (retention.h).
+ *
+ * The reloader reads the configuration again (reload.h).
  */
 #pragma once
 
 #include "box/identity.h"
 #include "client/connector.h"
 #include "frontends/serve/config.h"
+#include "frontends/serve/helpers.h"
+#include "frontends/serve/registration.h"
 
 /* All buffers together. Past it, nothing new is taken on. */
 enum { BUFFERED_MAX = 512 << 20 };
 
 /* Requests to the connector. */
 enum {
-    SERVER_MARK_RUN = CONNECTOR_CUSTOM, /* for retention_mark. value: the tenant's index */
+    SERVER_MARK_RUN = CONNECTOR_CUSTOM, /* for retention_mark. argument: the tenant's name */
     SERVER_OPEN_RECORD,                 /* to read */
 };
 
 struct server {
     struct server_config config;
-    struct state state;                                 /* closed in the frontend */
-    struct identity identity;                           /* of a box */
-    const char *motte;                                  /* the program */
-    int launcher, connector, retention, template_store; /* the frontend's channels to them */
-    /*
-     * Random. The launcher starts boxes only with such names, and the connector serves only those.
-     */
-    char box_prefix[10];
+    struct state state;       /* closed in the frontend */
+    struct identity identity; /* of a box */
+    const char *motte;        /* the program */
+    char **flags;             /* names and values in turn */
+    int connector, box_store; /* the frontend's channels to them */
+    struct configured_helpers helpers;
+    /* The helpers serve only boxes and snapshots whose names begin with this. */
+    char box_prefix[BOX_PREFIX_LENGTH + 1];
     char *domain, *domain_host; /* of the names of ports: as clients get it, and without a port */
     struct {
         uint64_t cores, memory, disk;
     } machine; /* what a box has if its template sets no limit */
     size_t peers_max, calls_max;
-    bool is_on_loopback, is_stopping;
+    bool is_on_loopback, is_stopping, has_reloaded;
+    enum {
+        LEAVES_NOTHING,
+        LEAVES_FILES, /* of snapshots, and of boxes that are paused or would pause */
+        LEAVES_ALL,
+    } leaves; /* when it stops */
+    struct {
+        size_t running, paused;
+    } left;
 };
 
 extern struct server server;

@@ -7,6 +7,7 @@
 #include <nettle/base64.h>
 #include <nettle/memops.h>
 #include <nettle/sha2.h>
+#include <time.h>
 
 #define VERSION_MARK "v1_"
 
@@ -54,7 +55,7 @@ static struct sandbox *find_signer(const struct peer *peer, const json_t *query,
     add_text(&hash, path ?: "", text_is(http_method(&peer->http), "POST") ? ":write:" : ":read:");
     add_text(&hash, json_word(query, "username"), ":");
     TAILQ_FOREACH (sandbox, &sandboxes, in_all)
-        if (sandbox->phase == SANDBOX_READY && (!*id || text_is(id, sandbox->id)) &&
+        if (sandbox_is_listed(sandbox) && (!*id || text_is(id, sandbox->id)) &&
             is_signed_by(hash, &sandbox->token, expiry, signature))
             return sandbox;
     return NULL;

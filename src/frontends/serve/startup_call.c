@@ -3,13 +3,14 @@
 #include "frontends/serve/builds/startup.h"
 #include "frontends/serve/message.h"
 #include "frontends/serve/sandbox_call.h"
+#include "frontends/serve/server.h"
 #include "frontends/serve/user.h"
 #include "lib/base/alloc.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-enum { ERRORS_MAX = 1024 };
+enum { ERRORS_MAX = 1024, READ_BYTES = 64 << 10, FIRST_EVENT_MAX = 16 << 20 };
 
 struct startup_call {
     struct sandbox_call box;
@@ -22,37 +23,52 @@ static const char *command_of(const struct sandbox *sandbox, const char *key, co
     return sandbox_built(sandbox) ? json_word(sandbox_built(sandbox), key) : operators ?: "";
 }
 
-static int begin_startup(struct peer *peer, const char *start, const char *ready)
+/* As the record's first event says. */
+static bool has_earlier_memory(const struct sandbox *sandbox)
 {
-    const struct sandbox *sandbox = peer->request.sandbox;
-    struct startup_call *startup = peer->request.job = xalloc(sizeof *startup);
+    AUTO_FD int record = connector_open(&sandbox->client, SERVER_OPEN_RECORD, "", NULL);
+    AUTO_BUFFER struct buffer text = {0};
+
+    while (!memchr(buffer_span(&text).data, '\n', text.end) && text.end < FIRST_EVENT_MAX) {
+        ssize_t got = read(record, buffer_reserve(&text, READ_BYTES), READ_BYTES);
+
+        if (got <= 0)
+            return false;
+        text.end += (size_t)got;
+    }
+
+    json_auto_t *first = json_loadb(text.data, text.end, JSON_DISABLE_EOF_CHECK, NULL);
+    return json_is_true(json_object_get(json_object_get(first, "parent"), "memory"));
+}
+
+static int begin_startup(struct sandbox *sandbox, const char *start, const char *ready)
+{
+    struct startup_call *startup = sandbox->startup = xalloc(sizeof *startup);
     AUTO_STRV struct strv argv = {0}, env = {0};
-    AUTO_FREE char *directory = user_begin_command(peer, "", &argv);
+    AUTO_FREE char *directory = user_begin_own_command(sandbox, &argv);
 
     startup_add_command(&argv, start, ready);
     message_add_variables(&env, json_object_get(sandbox_built(sandbox), "variables"));
     message_add_variables(&env, json_object_get(sandbox->options, "variables"));
-    if (sandbox_call_open(&startup->box, peer, &peer->task, "startup") < 0 ||
+    if (sandbox_call_open_own(&startup->box, sandbox, &sandbox->task, "startup") < 0 ||
         sandbox_call_keep(&startup->box, "code", start, strlen(start)) < 0)
         return -1;
     return sandbox_call_begin(&startup->box, json_pack("{so}", "directory", json_bytes(directory)),
                               &(struct call_spec){argv.items, env.items, directory});
 }
 
-int startup_call_step(struct peer *peer)
+int startup_call_step(struct sandbox *sandbox)
 {
-    const struct sandbox *sandbox = peer->request.sandbox;
     const char *start = command_of(sandbox, "start", sandbox->template->start);
     const char *ready = command_of(sandbox, "ready", sandbox->template->ready);
     struct call_event event;
 
-    if (!*start && !*ready)
+    if (!sandbox->startup && ((!*start && !*ready) || has_earlier_memory(sandbox)))
         return 1;
-    if (!peer->request.job && begin_startup(peer, start, ready) < 0)
-        return refuse_as(peer, BROKEN);
+    if (!sandbox->startup && begin_startup(sandbox, start, ready) < 0)
+        return -1;
 
-    struct startup_call *startup = peer->request.job;
-    peer->quiet_ticks = 0; /* the command has a time limit of its own */
+    struct startup_call *startup = sandbox->startup;
     while (startup->box.call.phase != CALL_IDLE && sandbox_call_next(&startup->box, &event))
         if (event.kind == CALL_OUTPUT) {
             buffer_add(&startup->errors, event.bytes,
@@ -63,7 +79,6 @@ int startup_call_step(struct peer *peer)
         } else if (event.kind != CALL_STARTED) {
             if (event.kind == CALL_NO_PROGRAM)
                 (void)fail("it has no bash");
-            peer->request.fault = BROKEN;
             return fail_context("the sandbox cannot run its start command");
         }
     call_flush(&startup->box.call);
@@ -72,14 +87,14 @@ int startup_call_step(struct peer *peer)
 
     struct span errors = buffer_span(&startup->errors);
     errors.length -= errors.length && errors.data[errors.length - 1] == '\n';
-    return startup->status ? refuse(peer, BROKEN, "the sandbox did not become ready: %.*s",
-                                    (int)errors.length, errors.data)
-                           : 1;
+    return startup->status
+               ? fail("the sandbox did not become ready: %.*s", (int)errors.length, errors.data)
+               : 1;
 }
 
-void startup_call_drop(struct peer *peer)
+void startup_call_drop(struct sandbox *sandbox)
 {
-    AUTO_FREE struct startup_call *startup = take(&peer->request.job);
+    AUTO_FREE struct startup_call *startup = take(&sandbox->startup);
 
     if (startup) {
         sandbox_call_close(&startup->box);

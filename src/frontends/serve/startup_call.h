@@ -1,11 +1,11 @@
-/* Running a template's start command in a new box (builds/startup.h), for a request that waits. */
+/* Running a template's start command in a box that has a new run (builds/startup.h). */
 #pragma once
 
-#include "frontends/serve/peer.h"
+#include "frontends/serve/sandbox.h"
 
 /*
- * For a step, once the request's sandbox is ready. Returns 1 when the ready check has passed, and 0
- * until then. It keeps its state in the request's `job`, which startup_call_drop frees.
+ * For the sandbox's task. Returns 1 when the ready check has passed, or if the run has the memory
+ * of an earlier one, and 0 until then. startup_call_drop frees its state.
  */
-int startup_call_step(struct peer *peer);
-void startup_call_drop(struct peer *peer);
+int startup_call_step(struct sandbox *sandbox);
+void startup_call_drop(struct sandbox *sandbox);

@@ -39,24 +39,41 @@ static int fail_with_reason(const char *what, const char *path)
     return fail("cannot use the %s in %s: %s", what, path, reason ?: "it is not valid PEM");
 }
 
-static int load(SSL_CTX *made, const char *certificate, const char *key)
+static bool load_chain(SSL_CTX *made, BIO *pem)
 {
-    SSL_CTX_set_default_passwd_cb_userdata(made, (void *)""); /* so that it never prompts */
-    if (!SSL_CTX_use_certificate_chain_file(made, certificate))
-        return fail_with_reason("certificate", certificate);
-    if (!SSL_CTX_use_PrivateKey_file(made, key, SSL_FILETYPE_PEM) ||
-        !SSL_CTX_check_private_key(made))
-        return fail_with_reason("private key", key);
-    return 0;
+    STACK_OF(X509_INFO) *parts = pem ? PEM_X509_INFO_read_bio(pem, NULL, NULL, (void *)"") : NULL;
+    bool is_well = true, has_first = false;
+
+    for (int i = 0; i < sk_X509_INFO_num(parts); i++) {
+        X509 *certificate = sk_X509_INFO_value(parts, i)->x509;
+
+        if (certificate)
+            is_well &= has_first ? SSL_CTX_add1_chain_cert(made, certificate) == 1
+                                 : SSL_CTX_use_certificate(made, certificate) == 1;
+        has_first |= certificate != NULL;
+    }
+    sk_X509_INFO_pop_free(parts, X509_INFO_free);
+    BIO_free(pem);
+    return is_well && has_first;
 }
 
-int tls_use_certificate(const char *certificate, const char *key)
+/* The empty password keeps it from prompting. */
+static bool load_key(SSL_CTX *made, BIO *pem)
 {
-    SSL_CTX *made = SSL_CTX_new(TLS_server_method());
+    EVP_PKEY *key = pem ? PEM_read_bio_PrivateKey(pem, NULL, NULL, (void *)"") : NULL;
+    bool is_well = key && SSL_CTX_use_PrivateKey(made, key) && SSL_CTX_check_private_key(made);
 
-    if (!made || load(made, certificate, key) < 0) {
+    EVP_PKEY_free(key);
+    BIO_free(pem);
+    return is_well;
+}
+
+/* Takes `made`, and uses it unless `result` is a failure. */
+static int take_context(SSL_CTX *made, int result)
+{
+    if (result < 0) {
         SSL_CTX_free(made);
-        return made ? -1 : fail("cannot set up TLS");
+        return -1;
     }
     SSL_CTX_set_min_proto_version(made, TLS1_2_VERSION);
     SSL_CTX_set_options(made, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
@@ -67,6 +84,27 @@ int tls_use_certificate(const char *certificate, const char *key)
     SSL_CTX_free(context);
     context = made;
     return 0;
+}
+
+int tls_use_certificate(const char *certificate, const char *key)
+{
+    SSL_CTX *made = SSL_CTX_new(TLS_server_method());
+
+    return take_context(made, !made ? fail("cannot set up TLS")
+                              : !load_chain(made, BIO_new_file(certificate, "re"))
+                                  ? fail_with_reason("certificate", certificate)
+                              : !load_key(made, BIO_new_file(key, "re"))
+                                  ? fail_with_reason("private key", key)
+                                  : 0);
+}
+
+int tls_use_certificate_in(int certificate, int key)
+{
+    SSL_CTX *made = SSL_CTX_new(TLS_server_method());
+    bool is_well = made && load_chain(made, BIO_new_fd(certificate, BIO_NOCLOSE)) &&
+                   load_key(made, BIO_new_fd(key, BIO_NOCLOSE));
+
+    return take_context(made, is_well ? 0 : fail_with_reason("certificate and key", "their files"));
 }
 
 /* It is no authority, so whoever trusts it trusts it for these names only. */
@@ -135,7 +173,7 @@ int tls_use_local_certificate(int state)
 
     AUTO_FD int certificate = open_beneath(folder, LOCAL_CERTIFICATE, O_RDONLY, 0),
                 key = open_beneath(folder, LOCAL_KEY, O_RDONLY, 0);
-    return tls_use_certificate(fd_path(certificate).text, fd_path(key).text) < 0
+    return tls_use_certificate_in(certificate, key) < 0
                ? fail(LOCAL_FOLDER " in the state folder is damaged; remove it")
                : 0;
 }

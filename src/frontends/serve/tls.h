@@ -10,6 +10,9 @@ struct ssl_st;
 /* One of these two, before the server is confined. The first takes files in PEM. */
 int tls_use_certificate(const char *certificate, const char *key);
 
+/* The same with open files, and so also once it is confined. */
+int tls_use_certificate_in(int certificate, int key);
+
 /* A self-signed one for the names under LOCAL_DOMAIN, which is kept in the state folder. */
 int tls_use_local_certificate(int state);
 

@@ -96,7 +96,7 @@ int api_metrics(struct peer *peer)
 {
     const struct sandbox *sandbox = peer->request.sandbox;
 
-    if (has_fresh_sample(sandbox))
+    if (has_fresh_sample(sandbox) || sandbox_is_paused(sandbox))
         return reply_with_samples(peer);
 
     int connection = control_send(client_connect(&sandbox->client, SOCKET_SUPERVISOR),

@@ -64,6 +64,11 @@ char *user_begin_command(const struct peer *peer, const char *directory, struct 
     return user_path(peer, starts_at_home ? "/" : directory);
 }
 
+char *user_begin_own_command(struct sandbox *sandbox, struct strv *argv)
+{
+    return user_begin_command(&(struct peer){.request.sandbox = sandbox}, "", argv);
+}
+
 char *user_path(const struct peer *peer, const char *path)
 {
     const struct sandbox *sandbox = peer->request.sandbox;

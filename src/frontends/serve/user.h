@@ -19,5 +19,8 @@ const char *user_of(const struct peer *peer);
  */
 char *user_begin_command(const struct peer *peer, const char *directory, struct strv *argv);
 
+/* The same for the sandbox's own user, where its commands start. */
+char *user_begin_own_command(struct sandbox *sandbox, struct strv *argv);
+
 /* A path as a client means it, as a new string; NULL or "" is where commands start. */
 char *user_path(const struct peer *peer, const char *path);

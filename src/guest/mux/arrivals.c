@@ -136,12 +136,13 @@ static void read_first_frame(struct arrivals *arrivals, int number)
         return;
     }
     memcpy(&frame, buffer_span(&sink->held).data, sizeof frame);
+    if (frame.type == FRAME_DIAL || frame.type == FRAME_REATTACH)
+        buffer_take(&sink->held, sizeof frame);
     if (frame.type != FRAME_DIAL) {
-        arrivals->start_call(arrival->connection);
+        arrivals->start_call(arrival->connection, &frame);
         finish(arrivals, number);
         return;
     }
-    buffer_take(&sink->held, sizeof frame);
     arrival->port = (uint16_t)frame.value;
     dial(arrival, AF_INET);
 }

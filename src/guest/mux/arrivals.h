@@ -1,7 +1,7 @@
 /*
  * The exec server's new connections, until their first frame shows what each is for. A FRAME_DIAL
  * is for a port of the box, and needs no process: the connection's streams are given a socket that
- * is connected to that port. Any other frame begins a call.
+ * is connected to that port. Any other frame begins a call, or takes one over.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 struct arrivals {
     struct mux *mux;
-    void (*start_call)(int connection); /* which it does not take */
+    void (*start_call)(int connection, const struct frame *first); /* it takes neither */
     struct arrival {
         enum { ARRIVAL_NONE, ARRIVAL_UNREAD, ARRIVAL_DIALLING } phase;
         int connection, socket;

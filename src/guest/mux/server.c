@@ -3,6 +3,7 @@
 #include "guest/command.h"
 #include "guest/exec_server.h"
 #include "guest/mux/keys.h"
+#include "guest/mux/lasting.h"
 #include "guest/mux/reverse.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
@@ -38,13 +39,14 @@ struct start_failure {
 struct mux_server {
     const struct mux_server_role *role;
     struct mux mux;
+    struct lasting_call lasting;
     struct exec_request request;
     struct pty pty;
     int pipes[3]; /* this side's ends, until the streams have them */
     int unread;   /* a copy of the command's stdin, if that comes from a file */
     int signals, start_pipe, reverse_listener;
     pid_t command;
-    bool started, exited, cut_short;
+    bool started, is_declined, exited, cut_short;
     int status, last_signal;
     int64_t exited_ns;
     /* for each output: its count when the command ended, and a copy of its descriptor */
@@ -196,11 +198,13 @@ static int on_start_result(void *context, const struct pollfd *wait __attribute_
         if (*failure.text)
             return fail("%.*s", (int)sizeof failure.text, failure.text);
         transport_send_value(&server->mux.transport, FRAME_NO_PROGRAM, failure.reason);
+        server->is_declined = true;
         return 0;
     }
     server->started = true;
     transport_send_value(&server->mux.transport, FRAME_STARTED, server->command);
     open_streams(server);
+    lasting_call_begin(&server->lasting, server->pty.master >= 0);
     return 0;
 }
 
@@ -317,6 +321,8 @@ static int on_frame(struct mux_server *server, const struct frame *frame, const 
 {
     struct winsize size;
 
+    if (lasting_call_receive(&server->lasting, frame, body))
+        return 0;
     if (frame->type == FRAME_REQUEST) {
         int whole = exec_request_receive(&server->request, frame, body);
 
@@ -383,6 +389,7 @@ static int run_once(struct mux_server *server)
     poller_begin(&poller);
     /* No event tells that a line was read, or that the pty is empty for good. */
     poller_timeout(&poller, server->exited || keys_wait ? SOON_MS : timeout);
+    lasting_call_watch(&server->lasting, server->started ? server->command : 0, &poller);
     mux_waits(&server->mux, poller_add_group(&poller, STREAMS_WAITS, on_streams, server));
     poller_add(&poller, server->start_pipe, POLLIN, on_start_result, server);
     if (server->started && reverse_has_room(&server->mux))
@@ -394,6 +401,12 @@ static int run_once(struct mux_server *server)
     for (const char *body; (body = transport_next(transport, &frame));)
         if (on_frame(server, &frame, body) < 0)
             return -1;
+    if (server->command > 0 && !server->is_declined)
+        lasting_call_advance(&server->lasting, server->command);
+    else if (server->is_declined && transport->from < 0)
+        transport->ended = true;
+    if (!server->exited && lasting_call_times_out(&server->lasting))
+        kill_command(server);
     return 0;
 }
 
@@ -428,29 +441,73 @@ static int serve(struct mux_server *server)
     return 0;
 }
 
+/* Reads from those of the outputs that are ready. Returns false if none is open any more. */
+static bool discard_some(struct pollfd left[COUNT(outputs)])
+{
+    char dropped[PIPE_BUF];
+    bool any = false;
+
+    for (size_t i = 0; i < COUNT(outputs); i++) {
+        ssize_t got = left[i].revents ? read(left[i].fd, dropped, sizeof dropped) : 1;
+
+        if (got == 0 || (got < 0 && errno != EAGAIN))
+            fd_close(&left[i].fd);
+        any |= left[i].fd >= 0;
+    }
+    return any;
+}
+
 /* Processes left running would die of SIGPIPE or SIGHUP if nobody read their output. */
 static void discard_leftover_output(struct mux_server *server)
 {
     struct pollfd *left = server->left, *screen = &left[COUNT(outputs) - 1];
-    char dropped[PIPE_BUF];
 
     fd_close(&server->pty.slave);
     for (;;) {
-        bool any = false;
-
         if (screen->fd >= 0 && kill(-server->command, 0) < 0) /* gVisor's pty never hangs up */
             fd_close(&screen->fd);
-        for (size_t i = 0; i < COUNT(outputs); i++) {
-            ssize_t got = left[i].revents ? read(left[i].fd, dropped, sizeof dropped) : 1;
-
-            if (got == 0 || (got < 0 && errno != EAGAIN))
-                fd_close(&left[i].fd);
-            any |= left[i].fd >= 0;
-        }
-        if (!any)
+        if (!discard_some(left))
             return;
         poll(left, COUNT(outputs), screen->fd < 0 ? -1 : LINGER_MS);
     }
+}
+
+static int on_waits_after_exit(void *context, const struct pollfd *waits)
+{
+    struct mux_server *server = context;
+
+    transport_read(&server->mux.transport, waits);
+    memcpy(server->left, waits + TRANSPORT_WAITS, sizeof server->left);
+    discard_some(server->left);
+    return 0;
+}
+
+/* Each client of a lasting call is told of its end, until one has released it. */
+static void await_release(struct mux_server *server)
+{
+    struct transport *transport = &server->mux.transport;
+    struct lasting_call *call = &server->lasting;
+    struct poller poller;
+    struct frame frame;
+
+    call->status.left_ms = 0;
+    while (call->channel >= 0 && server->exited) {
+        poller_begin(&poller);
+        lasting_call_watch(call, server->command, &poller);
+
+        struct pollfd *waits = poller_add_group(&poller, TRANSPORT_WAITS + COUNT(outputs),
+                                                on_waits_after_exit, server);
+        transport_waits(transport, waits);
+        memcpy(waits + TRANSPORT_WAITS, server->left, sizeof server->left);
+        if (poller_run(&poller) < 0)
+            break;
+        for (const char *body; (body = transport_next(transport, &frame));)
+            lasting_call_receive(call, &frame, body);
+        if (lasting_call_advance(call, server->command))
+            transport_send_value(transport, FRAME_EXITED, server->status);
+    }
+    lasting_call_close(call);
+    transport->ended |= transport->from < 0;
 }
 
 int mux_server_run(int from, int to, const struct mux_server_role *role)
@@ -460,6 +517,8 @@ int mux_server_run(int from, int to, const struct mux_server_role *role)
         .signals = -1, .start_pipe = -1, .reverse_listener = -1, .left = {{-1}, {-1}, {-1}}};
     struct transport *transport = &server.mux.transport;
 
+    server.lasting = (struct lasting_call){
+        &server.mux, role->lasting_channel ? *role->lasting_channel : -1, role->lasting_channel};
     if (transport_open(transport, from, to) < 0)
         return -1;
 
@@ -472,30 +531,36 @@ int mux_server_run(int from, int to, const struct mux_server_role *role)
                        error_text());
     else
         transport_send_value(transport, FRAME_EXITED, server.status);
+    await_release(&server);
     transport_finish(transport);
     mux_close(&server.mux);
     exec_request_free(&server.request);
     buffer_free(&server.pty.line);
     if (role->leaves_running) {
-        close(from);
+        fd_close(&transport->from);
         discard_leftover_output(&server);
     }
     return result;
 }
 
-enum { CONNECTION_FD = 3 };
+enum { CONNECTION_FD = 3, LASTING_FD };
 
-static int serve_connection(void *role)
+static int serve_connection(void *context)
 {
-    return mux_server_run(CONNECTION_FD, CONNECTION_FD, role) < 0;
+    struct mux_server_role role = *(const struct mux_server_role *)context;
+    int channel = LASTING_FD;
+
+    role.lasting_channel = role.lasting_channel ? &channel : NULL;
+    return mux_server_run(CONNECTION_FD, CONNECTION_FD, &role) < 0;
 }
 
 int mux_server_start(int connection, const struct mux_server_role *role)
 {
+    int fds[] = {SPAWN_NULL, SPAWN_NULL, SPAWN_NULL, [CONNECTION_FD] = connection,
+                 [LASTING_FD] = role->lasting_channel ? *role->lasting_channel : -1};
     struct spawn child = {.function = serve_connection,
                           .context = (void *)role,
-                          .fds =
-                              FDS(SPAWN_NULL, SPAWN_NULL, SPAWN_NULL, [CONNECTION_FD] = connection),
+                          .fds = {fds, COUNT(fds) - !role->lasting_channel},
                           .outlives_parent = true};
 
     return spawn(&child, NULL) < 0 ? -1 : 0;

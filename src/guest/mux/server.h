@@ -15,6 +15,7 @@ struct mux_server_role {
     bool is_init;        /* it serves connections both ways, and kills all other processes */
     bool leaves_running; /* the command's background processes outlive it */
     int *streams; /* NULL, or the three that a client with `passes_streams` sent; it takes them */
+    int *lasting_channel; /* NULL, or that of a lasting call (lasting.h); it takes it */
 };
 
 /* Takes this process's signals for good, and makes it the leader of a session. */

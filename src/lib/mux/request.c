@@ -78,6 +78,17 @@ void exec_request_send(struct transport *transport, const struct exec_spec *requ
     buffer_free(&all);
 }
 
+void call_label_send(struct transport *transport, struct span label, int timeout_ms)
+{
+    for (size_t at = 0; at < label.length; at += FRAME_BODY_MAX) {
+        size_t left = label.length - at;
+        uint16_t length = left < FRAME_BODY_MAX ? (uint16_t)left : FRAME_BODY_MAX;
+
+        transport_send(transport, (struct frame){FRAME_LABEL, 0, length, timeout_ms},
+                       label.data + at);
+    }
+}
+
 int exec_request_receive(struct exec_request *request, const struct frame *frame, const char *body)
 {
     struct buffer *all = &request->pieces;

@@ -57,6 +57,9 @@ struct exec_request {
 void exec_request_send(struct transport *transport, const struct exec_spec *request,
                        const struct stdio_info *stdio_info);
 
+/* For a lasting call (lib/proto/exec_server.h). */
+void call_label_send(struct transport *transport, struct span label, int timeout_ms);
+
 /* Takes a FRAME_REQUEST. Returns 1 when the request is complete. */
 int exec_request_receive(struct exec_request *request, const struct frame *frame, const char *body);
 

@@ -72,6 +72,8 @@ static bool send_some(struct mux *mux, int number, bool hung_up)
     }
     stream->credit -= (size_t)got;
     stream->moved += (uint32_t)got;
+    if (stream->copy)
+        buffer_add(stream->copy, data, (size_t)got);
     stream->last = data[got - 1];
     transport_send(&mux->transport, (struct frame){FRAME_DATA, (uint8_t)number, (uint16_t)got},
                    data);

@@ -29,6 +29,7 @@ struct stream {
     struct buffer held;
     int error;                   /* why a sink could not write, or 0 */
     struct status_line *through; /* of the terminal that a sink writes to; or NULL */
+    struct buffer *copy;         /* gets all that a source sends; or NULL */
     /* for a keyboard */
     bool paused;
     char eof;  /* if not 0, what an empty read stands for */

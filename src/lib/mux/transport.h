@@ -29,6 +29,11 @@ enum frame_type {
     FRAME_EXITED, /* value: the wait status */
     /* from a client of an exec server, as its only frame: see lib/proto/exec_server.h */
     FRAME_DIAL, /* value: a port */
+    /* about a lasting call, which is described there too */
+    FRAME_LABEL,      /* a piece of it; from the client, value: a timeout in ms, or 0 */
+    FRAME_RELEASE,    /* from the client */
+    FRAME_REATTACH,   /* from the client, as its first frame; value: the lowest slot to look in */
+    FRAME_REATTACHED, /* a struct lasting_status */
 };
 
 struct frame {

@@ -7,6 +7,7 @@
 #include "frontends/serve/reply.h"
 #include "frontends/serve/routes.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/snapshots.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
@@ -87,6 +88,25 @@ static void forget(struct client_build *build)
     json_decref(build->log);
     json_decref(build->reason);
     free(build);
+}
+
+void builds_end_all(void)
+{
+    for (struct client_build *build = TAILQ_FIRST(&builds), *next; build; build = next) {
+        next = TAILQ_NEXT(build, in_all);
+        forget(build);
+    }
+}
+
+void builds_follow_config(void)
+{
+    for (struct client_build *build = TAILQ_FIRST(&builds), *next; build; build = next) {
+        next = TAILQ_NEXT(build, in_all);
+        build->tenant = config_same_tenant(&server.config, build->tenant);
+        if (!build->tenant || !build->tenant->builds.template)
+            forget(build);
+    }
+    spools_follow_config();
 }
 
 /* With an error, unless `step` is NULL. */
@@ -201,6 +221,8 @@ static int check_name(struct peer *peer, const char *name)
     if (tenant_template(peer->request.tenant, name))
         return refuse(peer, CONFLICT, "the template %s is the operator's; choose another name",
                       name);
+    if (snapshots_have_name(peer->request.tenant, name))
+        return refuse(peer, CONFLICT, "the name %s is taken by a snapshot; choose another", name);
     if (text_is(name, "tags") || text_is(name, "aliases"))
         return fail("a template cannot be called %s, which the API uses; choose another name",
                     name);

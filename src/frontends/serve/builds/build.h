@@ -10,3 +10,8 @@ int builds_request(struct peer *peer);
 int builds_offer_upload(struct peer *peer);
 int builds_start(struct peer *peer);
 int builds_show_status(struct peer *peer);
+
+/* After a reload, while the old configuration is still in memory. */
+void builds_follow_config(void);
+
+void builds_end_all(void);

@@ -131,6 +131,16 @@ const struct box_template *catalog_find(struct peer *peer, const char *text, jso
     return found ? template : NULL;
 }
 
+int catalog_check_unused(struct peer *peer, const char *name)
+{
+    json_auto_t *catalog = read_catalog(peer);
+
+    if (tenant_template(peer->request.tenant, name) || text_is(name, "tags") ||
+        json_object_get(templates_in(catalog), name))
+        return refuse(peer, CONFLICT, "the name %s is taken by a template; choose another", name);
+    return catalog ? 0 : -1;
+}
+
 /* An image counts once, however many tags it has. */
 static int check_room(const struct tenant *tenant, const json_t *catalog)
 {

@@ -31,6 +31,9 @@ int catalog_read_tags(const json_t *list, struct strv *tags);
  */
 const struct box_template *catalog_find(struct peer *peer, const char *text, json_t **built);
 
+/* Fails if a template has this name, which a client wants for a snapshot. */
+int catalog_check_unused(struct peer *peer, const char *name);
+
 /* Gives the built template these tags under its name. */
 int catalog_add(const struct tenant *tenant, json_t *built, const struct strv *tags);
 

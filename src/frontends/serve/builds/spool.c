@@ -38,6 +38,14 @@ void spool_release(struct spool *spool)
     free(spool);
 }
 
+void spools_follow_config(void)
+{
+    struct spool *spool;
+
+    LIST_FOREACH (spool, &spools, in_all)
+        spool->tenant = config_same_tenant(&server.config, spool->tenant);
+}
+
 int spool_offer(const struct spool *spool, struct peer *peer, const char *hash)
 {
     if (check_label("a hash", hash) < 0)

@@ -18,6 +18,8 @@ struct spool {
 struct spool *spool_hold(struct spool *spool, struct tenant *tenant);
 void spool_release(struct spool *spool); /* which may be NULL */
 
+void spools_follow_config(void); /* as builds_follow_config */
+
 /* Answers with the address to which the files with this hash are to go. */
 int spool_offer(const struct spool *spool, struct peer *peer, const char *hash);
 

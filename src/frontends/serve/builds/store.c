@@ -28,8 +28,8 @@ static int ask_store(int type, const struct tenant *tenant, struct fd_list fds, 
     struct message message = {type, tenant ? (int)(tenant - server.config.tenants) : 0};
     AUTO_MESSAGE_FDS int got[MESSAGE_FDS_MAX] = {-1, -1, -1, -1};
 
-    if (channel_send(server.template_store, &message, fds.items, fds.count) < 0 ||
-        channel_receive(server.template_store, &message, got) <= 0)
+    if (channel_send(server.helpers.template_store, &message, fds.items, fds.count) < 0 ||
+        channel_receive(server.helpers.template_store, &message, got) <= 0)
         return fail_errno("cannot reach the store of templates");
     if (message.type)
         return fail("%s", message.text);

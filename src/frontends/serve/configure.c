@@ -1,0 +1,71 @@
+#include "frontends/serve/configure.h"
+
+#include "frontends/serve/server.h"
+#include "frontends/serve/template.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+const char *server_flag(const char *name)
+{
+    const char *value = NULL;
+
+    for (char **words = server.flags; words[0] && words[1]; words += 2)
+        if (text_is(words[0], name))
+            value = words[1];
+    return value;
+}
+
+static void configure_from_flags(struct server_config *config)
+{
+    config_default(config);
+
+    struct box_template *base = config->tenants->templates;
+    for (char **word = server.flags; word[0] && word[1]; word += 2)
+        if (text_is(word[0], "policy"))
+            strv_add(&base->policies, word[1]);
+    base->emulate = server_flag("emulate");
+    if (server_flag("workspace"))
+        base->workspace = xstrdup(server_flag("workspace"));
+    if (server_flag("key-file"))
+        config->tenants->key_file = xstrdup(server_flag("key-file"));
+}
+
+static void override(char **setting, const char *value)
+{
+    if (!value)
+        return;
+    free(*setting);
+    *setting = xstrdup(value);
+}
+
+static int configure_access(struct server_config *config)
+{
+    override(&config->listen, server_flag("listen"));
+    override(&config->domain, server_flag("domain"));
+    override(&config->tls_certificate, server_flag("tls-certificate"));
+    override(&config->tls_key, server_flag("tls-key"));
+    config->has_public_ports |= server_flag("public-ports") != NULL;
+    if (!config->tls_certificate != !config->tls_key)
+        return fail("TLS needs both a certificate and its key");
+
+    AUTO_FREE char *key = config->tls_key ? realpath(config->tls_key, NULL) : NULL;
+    if (key)
+        strv_add_once(&config->private_files, key);
+    return 0;
+}
+
+int configure(struct server_config *config)
+{
+    if (!server_flag("config"))
+        configure_from_flags(config);
+    else if (server_config_read(server_flag("config"), config) < 0)
+        return -1;
+    if (configure_access(config) < 0 || config_load_keys(config) < 0)
+        return -1;
+    TENANTS_FOREACH (tenant, config)
+        TEMPLATES_FOREACH (template, tenant)
+            if (template_check(config, template) < 0)
+                return fail_context("template %s of tenant %s", template->name, tenant->name);
+    return 0;
+}

@@ -1,0 +1,25 @@
+/*
+ * How a server knows its own boxes and snapshots: their names begin with its prefix. The file
+ * servers/PREFIX in the state folder has a hash of what identifies that server, and is locked while
+ * it runs. A later server with the same identity takes the prefix over.
+ */
+#pragma once
+
+#include "lib/base/strv.h"
+
+enum { BOX_PREFIX_LENGTH = 9 };
+
+/*
+ * Sets the server's prefix, which it has until this process ends. It waits for the commands that an
+ * earlier server has left at work.
+ */
+int registration_open(const char *identity);
+
+/* A later server waits for every process that has the returned descriptor. */
+int registration_hold(void);
+
+/* Whether a server gave this name to a box or a snapshot, and is not running. */
+bool registration_is_vacant(const char *name);
+
+/* Forgets the servers that are not running, and that gave none of these names. */
+void registration_remove_unused(const struct strv *names);
