@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from conftest import IS_ROOT, MOTTE, wait_for
+from images import entry, system, tar
 from test_boxes import call, ps, running, unique_seconds, wall
 from test_root import rooted
 from test_tools import API, FORUM, TOKEN, get, secret, web
@@ -632,3 +633,28 @@ def test_a_resume_that_is_cut_short_loses_no_file(user):
     user.box("--boundary", "process", *NONE, "--snapshot", "second", name="copy")
     for name in ["dev", "copy"]:
         assert user.exec("wc -c < ~/large", name=name).stdout == f"{17 << 20}\n"
+
+
+@pytest.mark.parametrize("boundary", ["container", GVISOR, MICROVM])
+def test_all_of_a_writable_root_is_kept(user, boundary):
+    image = user.write(user.top / "root.tar", tar(*system(), entry("tmp/a", "a"), entry("tmp/b"),
+                                                  entry("root/c"), entry("root/d")))
+    flags = [*wall(user, boundary), *NONE, "--image", image]
+    assert user.sh("ls /tmp", *flags).stdout == ""
+    user.box(*flags, *user.policy(filesystem={"rootfs": "scratch"}))
+    user.exec("""set -e; rm /tmp/b ~/c; echo more >> /tmp/a; mkdir /app; echo new > /app/x
+        echo top > /var/y; touch $XDG_RUNTIME_DIR/z""")
+    user.motte("pause", "dev", "--no-memory")
+    user.motte("resume", "dev")
+    assert user.exec("ls /tmp; ls ~; ls $XDG_RUNTIME_DIR; cat /tmp/a /app/x /var/y"
+                     ).stdout.split() == ["a", "d", "amore", "new", "top"]
+
+
+@pytest.mark.soak
+@pytest.mark.ordinary
+def test_a_microvm_with_a_workspace_keeps_the_top_of_a_writable_root(user):
+    user.box(*wall(user, "microvm"), *user.policy(filesystem={"rootfs": "scratch"}))
+    user.exec("mkdir /app && echo new > /app/x")
+    user.motte("pause", "dev", "--no-memory")
+    user.motte("resume", "dev")
+    assert user.exec("cat /app/x").stdout == "new\n"

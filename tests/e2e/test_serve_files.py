@@ -22,6 +22,8 @@ def test_signed_urls(user):
         const got = await fetch(url, {headers: {Origin: 'https://page.example.com'}});
         assert.equal(await got.text(), box.sandboxId);
         assert.equal(got.headers.get('Access-Control-Allow-Origin'), '*');
+        assert.equal(decodeURIComponent(got.headers.get('Content-Disposition')),
+                     "attachment; filename*=UTF-8''é +.txt");
         assert.equal(await status(url, post), 401);
         for (const forged of [url.replace('.txt', '.key'), url.replace('v1_', 'v1_A'),
                               url + '&signature_expiration=9999999999', url + '&username=user'])

@@ -119,6 +119,19 @@ def test_a_template_is_built_used_tagged_and_deleted(user, small):
     assert box.run("cat /srv/port") == "8080\n"
 
 
+def test_values_and_temporary_files_arrive_as_they_were_written(user, small):
+    values = ["$2b$10$abc", "pa$$w0rd", r"C:\dir\\x", '{"x":"$5"}']
+    Server(user).js(HELPERS + f"const values = {json.dumps(values)};" + r"""
+      await build(Template().fromDockerfile('FROM small\nENV A="one"\nENV B="${A}:two"')
+        .setEnvs({...Object.fromEntries(values.map((value, i) => [`V${i}`, value])),
+                  C: '$B:$UNSET:\\$B'})
+        .setWorkdir('/tmp/app').runCmd('printf "%s\\n" "$C" "$V0" "$V1" "$V2" "$V3" >said'), 'app');
+      const box = await Sandbox.create('app');
+      assert.equal(await out(box, 'cat said && touch /tmp/new'),
+                   ['one:two::$B', ...values, ''].join('\n'));
+    """)
+
+
 def test_a_failed_build_says_why_and_keeps_the_earlier_template(user, small):
     server = Server(user)
     server.js(HELPERS + """

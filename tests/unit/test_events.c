@@ -175,7 +175,8 @@ TEST(counts_what_is_past_an_allowance_that_grows)
     SCOPED(queue_close) struct queue_reader queue = {0};
     struct event request = {EVENT_HTTP, "example.com"};
 
-    assert_true(loop_open() >= 0 && report_open(queue_open(&queue)) == 0);
+    assert_true(loop_open() >= 0);
+    assert_int_equal(report_open(queue_open(&queue)), 0);
     for (request.port = 1; report_sending(&request).exchange; request.port++)
         queue.shared->recorded = queue.shared->written;
     assert_int_equal(request.port - 1, 250000);

@@ -131,6 +131,7 @@ static void add_file_settings(const struct boundary_plan *plan, struct strv *arg
     const char *live = NULL;
 
     strv_take(arguments, xformat("writable=%d", plan->mounts->writable_root));
+    strv_take(arguments, xformat("lasting=%d", plan->mounts->is_lasting));
     for (const struct mount *mount = plan->mounts->items;
          mount < plan->mounts->items + plan->mounts->count; mount++) {
         if (mount->kind == MOUNT_OWN && !mount->writable && path_within(mount->source, run))
@@ -240,9 +241,12 @@ static int plan_memory(struct boundary_plan *plan, const json_t *label, struct s
     if (shared || !plan->mounts->is_lasting)
         return 0;
     strv_add(arguments, "contained=1");
-    FOREACH (mount, plan->mounts)
+    FOREACH (mount, plan->mounts) {
         if (plan->mounts->writable_root && mount_is_renewed(mount))
             strv_take(arguments, xformat("renew=%s", mount->path));
+        if (mount->is_on_image) /* here that makes it an overlay, which remembers what is removed */
+            strv_take(arguments, xformat("live=%s", mount->path));
+    }
 
     json_auto_t *all =
         json_pack("[O o i]", label, json_bytes_list(arguments->items), plan->identity->uid);

@@ -10,6 +10,7 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/http/writer.h"
+#include "lib/net/url_path.h"
 
 enum { LISTING_MAX = 32 << 20, DEPTH_MAX = 4096 };
 
@@ -175,6 +176,19 @@ static int download_on(struct peer *peer)
                : reply_bytes(peer, OK, "application/octet-stream", (struct span){0});
 }
 
+/* A browser saves it under its own name, or shows it as a picture, and never opens it as a page. */
+static void describe_download(struct request *request, const char *name)
+{
+    AUTO_FREE char *encoded = url_encode(name, "");
+    AUTO_FREE char *field = xformat("attachment; filename*=UTF-8''%s", encoded);
+    const char *ending = strrchr(name, '.') ?: "";
+
+    http_put_field(&request->fields, "Content-Disposition", field);
+    http_put_field(&request->fields, "Content-Security-Policy", "sandbox");
+    http_put_field(&request->fields, "X-Content-Type-Options", "nosniff");
+    request->piece_type = strcasecmp(ending, ".svg") == 0 ? "image/svg+xml" : NULL;
+}
+
 int files_download(struct peer *peer)
 {
     struct file_call *file = new_file_call(peer, download_on);
@@ -183,6 +197,10 @@ int files_download(struct peer *peer)
     if (file_call_query(peer, &path) < 0)
         return -1;
     file->take_bytes = pass_bytes;
-    http_put_field(&peer->request.fields, "X-Content-Type-Options", "nosniff");
-    return path ? file_call_start(file, "read", path, NULL) : fail("the query needs a path");
+    if (!path)
+        return fail("the query needs a path");
+    if (file_call_start(file, "read", path, NULL) < 0)
+        return -1;
+    describe_download(&peer->request, path_name(path));
+    return 0;
 }

@@ -5,7 +5,6 @@
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/http/writer.h"
 #include "lib/mcp/protocol.h"
 
 enum {
@@ -43,8 +42,6 @@ static void send_event(struct peer *peer, const char *lead, const char *text)
 {
     AUTO_FREE char *event = xformat("%s%s\n\n", lead, text);
 
-    if (!peer->request.has_head)
-        http_put_field(&peer->request.fields, "X-Accel-Buffering", "no");
     relay_of(peer)->spoke = loop_now();
     reply_piece(peer, event, strlen(event));
 }

@@ -72,6 +72,8 @@ int reply_json(struct peer *peer, enum status status, json_t *body)
 
 static void put_chunk(struct peer *peer, struct span lead, const void *bytes, size_t length)
 {
+    if (!peer->request.has_head) /* or nginx would hold the pieces back */
+        http_put_field(&peer->request.fields, "X-Accel-Buffering", "no");
     if (!peer->request.has_head)
         put_head(peer, OK,
                  peer->request.dialect == STREAM ? "application/connect+json"

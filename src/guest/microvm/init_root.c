@@ -135,20 +135,28 @@ static int bind_shared(bool fixed, const char *path, const char *place, bool is_
     return mount(source, place, NULL, MS_BIND, NULL);
 }
 
-/* The tmpfs moves aside, and its folders for the kernel go over the container's. */
-static int share_whole_root(bool is_contained)
+static int mount_root(enum root_step step, bool is_contained)
+{
+    if (step == STEP_OWN)
+        return disk_mount_folder(NEW_ROOT, 0755);
+    if (is_contained)
+        return disk_mount_overlay(VIEW, NEW_ROOT);
+    return mount_share(true, 0) < 0 ? -1 : mount("/" TAG_FIXED, NEW_ROOT, NULL, MS_BIND, NULL);
+}
+
+/* The tmpfs moves aside, and its folders for the kernel go over those of the new root. */
+static int replace_root(enum root_step step, bool is_contained)
 {
     static const char *const own[] = {"proc", "sys", "dev"};
 
     if (mkdir(MEMORY, 0) < 0 || mount(NEW_ROOT, MEMORY, NULL, MS_MOVE, NULL) < 0 ||
-        (is_contained
-             ? disk_mount_overlay(VIEW, NEW_ROOT) < 0
-             : mount_share(true, 0) < 0 || mount("/" TAG_FIXED, NEW_ROOT, NULL, MS_BIND, NULL) < 0))
+        mount_root(step, is_contained) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(own); i++) {
         AUTO_FREE char *source = path_join(MEMORY, own[i]), *place = path_join(NEW_ROOT, own[i]);
 
-        if (mount(source, place, NULL, MS_BIND | MS_REC, NULL) < 0)
+        if ((mkdir(place, 0755) < 0 && errno != EEXIST) ||
+            mount(source, place, NULL, MS_BIND | MS_REC, NULL) < 0)
             return -1;
     }
     return 0;
@@ -171,8 +179,10 @@ static int take_step(const struct agent_config *config, enum root_step step, con
     if (step == STEP_FIXED || step == STEP_LIVE)
         return (config->is_contained ? bind_viewed : bind_shared)(step == STEP_FIXED, path, place,
                                                                   *detail);
-    if (step == STEP_WHOLE || step == STEP_MEMORY)
-        return step == STEP_WHOLE ? share_whole_root(config->is_contained) : bind_memory(place);
+    if (step == STEP_WHOLE || step == STEP_OWN)
+        return replace_root(step, config->is_contained);
+    if (step == STEP_MEMORY)
+        return bind_memory(place);
 
     mode_t mode = (mode_t)strtoul(detail, NULL, 8);
     if (mkdir(place, mode) < 0 && (errno != EEXIST || chmod(place, mode) < 0))
@@ -214,8 +224,8 @@ int root_enter(const struct agent_config *config)
 {
     AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)config->scratch_bytes);
 
-    if (config->scratch_bytes &&
-        mount(NULL, config->has_root ? MEMORY : NEW_ROOT, NULL, MS_REMOUNT | MS_NOSUID, size) < 0)
+    if (config->scratch_bytes && mount(NULL, access(MEMORY, F_OK) == 0 ? MEMORY : NEW_ROOT, NULL,
+                                       MS_REMOUNT | MS_NOSUID, size) < 0)
         return fail_errno("cannot limit the guest's root");
     view = open(VIEW, O_PATH | O_CLOEXEC);
     if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)

@@ -14,8 +14,9 @@ struct launcher_settings {
     struct machine machine;
     uint64_t memory_bytes, disk_bytes, file_bytes, processes; /* 0 for no limit */
     uint64_t may_nest, has_root, is_contained;
-    bool has_disk; /* of an earlier run */
-    int memory;    /* the saved memory of that run's guest, which restore_start closes; or -1 */
+    uint64_t is_lasting; /* a later run may go on from its files */
+    bool has_disk;       /* of an earlier run */
+    int memory; /* the saved memory of that run's guest, which restore_start closes; or -1 */
     bool writable_root;
     struct strv scratch, live; /* all the places of the container that can change */
     struct strv on_disk;       /* those of `scratch` that are not in memory */

@@ -34,6 +34,7 @@ static char **read_settings(char **words, struct launcher_settings *settings)
         {"nest=", &settings->may_nest},
         {"root=", &settings->has_root},
         {"contained=", &settings->is_contained},
+        {"lasting=", &settings->is_lasting},
         {"writable=", &writable},
         {"scratch=", NULL, &settings->scratch},
         {"on_disk=", NULL, &settings->on_disk},

@@ -46,6 +46,12 @@ static bool is_left_out(const char *name, const char *path)
            text_is(path, "/sys") || text_is(path, "/dev") || text_is(path, VM_RUNTIME);
 }
 
+/* Or what the box makes at the top of a writable root would be in memory, and not be kept. */
+static bool has_root_on_disk(const struct launcher_settings *settings)
+{
+    return settings->is_lasting && settings->writable_root && !settings->has_root;
+}
+
 static int add_path(struct root_plan *plan, const struct launcher_settings *settings,
                     const char *path);
 
@@ -87,6 +93,11 @@ static int add_path(struct root_plan *plan, const struct launcher_settings *sett
     }
     snprintf(detail, sizeof detail, "%o", status.st_mode & ALLPERMS);
     root_plan_add(plan, step, path, detail);
+    if (step == STEP_SCRATCH && has_root_on_disk(settings) && strv_has(&settings->scratch, path) &&
+        !path_within(path, "/dev")) {
+        root_plan_add(plan, STEP_MEMORY, path, "");
+        root_plan_add(plan, step, path, detail);
+    }
     return add_content(plan, settings, path);
 }
 
@@ -122,6 +133,8 @@ int root_plan_make(struct root_plan *plan, const struct launcher_settings *setti
 {
     if (settings->has_root)
         return share_whole_root(plan, settings);
+    if (has_root_on_disk(settings))
+        root_plan_add(plan, STEP_OWN, "/", "");
     /* Were the root one share, QEMU would have to be given all of it. */
     root_plan_add(plan, settings->writable_root ? STEP_SCRATCH : STEP_FOLDER, "/", "755");
     return add_content(plan, settings, "/") < 0 ? -1 : add_path(plan, settings, "/dev/shm");

@@ -93,7 +93,8 @@ enum root_step {
     STEP_FIXED = 'f',   /* a path, from that share; "d" if it is a folder */
     STEP_LIVE = 'v',    /* the same */
     STEP_WHOLE = 'w',   /* "/": the fixed share, which only the guest then changes, is the root */
-    STEP_MEMORY = 'm',  /* after that: a path, over which goes a folder in the guest's memory */
+    STEP_OWN = 'o',     /* "/": a folder on the disk is the root */
+    STEP_MEMORY = 'm',  /* after either: a path, over which goes a folder in the guest's memory */
     STEP_RENEW = 'r', /* last, and in a copy too: a file or link that must be this run's version */
     STEP_HOST_PORT = 'h', /* a port of the guest's loopback, which leads to the container's */
     STEP_PUBLISHED = 'p', /* a port of the guest's loopback; the port on which QEMU dials it */

@@ -139,6 +139,20 @@ static int link_into_kept_home(struct box_plan *plan, const char *source)
     return mount_plan_settle(&plan->mounts);
 }
 
+/* A writable root has all of the image's files, as in Docker. */
+static void keep_temporary(struct mount_plan *mounts, const char *path)
+{
+    struct mount *mount = (struct mount *)mount_plan_find(mounts, path);
+    AUTO_STRV struct strv names = {0};
+
+    image_list(mounts->image, path, &names);
+    if (names.count && mount && mount->kind == MOUNT_SCRATCH && text_is(mount->path, path)) {
+        free(mount->source);
+        mount->source = image_find_folder(mounts->image, path);
+        mount->is_on_image = true;
+    }
+}
+
 int image_home_plan(struct box_plan *plan)
 {
     struct mount_plan *mounts = &plan->mounts;
@@ -147,6 +161,10 @@ int image_home_plan(struct box_plan *plan)
                         (home->kind == MOUNT_SCRATCH || plan->workspace->home);
     AUTO_FREE char *source = mounts->image && has_own_home ? find_image_home(mounts->image) : NULL;
 
+    if (mounts->image && plan->policy->rootfs == ROOTFS_SCRATCH) {
+        keep_temporary(mounts, "/tmp");
+        keep_temporary(mounts, "/var/tmp");
+    }
     if (!source)
         return 0;
     if (home->kind != MOUNT_SCRATCH)

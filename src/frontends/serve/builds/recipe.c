@@ -12,6 +12,7 @@
 #include "frontends/serve/template.h"
 #include "image/lookup.h"
 #include "lib/base/alloc.h"
+#include "lib/base/buffer.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
@@ -171,6 +172,35 @@ static int follow_copy(struct template_build *build, const json_t *step)
     return need_image(build) < 0 ? -1 : upload_copy_step(&build->builder, &copy, &build->files);
 }
 
+/* A password may have a $ too, so only a name that is set or in capitals is taken for a variable.
+ */
+static bool names_variable(const struct strv *variables, const char *text)
+{
+    AUTO_FREE char *name = xstrndup(text, strspn(text, LETTERS DIGITS "_"));
+
+    return *text == '{' || strv_get(variables, name) ||
+           (*name && !strchr(DIGITS, *name) && !strpbrk(name, "abcdefghijklmnopqrstuvwxyz"));
+}
+
+/* The clients pass a Dockerfile's value on with its quotes. Returns a new string, or NULL. */
+static char *expand_value(const struct strv *variables, const char *value)
+{
+    const struct scope scope = {variables, '\\'};
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (*value == '"' || *value == '\'')
+        return word_expand(&scope, value);
+    for (const char *at = value; *at; at++) {
+        if (*at == '\\' && at[1] == '$')
+            buffer_add(&text, at++, 1);
+        else if (*at == '\\' || (*at == '$' && !names_variable(variables, at + 1)))
+            buffer_add_text(&text, "\\");
+        buffer_add(&text, at, 1);
+    }
+    buffer_add(&text, "", 1);
+    return document_expand(&scope, text.data);
+}
+
 static int follow_env(struct template_build *build, const json_t *step)
 {
     AUTO_STRV struct strv before = {0};
@@ -178,11 +208,13 @@ static int follow_env(struct template_build *build, const json_t *step)
     list_variables(build, &before);
     for (size_t i = 0; i < json_array_size(json_object_get(step, "args")); i += 2) {
         const char *name = argument(step, i);
-        AUTO_FREE char *value =
-            document_expand(&(struct scope){&before, '\\'}, argument(step, i + 1));
+        AUTO_FREE char *value = expand_value(&before, argument(step, i + 1));
 
         if (!*name || strchr(name, '='))
-            return fail("'%.64s' cannot be the name of a variable", name);
+            return fail(
+                "'%.64s' cannot be the name of a variable; the client splits a Dockerfile's "
+                "ENV at each space, so use setEnvs for such a value",
+                name);
         if (!value)
             return fail_context("the value of %.64s", name);
         json_object_set_new(json_object_get(build->result, "variables"), name, json_bytes(value));
@@ -336,6 +368,10 @@ static int finish_image(struct template_build *build)
     if (try_startup(build) < 0 ||
         builder_configure(&build->builder, build->files, config, &build->files) < 0)
         return -1;
+    if (text_after(json_word(build->result, "ready"), "sleep "))
+        say("each new sandbox will wait for the ready check `%.20s`; give it one that tests "
+            "something",
+            json_word(build->result, "ready"));
     if (!build->policy.root && !text_is(present_user(build), CLIENT_USER))
         say("commands will run as " CLIENT_USER ", because the template %s has no `root: true`",
             json_word(build->result, "template"));
