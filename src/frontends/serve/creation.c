@@ -8,6 +8,7 @@
 #include "frontends/serve/retention.h"
 #include "frontends/serve/sandbox_note.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/startup_call.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -141,8 +142,11 @@ int creation_hand_over(struct peer *peer, struct sandbox *sandbox)
     if (sandbox_write_note(sandbox) < 0)
         return refuse_as(peer, BROKEN);
     sandbox->is_handed_over = true;
-    sandbox->ends = 0;
-    sandbox_set_timeout(sandbox, (double)seconds);
+    if (!sandbox->starts_with_timeout) {
+        sandbox->ends = 0;
+        sandbox_set_timeout(sandbox, (double)seconds);
+    }
+    sandbox->starts_with_timeout = false;
     return 0;
 }
 
@@ -203,13 +207,14 @@ int api_create(struct peer *peer)
     struct tenant *tenant = peer->request.tenant;
     struct snapshot *origin = tenant_template(tenant, name) ? NULL : snapshot_find(tenant, name);
     json_auto_t *narrowing = NULL, *built = NULL;
+    int64_t seconds;
 
     if (check_options(peer) < 0)
         return -1;
 
     const struct box_template *template =
         origin ? inherit(peer, origin, &built) : catalog_find(peer, name, &built);
-    if (!template || api_read_timeout(peer, template, &(int64_t){0}) < 0 ||
+    if (!template || api_read_timeout(peer, template, &seconds) < 0 ||
         narrowing_from_request(request, &narrowing) < 0 || creation_charge(peer) < 0)
         return -1;
 
@@ -223,6 +228,12 @@ int api_create(struct peer *peer)
         sandbox->internet = json_object_get(request, "allow_internet_access");
     sandbox->on_expire = on_expire_of(request);
     sandbox->resumes_on_use = asks_for_something(json_object_get(request, "autoResume"));
+    /* This saves the usual sandbox a request to its daemon. */
+    sandbox->timeout_ms = seconds * 1000;
+    sandbox->starts_with_timeout = seconds && seconds <= FIRST_TIMEOUT_S &&
+                                   launch_lifetime(tenant, template) > 2 * FIRST_TIMEOUT_S &&
+                                   sandbox->on_expire == EXPIRE_STOP &&
+                                   !sandbox_has_startup(sandbox);
     sandbox_start(sandbox, origin);
     sandbox_attach(sandbox, peer);
     peer->request.step = await_creation;

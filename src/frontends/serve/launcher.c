@@ -14,11 +14,14 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* A request's text is a name, and perhaps a space and a snapshot's. */
 enum { FD_OUTPUT, FD_GIVEN }; /* the options of a box, or the stdin of `motte mcp` */
-enum { OPTIONS_MAX = 1 << 20, PRINTED_MAX = 64 << 10, FIRST_DEADLINE_S = STARTUP_MAX_S + 60 };
+enum { OPTIONS_MAX = 1 << 20, PRINTED_MAX = 64 << 10 };
 enum { SUPPLEMENT_FD = 4 };
+
+_Static_assert((int)FIRST_TIMEOUT_S > (int)STARTUP_MAX_S, "a start command must have its time");
 
 static int registration = -1;
 
@@ -52,6 +55,7 @@ int launcher_request(const struct launch_request *launch, struct watch *output, 
     if (starts_box && options < 0)
         return fail_errno("cannot request a box");
     if (starts_box) {
+        message.id = (uint64_t)launch->timeout_s;
         message.value = (int)(launch->tenant - server.config.tenants);
         message.extra = (int)(launch->template - launch->tenant->templates);
     }
@@ -136,7 +140,7 @@ static void list_arguments(const struct launch_request *launch, struct strv *arg
     json_object_update(narrow, json_object_get(launch->options, "narrow"));
 
     AUTO_FREE char *narrowing = allocated(json_dumps(narrow, JSON_COMPACT));
-    AUTO_FREE char *deadline = xformat("%d", FIRST_DEADLINE_S);
+    AUTO_FREE char *deadline = xformat("%jd", (intmax_t)(launch->timeout_s ?: FIRST_TIMEOUT_S));
 
     strv_add(argv, server.motte);
     strv_split(argv, "start -q", " ");
@@ -252,6 +256,7 @@ static int handle_request(struct message *message, int fds[])
     if (!options || tenant >= config->tenant_count ||
         template >= config->tenants[tenant].template_count)
         return fail("the request for a box is malformed");
+    launch.timeout_s = (int64_t)MIN(message->id, FIRST_TIMEOUT_S);
     launch.tenant = &config->tenants[tenant];
     launch.template = &launch.tenant->templates[template];
     return launch_box(&launch, fds);

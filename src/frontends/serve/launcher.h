@@ -9,9 +9,11 @@
 #include "lib/base/buffer.h"
 #include "lib/os/loop.h"
 
+/* A box starts with at most this timeout, until the frontend has given it to a client. */
+enum { FIRST_TIMEOUT_S = 6 * 60 };
+
 enum launch_kind {
     LAUNCH_NOTHING,
-    /* After these two the box has a short deadline, until the frontend gives it its own. */
     LAUNCH_CREATE,
     LAUNCH_RESUME,
     LAUNCH_STOP,
@@ -26,7 +28,8 @@ struct launch_request {
     /* The rest is only to start a box. */
     const struct tenant *tenant;
     const struct box_template *template;
-    json_t *options; /* `narrow`, and perhaps `variables` and `built` (builds/catalog.h) */
+    json_t *options;   /* `narrow`, and perhaps `variables` and `built` (builds/catalog.h) */
+    int64_t timeout_s; /* from 1 to FIRST_TIMEOUT_S, or 0 for the latter */
 };
 
 /* What is printed before the reason, if the client is at fault. */

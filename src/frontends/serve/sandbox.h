@@ -40,6 +40,7 @@ struct sandbox {
     int64_t clock_offset;               /* from that clock to nanoseconds since 1970 */
     int64_t timeout_ms;                 /* as last given */
     enum on_expire on_expire;
+    bool starts_with_timeout; /* its daemon has that from the start */
     bool resumes_on_use, was_saved_on_request;
 
     /* The launcher's commands for it */

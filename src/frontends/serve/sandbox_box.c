@@ -261,9 +261,13 @@ static void finish_launch(struct sandbox *sandbox)
 
 static void start_launch(struct sandbox *sandbox)
 {
-    struct launch_request launch = {
-        sandbox->launch, sandbox->id,       sandbox->origin ? sandbox->origin->name : "",
-        sandbox->tenant, sandbox->template, sandbox->options};
+    struct launch_request launch = {sandbox->launch,
+                                    sandbox->id,
+                                    sandbox->origin ? sandbox->origin->name : "",
+                                    sandbox->tenant,
+                                    sandbox->template,
+                                    sandbox->options,
+                                    sandbox->starts_with_timeout ? sandbox->timeout_ms / 1000 : 0};
 
     if (launcher_request(&launch, &sandbox->output, &sandbox->task) == 0) {
         sandbox->phase = MAX(sandbox->phase, SANDBOX_STARTING);

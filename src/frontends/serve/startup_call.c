@@ -23,6 +23,12 @@ static const char *command_of(const struct sandbox *sandbox, const char *key, co
     return sandbox_built(sandbox) ? json_word(sandbox_built(sandbox), key) : operators ?: "";
 }
 
+bool sandbox_has_startup(const struct sandbox *sandbox)
+{
+    return *command_of(sandbox, "start", sandbox->template->start) ||
+           *command_of(sandbox, "ready", sandbox->template->ready);
+}
+
 /* As the record's first event says. */
 static bool has_earlier_memory(const struct sandbox *sandbox)
 {
@@ -63,7 +69,7 @@ int startup_call_step(struct sandbox *sandbox)
     const char *ready = command_of(sandbox, "ready", sandbox->template->ready);
     struct call_event event;
 
-    if (!sandbox->startup && ((!*start && !*ready) || has_earlier_memory(sandbox)))
+    if (!sandbox->startup && (!sandbox_has_startup(sandbox) || has_earlier_memory(sandbox)))
         return 1;
     if (!sandbox->startup && begin_startup(sandbox, start, ready) < 0)
         return -1;

@@ -9,3 +9,5 @@
  */
 int startup_call_step(struct sandbox *sandbox);
 void startup_call_drop(struct sandbox *sandbox);
+
+bool sandbox_has_startup(const struct sandbox *sandbox);
