@@ -1,10 +1,12 @@
 """Pausing, snapshots and forks through the E2B server."""
 import json
+import signal
+import time
 
 import pytest
 
 from conftest import wait_for
-from serving import Box, Server
+from serving import Box, Server, output
 from test_boxes import running, unique_seconds, wall
 from test_serve import OTHER_KEY, configured
 from test_serve_network import REACH, serving, update, web  # noqa: F401
@@ -50,8 +52,10 @@ def test_a_sandbox_pauses_at_its_timeout_and_resumes_when_it_is_used(user):
     waking = server.create(autoPause=True, autoResume={"enabled": True})
     waking.run("python3 -m http.server 8000 >/dev/null 2>&1 &")
     wait_for(lambda: waking.visit(8000).status == 200)
+    token = {"E2b_Traffic_Access_Token": waking.traffic_token}
     mcp = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
     for use in (lambda: waking.run("echo up") == "up\n", lambda: waking.visit(8000).status == 200,
+                lambda: waking.visit(49999, "/contexts", **token).status == 200,
                 lambda: server.ask("POST", f"/mcp/{waking.id}", mcp)[0] == 200):
         waking.ask("timeout", timeout=0)
         wait_for(lambda: waking.state() == "paused")
@@ -164,7 +168,7 @@ def test_the_start_command_runs_whenever_the_memory_is_lost(user):
     box.run("head -c 20M /dev/zero >large")  # so that the parent goes on in a new run
     fork = Box(server, box.ask("fork")[1][0]["sandbox"], None)
     assert (box.run("wc -l <log"), fork.run("wc -l <log")) == ("2\n", "3\n")
-    assert len(user.runs()) == 4
+    assert len(user.runs()) == 4 and server.end(signal.SIGINT).count("\n") == 1
 
 
 def test_a_paused_sandbox_keeps_its_run_and_does_not_stay_for_ever(user):
@@ -176,6 +180,20 @@ def test_a_paused_sandbox_keeps_its_run_and_does_not_stay_for_ever(user):
     assert "create" in json.dumps(server.ask("GET", saved.path + "/logs")[1])
     wait_for(lambda: saved.state() is None and frozen.state() is None)
     assert lasting.state() == "running" and stored(user) == ["boxes"]
+
+
+@pytest.mark.soak
+def test_a_commands_timeout_stands_still_during_a_pause(user):
+    box = Server(user).create()
+    box.headers["Connect-Timeout-Ms"] = "3000"
+    waiting = box.start("until [ -e go ]; do sleep 0.02; done; echo go")
+    late = box.start("sleep 99")
+    next(waiting), next(late)
+    box.ask("pause")
+    time.sleep(3.5)
+    box.ask("connect")
+    box.run("touch go")
+    assert output(waiting) == b"go\n" and "past its timeout" in str(list(late))
 
 
 @pytest.mark.soak

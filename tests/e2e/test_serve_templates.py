@@ -230,6 +230,18 @@ def test_a_digest_does_not_open_an_image_that_is_not_listed(user, internet, root
         assert built(server, "app", fromImage=image)["status"] == status
 
 
+def test_a_build_outlasts_a_reload(user, small):
+    def sleepers():
+        return user.host("pgrep", "-f", "^sleep 98764", status=None).stdout.split()
+
+    server = Server(user)
+    start_build(server, "app", fromImage="small", steps=run("sleep 98764 || true"))
+    wait_for(sleepers)
+    assert "reloaded" in server.reload()
+    user.host("kill", *sleepers())
+    wait_for(lambda: server.ask("GET", "/templates/app")[0] == 200)
+
+
 def test_a_build_ends_with_its_server(user, small):
     def sleepers():
         return user.host("pgrep", "-f", "^sleep 98765", status=None).stdout

@@ -252,7 +252,6 @@ static void finish(struct process *process)
     LIST_REMOVE(process, in_sandbox);
     loop_wake(&sandbox->task);
     loop_remove(&process->task);
-    sandbox_call_close(&process->box);
     buffer_free(&process->input);
     buffer_free(&process->held);
     json_decref(process->listing);
@@ -265,7 +264,7 @@ static void finish(struct process *process)
 static void check_timeout(struct process *process)
 {
     struct task *task = &process->task;
-    bool is_idle = process->box.call.phase == CALL_IDLE;
+    bool is_idle = process->box.call.phase <= CALL_IDLE;
 
     if (!is_idle && sandbox_is_paused(process->box.sandbox) && task->deadline) {
         process->paused_ms = MAX((task->deadline - loop_now()) / NS_PER_MS, 1);
@@ -295,7 +294,7 @@ static void run(struct task *task)
     struct call_event event;
 
     check_timeout(process);
-    while (box->call.phase != CALL_IDLE && !is_held_up(process) && sandbox_call_next(box, &event))
+    while (box->call.phase > CALL_IDLE && !is_held_up(process) && sandbox_call_next(box, &event))
         (process->is_asking ? take_answer : on_event)(process, &event);
     if (process_is_running(process))
         feed(process);
@@ -303,7 +302,9 @@ static void run(struct task *task)
     /* Another run may use its process id. */
     process->is_unclaimed &= box->sandbox->phase == SANDBOX_READY &&
                              text_is(box->client.run.id, box->sandbox->client.run.id);
-    if (call_is_finished(&box->call) && !process->is_unclaimed)
+    if (call_is_finished(&box->call))
+        sandbox_call_close(box);
+    if (box->call.phase == CALL_CLOSED && !process->is_unclaimed)
         finish(process);
 }
 

@@ -351,6 +351,8 @@ int routes_admit(struct peer *peer)
     const char *host, *type = peer_field(peer, "Content-Type");
 
     request->wants_no_body = text_is(http_method(&peer->http), "HEAD");
+    if (server.is_stopping) /* its sandbox may have been let go, and must not seem to have ended */
+        return refuse(peer, UNAVAILABLE, "the server is stopping");
     if (server.config.tls_certificate && !peer->tls)
         return fail("this server speaks only HTTPS");
     if (http_find(&peer->http, "Host", &host) > 1)

@@ -282,6 +282,7 @@ static void sandbox_free(struct sandbox *sandbox)
     loop_remove(&sandbox->task);
     json_decref(sandbox->samples);
     buffer_free(&sandbox->printed);
+    buffer_free(&sandbox->notices);
     json_decref(sandbox->ports_dialled);
     json_decref(sandbox->traffic);
     json_decref(sandbox->options);

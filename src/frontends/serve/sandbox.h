@@ -52,9 +52,10 @@ struct sandbox {
 
     /* Its daemon */
     struct watch follow, change, expiry; /* the last two until their requests are answered */
-    int64_t retry_due;                   /* of a launch, or of another look at its folder */
-    char *failure;                       /* of its last start, pause or resume; or NULL */
-    struct watch end_record;             /* the box is kept until the record says why it ends */
+    struct buffer notices;   /* the latest that it has printed, for the operator if it fails */
+    int64_t retry_due;       /* of a launch, or of another look at its folder */
+    char *failure;           /* of its last start, pause or resume; or NULL */
+    struct watch end_record; /* the box is kept until the record says why it ends */
     int64_t end_record_due;
     bool is_told_to_end;
     struct box_end end; /* if it ended by itself */

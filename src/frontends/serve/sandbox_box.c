@@ -15,7 +15,7 @@
 
 #include <sys/param.h>
 
-enum { RETRY_MS = 10, SAVED_RECHECK_MS = 60 * 1000 };
+enum { RETRY_MS = 10, SAVED_RECHECK_MS = 60 * 1000, NOTICES_MAX = 4096 };
 
 void sandbox_note_failure(struct sandbox *sandbox)
 {
@@ -152,7 +152,7 @@ static void inspect(struct sandbox *sandbox)
 }
 
 /* As daemon_read_reply, but 0 if there is no reply yet. */
-static int receive_reply(const struct sandbox *sandbox, struct watch *connection,
+static int receive_reply(struct sandbox *sandbox, struct watch *connection,
                          struct daemon_reply *reply)
 {
     for (struct message message; connection->fd >= 0;) {
@@ -163,14 +163,22 @@ static int receive_reply(const struct sandbox *sandbox, struct watch *connection
         if (result)
             return result;
         if (connection == &sandbox->follow)
-            for (char *rest = message.text; rest && *rest;)
-                say_problem("sandbox %s: %s", sandbox->id, strsep(&rest, "\n"));
+            buffer_add_text(&sandbox->notices, message.text);
+        if (buffer_length(&sandbox->notices) > NOTICES_MAX)
+            buffer_take(&sandbox->notices, buffer_length(&sandbox->notices) - NOTICES_MAX);
     }
     return 0;
 }
 
 static void take_last_reply(struct sandbox *sandbox, const struct daemon_reply *reply)
 {
+    AUTO_FREE char *notices = launch_take_printed(&sandbox->notices);
+
+    for (char *rest = notices; reply->status && rest && *rest;) {
+        const char *line = strsep(&rest, "\n");
+
+        say_problem("sandbox %s: %s", sandbox->id, text_after(line, "motte: ") ?: line);
+    }
     loop_unwatch(&sandbox->follow);
     loop_unwatch(&sandbox->expiry);
     retry_in(sandbox, SAVED_RECHECK_MS);
