@@ -36,6 +36,18 @@ static void as_creation(struct span input, size_t step)
 
     if (json_is_object(request))
         (step % 2 ? narrowing_from_request : narrowing_from_update)(request, &narrowing);
+
+    /* Whatever it asks of a snapshot, it gets no more than that had. */
+    json_auto_t *earlier = json_pack("{s[s] s[s]}", "allow", "a.test", "deny", "b.test"),
+                *got = NULL;
+    if (!json_is_object(request) || narrowing_inherit(request, NULL, earlier) < 0)
+        return;
+    assert(narrowing_from_request(request, &got) == 0 && json_object_get(got, "allow"));
+    assert(json_equal(json_array_get(json_object_get(got, "deny"), 0),
+                      json_array_get(json_object_get(earlier, "deny"), 0)));
+    for (size_t i = 0; i < json_array_size(json_object_get(got, "allow")); i++)
+        assert(
+            text_is(json_string_value(json_array_get(json_object_get(got, "allow"), i)), "a.test"));
 }
 
 static void as_port_name(struct span input, size_t step)

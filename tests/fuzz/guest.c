@@ -7,7 +7,7 @@
 #include "lib/proto/file_entry.h"
 
 /* The call gets its connection as a confined client does, from a broker's reply. */
-static void as_client(int taken)
+static void read_call(int taken, bool reattaches)
 {
     AUTO_FD int connection = taken, ours = -1, broker = -1;
     struct call call;
@@ -18,7 +18,9 @@ static void as_client(int taken)
 
     struct client client = client_via_connector(ours, "0123456789ab", "fuzz");
     call_open(&call, &client, "exec", NULL);
-    assert(call_begin(&call, NULL, &(struct call_spec){(char *[]){(char[]){"true"}, NULL}}) == 0);
+    assert((reattaches ? call_reattach(&call, 0)
+                       : call_begin(&call, NULL,
+                                    &(struct call_spec){(char *[]){(char[]){"true"}, NULL}})) == 0);
     for (struct call_event event; call_next(&call, &event);) {
         assert(!ends && (event.kind != CALL_OUTPUT || call.streams.started));
         ends += event.kind >= CALL_EXITED;
@@ -26,6 +28,16 @@ static void as_client(int taken)
     }
     assert(ends == 1);
     call_close(&call);
+}
+
+static void as_client(int taken)
+{
+    read_call(taken, false);
+}
+
+static void as_later_client(int taken)
+{
+    read_call(taken, true);
 }
 
 static int receive(struct mux *mux, struct exec_request *request, const struct frame *frame,
@@ -81,7 +93,8 @@ static void as_call(int taken)
 
 FUZZ(input)
 {
-    static void (*const readers[])(int taken) = {as_client, as_streams, as_entries, as_call};
+    static void (*const readers[])(int taken) = {as_client, as_streams, as_entries, as_call,
+                                                 as_later_client};
     size_t kind = choice(&input) % COUNT(readers);
 
     readers[kind](memory_file(input.data, input.length));
