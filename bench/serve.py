@@ -146,7 +146,8 @@ def holdings(pid: int, state: Path) -> dict[str, float]:
     servers = family(pid)
     return {
         "processes": len(servers),
-        "descriptors": sum(len(os.listdir(f"/proc/{member}/fd")) for member in servers),
+        # A confined process does not let its descriptors be listed. Linux 6.2 gives their number.
+        "descriptors": sum(os.stat(f"/proc/{member}/fd").st_size for member in servers),
         "mounts": len(Path("/proc/self/mounts").read_text().splitlines()),
         "memory (MiB)": sum(kib(f"/proc/{member}/status", "RssAnon") for member in servers) / 1024,
         "disk (MiB)": sum(path.lstat().st_blocks for path in state.rglob("*")) / 2048,
@@ -171,8 +172,9 @@ def load(bench: Bench) -> None:
         for _ in range(CYCLES):
             client.cycle(AS_E2B)
         for what, late in holdings(pid, state).items():
-            row(f"{CYCLES:,} cycles: {what}", late, "before them", early[what],
-                1.05 if "MiB" in what else 1.0)
+            if early[what]:
+                row(f"{CYCLES:,} cycles: {what}", late, "before them", early[what],
+                    1.05 if "MiB" in what else 1.0)
 
 
 PARTS = {"serve": serve, "load": load}

@@ -99,14 +99,14 @@ static void greet(struct lasting_call *call, pid_t command)
         transport,
         (struct frame){input->is_open ? FRAME_CREDIT : FRAME_SHUT, number, 0, (int)input->credit},
         "");
-    for (number = 0; number < STREAM_CONNECTIONS; number++) {
-        struct span kept = buffer_span(&call->unconfirmed[number]);
+    for (int output = 0; output < STREAM_CONNECTIONS; output++) {
+        struct span kept = buffer_span(&call->unconfirmed[output]);
 
         for (size_t at = 0; at < kept.length; at += FRAME_BODY_MAX)
-            transport_send(
-                transport,
-                (struct frame){FRAME_DATA, number, (uint16_t)MIN(kept.length - at, FRAME_BODY_MAX)},
-                kept.data + at);
+            transport_send(transport,
+                           (struct frame){FRAME_DATA, (uint8_t)output,
+                                          (uint16_t)MIN(kept.length - at, FRAME_BODY_MAX)},
+                           kept.data + at);
     }
 }
 

@@ -69,7 +69,7 @@ int upload_copy_step(struct builder *builder, const struct upload_copy *copy,
 
     char *wildcard = strpbrk(source, "*?[{(");
     if (wildcard && image_reach(step.image, store, source) < 0)
-        strcpy(memrchr(source, '/', (size_t)(wildcard - source)), "/");
+        memcpy(memrchr(source, '/', (size_t)(wildcard - source)), "/", sizeof "/");
 
     AUTO_FREE char *pattern = glob_escape(source);
     step.request = json_pack("{s[o] so ss*}", "sources", json_bytes(pattern), "to",
