@@ -223,7 +223,8 @@ def test_a_digest_does_not_open_an_image_that_is_not_listed(user, internet, root
     registry, digests = Registry(internet), {}
     for name in ["listed", "private"]:
         registry.push(f"{name}:v1", [gzip.decompress(root), tar(entry("mark", name))])
-        digests[name] = user.motte("image", "pull", f"registry.example.com/{name}:v1").stdout.strip()
+        digests[name] = user.motte("image", "pull",
+                                   f"registry.example.com/{name}:v1").stdout.strip()
     server = Server(user, *configured(user, {"builds": {"images": ["*/listed"]}}))
     for name, status in [("listed", "ready"), ("private", "error")]:
         image = f"registry.example.com/listed@{digests[name]}"
@@ -277,7 +278,8 @@ def test_root_needs_a_template_that_has_it(user, small):
         (await fetch(await box.downloadUrl('own', options), {headers})).text();
       assert.equal(await signed({user: 'root'}), 'mine');
       assert.equal(await signed({}, {Authorization: `Basic ${btoa('root:')}`}), 'ordinary');
-      await assert.rejects(box.commands.run('id', {user: 'absent'}), error => /absent/.test(error.stderr));
+      await assert.rejects(box.commands.run('id', {user: 'absent'}),
+                           error => /absent/.test(error.stderr));
       const sleeper = await box.commands.run('sleep 600', {user: 'root', background: true});
       const sleeps = async () => (await out(box, 'cat /proc/[0-9]*/comm; :')).includes('sleep');
       await until(sleeps);
