@@ -308,7 +308,8 @@ def test_a_page_of_a_box_works_in_a_browser(user):
 
 def test_a_box_sets_cookies_only_for_its_own_name(user):
     box = listening(Server(user).create())
-    reply = (b"HTTP/1.1 204 OK\r\nSet-Cookie: domain=1; Path=/; dOmain = motte.localhost; Secure\r\n"
+    reply = (b"HTTP/1.1 204 OK\r\n"
+             b"Set-Cookie: domain=1; Path=/; dOmain = motte.localhost; Secure\r\n"
              b'Clear-Site-Data: "cookies"\r\nX-Kept: yes\r\n\r\n')
     fields = box.server.open("POST", "/raw", reply, {"Host": box.host(3000)}).headers
     assert [fields[name] for name in ["Set-Cookie", "Clear-Site-Data", "X-Kept"]] == [
