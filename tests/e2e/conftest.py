@@ -27,7 +27,8 @@ ALIKE_FOR_ROOT = """agent_logins agents all_day applications apply_property appr
                     init_sandboxes inspection landlock leniency logins mcp_session meaning
                     network_policy notices policy push replies report requests rules serve_client
                     sync_property tokens aws aws_clients http2_servers serve_ports serve_mcp
-                    serve_files serve_network code_interpreter mcp_cells""".split()
+                    serve_files serve_network code_interpreter mcp_cells serve_pause
+                    serve_restart""".split()
 
 
 def wait_for(condition, seconds=20):

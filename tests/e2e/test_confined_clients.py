@@ -38,7 +38,8 @@ def test_no_process_of_serve_keeps_the_key_in_its_environment(user):
     server = Server(user, env={"PLAIN": "a-plain-value"})
     helpers = children(server.process.pid)
     shown = {name: Path(f"/proc/{pid}/environ").read_text() for name, pid in helpers.items()}
-    assert sorted(shown) == ["motte-connector", "motte-launcher", "motte-retention"]
+    assert sorted(shown) == ["motte-boxes", "motte-connector", "motte-launcher", "motte-reloader",
+                             "motte-retention", "motte-templates"]
     assert "a-plain-value" in shown["motte-launcher"] and KEY not in str(shown)
     connector = Path(f"/proc/{helpers['motte-connector']}/environ")
     wait_for(lambda: "a-plain-value" not in connector.read_text())

@@ -47,8 +47,9 @@ def test_each_session_has_a_box(user):
       const box = await Sandbox.connect(first.transport.sessionId);
       assert.equal(await box.files.read('note'), 'one\\n');
       assert.equal(await sh(await connect(`/mcp/${box.sandboxId}`, NEW), 'cat note'), 'one\\n');
-      const own = await Sandbox.create({timeoutMs: 60000, allowInternetAccess: false});
-      await connect(`/mcp/${own.sandboxId}`);
+      const own = await Sandbox.create({timeoutMs: 60000, envs: {GIVEN: 'yes'}});
+      const guest = await connect(`/mcp/${own.sandboxId}`);
+      assert.equal(await sh(guest, 'echo $GIVEN $E2B_SANDBOX_ID'), `yes ${own.sandboxId}\\n`);
       const left = async (each) => ((await each.getInfo()).endAt - Date.now()) / 1000;
       assert(await left(own) <= 60 && await left(box) > 1000);
       await own.kill();
@@ -60,6 +61,8 @@ def test_each_session_has_a_box(user):
       assert.equal(await sh(twin, 'cat note'), 'shared\\n');
       assert.equal(await count(), 2);
       await assert.rejects(connect('/mcp', NEW));
+      await assert.rejects(connect('/mcp/job?template=other'), /has the template base/);
+      await connect('/mcp/job?template=base');
       await assert.rejects(connect('/mcp?template=absent'), /no template 'absent'/);
 
       const sleeps = async () => (await out(box, 'cat /proc/[0-9]*/comm; :')).includes('sleep');
@@ -110,6 +113,15 @@ def test_a_session_needs_its_tenants_key(user):
         assert (status, answer["error"]["code"]) == (400, -32020)
     assert post(server, "/mcp/job", "prompts/list")[0] == 404
     assert [server.ask("DELETE", "/mcp/job")[0] for _ in range(2)] == [204, 404]
+
+
+def test_only_a_session_that_was_never_used_makes_room(user):
+    server = Server(user, *configured(user, {"max_boxes": 1}))
+    assert post(server, "/mcp/idle", "tools/list")[0] == 200
+    assert post(server, "/mcp/busy", "tools/call", name="list_files", arguments={})[0] == 200
+    assert post(server, "/mcp/late", "tools/list")[0] == 429
+    [box] = server.ask("GET", "/v2/sandboxes")[1]
+    assert box["metadata"] == {"mcp_session": "busy"}
 
 
 def test_mcp_can_use_a_box_that_is_running(user):

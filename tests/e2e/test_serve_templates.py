@@ -291,6 +291,11 @@ def test_root_needs_a_template_that_has_it(user, small):
       const other = await Sandbox.create('other');
       assert.equal(await out(other, 'whoami; pwd; cat /tmp/who; cat /proc/*/comm | grep sleep'),
                    'app\\n/home/app\\napp\\nsleep\\n');
+      const answer = await fetch(`${process.env.E2B_API_URL}/mcp/${other.sandboxId}`, {
+        method: 'POST', headers: {'X-API-Key': process.env.E2B_API_KEY},
+        body: JSON.stringify({jsonrpc: '2.0', id: 1, method: 'tools/call', params: {
+          name: 'run_command', arguments: {command: 'whoami; pwd'}}})});
+      assert.equal((await answer.json()).result.structuredContent.stdout, 'app\\n/home/app\\n');
     """)
 
 

@@ -142,6 +142,8 @@ SEEDS = {
             b"\xc0\x0c\0\x21\0\1\0\0\0\5\0\x0a\0\0\0\0\0\x50\1b\xc0\x0e"
             b"\xc0\x0c\0\x10\0\1\0\0\0\5\0\4\3a=b"],
     "guest": [b"\0" + frame(8, value=2) + frame(3, value=9) + frame(1, 1, body=b"out") + frame(15),
+              b"\4" + frame(17, body=b"{}") + frame(20, body=bytes(16)) + frame(8, value=2)
+              + frame(1, 1, body=b"out") + frame(15),
               b"\1" + frame(12) + frame(1, 5, body=b"in") + frame(2, 5) + frame(4, 6)
               + frame(3, 0, 9),
               b"\1" + frame(5, value=1, body=b"\1" + bytes(135) + b"/\0sh\0A=b\0"),

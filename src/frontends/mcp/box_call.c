@@ -66,8 +66,12 @@ int box_call_run(struct box_call *box, const char *const argv[])
     struct call_io io = {box->tool->cancelled, -1,        box->input, box->input_length,
                          box->timeout_s,       on_output, box};
     struct call_spec spec = box->spec;
+    AUTO_STRV struct strv words = {0};
 
-    spec.argv = (char *const *)argv;
+    json_to_strv(box->prefix, &words);
+    for (; *argv; argv++)
+        strv_add(&words, *argv);
+    spec.argv = words.items;
     if (call_begin(&box->call, NULL, &spec) < 0 || call_run(&box->call, &io, &box->result) < 0)
         return box_call_explain_failure(box);
     return call_finish(&box->call, NULL);

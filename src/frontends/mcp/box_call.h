@@ -14,6 +14,7 @@ struct box_call {
     struct call call;
 
     /* The caller sets these. */
+    const json_t *prefix; /* words that come before each command, or NULL */
     struct call_spec spec;
     const char *input; /* all of its stdin */
     size_t input_length;

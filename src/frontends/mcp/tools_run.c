@@ -6,6 +6,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/mcp/protocol.h"
 #include "lib/proto/ask.h"
 
 #include <limits.h>
@@ -97,13 +98,19 @@ static void answer_outcome(const struct box_call *box, const struct cell *cell,
 static int run_text(const struct tool_call *call, const struct language *language, const char *code,
                     struct answer *answer)
 {
-    AUTO_FREE char *directory = argument_bytes(call, "directory");
+    const json_t *command = json_object_get(call->meta, MCP_COMMAND_META);
+    AUTO_FREE char *directory =
+        json_to_bytes(json_object_get(command, "directory")) ?: argument_bytes(call, "directory");
+    AUTO_STRV struct strv env = {0};
     AUTO_BOX_CALL struct box_call box = {BOX_CALL_FOR(call), .spec = {.directory = directory},
+                                         .prefix = json_object_get(command, "prefix"),
                                          .timeout_s = argument_number(call, "timeout_s"),
                                          .keeps_output = true};
     SCOPED(cell_free) struct cell cell = {0};
     bool is_cell = language->has_cells && !json_is_true(json_object_get(call->arguments, "fresh"));
 
+    json_to_strv(json_object_get(command, "variables"), &env);
+    box.spec.env = env.items;
     if (box_call_open(&box, "code",
                       json_pack("{ss so*}", "language", language->name, "directory",
                                 directory ? json_bytes(directory) : NULL),

@@ -3,7 +3,6 @@
  * interpreter in the box (lib/proto/interpreter.h), so a cell is recorded before it runs.
  */
 #include "frontends/serve/handlers.h"
-#include "frontends/serve/message.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/sandbox_call.h"
 #include "frontends/serve/user.h"
@@ -44,7 +43,7 @@ static int begin(struct peer *peer, struct cell_call *call, json_t *fields)
     AUTO_FREE char *directory = user_begin_command(peer, "", &argv);
     for (size_t i = 0; i < COUNT(launch); i++)
         strv_add(&argv, launch[i]);
-    message_add_variables(&env, json_object_get(call->box.sandbox->options, "variables"));
+    sandbox_add_variables(call->box.sandbox, &env);
     return sandbox_call_begin(&call->box, fields,
                               &(struct call_spec){argv.items, env.items, directory});
 }

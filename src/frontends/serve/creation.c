@@ -89,6 +89,20 @@ static size_t count_boxes(const struct tenant *tenant, bool looks_again)
     return count;
 }
 
+/* MCP clients open sessions only to see whether the server is there, and never close them. */
+static bool end_unused(const struct tenant *tenant)
+{
+    struct sandbox *sandbox;
+
+    TAILQ_FOREACH (sandbox, &sandboxes, in_all)
+        if (sandbox->tenant == tenant && sandbox->is_unused && sandbox_is_listed(sandbox) &&
+            LIST_EMPTY(&sandbox->peers)) {
+            sandbox_end(sandbox, "expire");
+            return true;
+        }
+    return false;
+}
+
 /* Each start costs a share of a minute, and a tenant may be one minute in debt. */
 static int charge_start(struct tenant *tenant)
 {
@@ -97,7 +111,7 @@ static int charge_start(struct tenant *tenant)
         MAX(tenant->starts_paid_until, loop_now()) + minute / (int64_t)tenant->starts_per_minute;
 
     if (count_boxes(tenant, false) >= tenant->max_boxes &&
-        count_boxes(tenant, true) >= tenant->max_boxes)
+        count_boxes(tenant, true) >= tenant->max_boxes && !end_unused(tenant))
         return fail("this key may have %ju sandboxes at once, running or paused; kill one",
                     (uintmax_t)tenant->max_boxes);
     if (paid > loop_now() + minute)

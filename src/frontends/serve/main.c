@@ -197,6 +197,8 @@ static int choose_domain(void)
 {
     struct endpoint domain = {LOCAL_DOMAIN, listener.port};
 
+    if (server.config.domain && strpbrk(server.config.domain, "*/"))
+        return fail("write the domain without a scheme or a wildcard, as in boxes.example.com");
     if (server.config.domain && endpoint_parse(server.config.domain, &domain) < 0)
         return fail_context("the domain");
     /* The parser spells the loopback's addresses as a name. */
@@ -242,6 +244,10 @@ static void announce(int manager)
     if (is_remote && !server.config.tls_certificate)
         say_problem("keys and code cross the network unencrypted; give this server a certificate, "
                     "or put a TLS proxy in front of it");
+    if (server.config.tls_certificate && !tls_covers_names_in(server.domain_host))
+        say_problem(
+            "the certificate is not for *.%s, so clients will refuse the ports of sandboxes",
+            server.domain_host);
     if (is_remote && !server.config.domain)
         say("the names that getHost returns work only on this machine; use --domain for others");
     if (sandboxes_count() || snapshots_count(true))

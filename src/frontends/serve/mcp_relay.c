@@ -2,6 +2,7 @@
 
 #include "frontends/serve/launcher.h"
 #include "frontends/serve/reply.h"
+#include "frontends/serve/user.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -126,6 +127,34 @@ static int relay_step(struct peer *peer)
     return relay->output.readable ? read_messages(peer, relay) : 0;
 }
 
+/* A tool's command starts as one from E2B's clients does. */
+static void describe_command(struct peer *peer, json_t *params)
+{
+    AUTO_STRV struct strv prefix = {0}, env = {0};
+    AUTO_FREE char *directory = user_begin_command(
+        peer, json_word(json_object_get(params, "arguments"), "directory"), &prefix);
+
+    sandbox_add_variables(peer->request.sandbox, &env);
+    if (!json_object_get(params, "_meta"))
+        json_object_set_new(params, "_meta", json_object());
+    json_object_set_new(json_object_get(params, "_meta"), MCP_COMMAND_META,
+                        json_pack("{so so so}", "prefix", json_bytes_list(prefix.items),
+                                  "variables", json_bytes_list(env.items), "directory",
+                                  json_bytes(directory)));
+}
+
+static void write_request(struct peer *peer, json_t *message)
+{
+    if (text_is(json_word(message, "method"), "tools/call")) {
+        describe_command(peer, json_object_get(message, "params"));
+        peer->request.sandbox->is_unused = false;
+    }
+
+    AUTO_FREE char *line = allocated(json_dumps(message, JSON_COMPACT));
+    buffer_free(&peer->request.body);
+    buffer_add_text(&peer->request.body, line, "\n");
+}
+
 int mcp_relay_begin(struct peer *peer, bool is_first)
 {
     struct request *request = &peer->request;
@@ -145,6 +174,7 @@ int mcp_relay_begin(struct peer *peer, bool is_first)
     *relay = (struct mcp_relay){.request = json_loadb(line.data, line.length, 0, NULL),
                                 .spoke = loop_now(),
                                 .is_first = is_first};
+    write_request(peer, relay->request);
     request->drop = drop_relay;
     request->step = relay_step;
     request->piece_type = "text/event-stream";

@@ -9,7 +9,7 @@
 /* In the metadata of a sandbox that was made for a session: the name in the path, or "". */
 #define MCP_SESSION_KEY "mcp_session"
 
-/* The request's `body` has the message as a line. `is_first` in its sandbox. */
+/* The request's `body` has the message. `is_first` in its sandbox. */
 int mcp_relay_begin(struct peer *peer, bool is_first);
 
 void mcp_relay_cancel(const struct sandbox *sandbox, const json_t *id);

@@ -14,6 +14,7 @@
 #include "policy/types.h"
 
 #define SESSION_FIELD "Mcp-Session-Id"
+#define TEMPLATE_KEY "mcp_template" /* in the metadata, as the client wrote it */
 
 int mcp_check_key(struct peer *peer)
 {
@@ -78,6 +79,7 @@ static int begin_in_new_sandbox(struct peer *peer)
 {
     if (!name_in_path(peer))
         http_put_field(&peer->request.fields, SESSION_FIELD, peer->request.sandbox->id);
+    peer->request.sandbox->is_unused = true;
     return mcp_relay_begin(peer, true);
 }
 
@@ -99,10 +101,24 @@ static int open_session(struct peer *peer)
     if (name && text_after(name, server.box_prefix))
         return refuse(peer, NOT_FOUND, "there is no sandbox %s", name);
     json_decref(peer->request.message);
-    peer->request.message = json_pack("{ss s{ss}}", "templateID", json_word(query, "template"),
-                                      "metadata", MCP_SESSION_KEY, name ?: "");
+    peer->request.message =
+        json_pack("{ss s{ss sO*}}", "templateID", json_word(query, "template"), "metadata",
+                  MCP_SESSION_KEY, name ?: "", TEMPLATE_KEY, json_object_get(query, "template"));
     peer->request.once_created = begin_in_new_sandbox;
     return api_create(peer);
+}
+
+static int check_template(struct peer *peer, const struct sandbox *sandbox)
+{
+    json_auto_t *query = query_object(peer->request.query);
+    const char *wanted = json_word(query, "template");
+
+    if (*wanted && !text_is(wanted, json_word(sandbox->metadata, TEMPLATE_KEY)) &&
+        !text_is(wanted, sandbox_template_name(sandbox)))
+        return refuse(peer, CONFLICT,
+                      "that session's sandbox has the template %s; use another name",
+                      sandbox_template_name(sandbox));
+    return query ? 0 : -1;
 }
 
 int mcp_post(struct peer *peer)
@@ -132,10 +148,15 @@ int mcp_post(struct peer *peer)
     }
 
     AUTO_FREE char *line = allocated(json_dumps(request->message, JSON_COMPACT));
-    buffer_add_text(&request->body, line, "\n");
+    buffer_add_text(&request->body, line);
     if (!sandbox)
         return open_session(peer);
+    if (check_template(peer, sandbox) < 0)
+        return -1;
+
+    bool is_unused = sandbox->is_unused;
     sandbox_attach(sandbox, peer);
+    sandbox->is_unused = is_unused;
     request->step = await_sandbox;
     return 0;
 }

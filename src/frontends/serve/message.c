@@ -70,5 +70,5 @@ void message_add_variables(struct strv *env, json_t *variables)
     json_t *value;
 
     json_object_foreach (variables, name, value)
-        strv_take(env, xformat("%s=%s", name, json_string_value(value)));
+        strv_set(env, name, json_string_value(value));
 }

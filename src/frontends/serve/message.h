@@ -8,7 +8,7 @@
 /* Fails unless the member is absent, or an object of texts. With `are_variables`, of those. */
 int message_check_texts(json_t *message, const char *name, bool are_variables);
 
-/* Adds those as NAME=VALUE. */
+/* Sets those in a list of NAME=VALUE. */
 void message_add_variables(struct strv *env, json_t *variables);
 
 /* A whole number from 0 to `most`. If the member is absent, *number stays as it is. */

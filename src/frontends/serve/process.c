@@ -356,8 +356,6 @@ static int begin(struct sandbox_call *box, const struct strv *argv, const struct
 static int begin_command(struct sandbox_call *box, const struct peer *peer, const json_t *config,
                          struct call_spec spec)
 {
-    const struct sandbox *sandbox = box->sandbox;
-    json_auto_t *variables = json_object();
     const json_t *arguments = json_object_get(config, "args");
     AUTO_STRV struct strv argv = {0}, env = {0};
     AUTO_FREE char *directory = user_begin_command(peer, json_word(config, "cwd"), &argv);
@@ -365,9 +363,8 @@ static int begin_command(struct sandbox_call *box, const struct peer *peer, cons
     strv_add(&argv, json_word(config, "cmd"));
     for (size_t i = 0; i < json_array_size(arguments); i++)
         strv_add(&argv, json_string_value(json_array_get(arguments, i)));
-    json_object_update(variables, json_object_get(sandbox->options, "variables"));
-    json_object_update(variables, json_object_get(config, "envs"));
-    message_add_variables(&env, variables);
+    sandbox_add_variables(box->sandbox, &env);
+    message_add_variables(&env, json_object_get(config, "envs"));
     spec.argv = argv.items;
     spec.env = env.items;
     spec.directory = directory;

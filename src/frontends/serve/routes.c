@@ -97,6 +97,7 @@ static const struct endpoint_route routes[] = {
     {"GET", "/sandboxes/*/logs", KEY_AND_SANDBOX, REST, api_logs},
     {"GET", "/v2/sandboxes/*/logs", KEY_AND_SANDBOX, REST, api_logs},
     {"POST", "/mcp", OWN_CHECK, REST, mcp_post, .check = mcp_check_key},
+    {"POST", "/mcp/", OWN_CHECK, REST, mcp_post, .check = mcp_check_key},
     {"POST", "/mcp/*", OWN_CHECK, REST, mcp_post, .check = mcp_check_key},
     {"DELETE", "/mcp", OWN_CHECK, REST, mcp_delete, .check = mcp_check_key},
     {"DELETE", "/mcp/*", OWN_CHECK, REST, mcp_delete, .check = mcp_check_key},

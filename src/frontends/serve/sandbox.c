@@ -1,6 +1,7 @@
 #include "frontends/serve/sandbox.h"
 
 #include "client/action.h"
+#include "frontends/serve/message.h"
 #include "frontends/serve/port_connection.h"
 #include "frontends/serve/port_traffic.h"
 #include "frontends/serve/process.h"
@@ -433,6 +434,7 @@ struct sandbox *sandbox_find(const char *id)
 void sandbox_attach(struct sandbox *sandbox, struct peer *peer)
 {
     peer->request.sandbox = sandbox;
+    sandbox->is_unused = false;
     LIST_INSERT_HEAD(&sandbox->peers, peer, in_sandbox);
 }
 
@@ -449,4 +451,12 @@ const char *sandbox_template_name(const struct sandbox *sandbox)
     return *snapshot                ? snapshot
            : sandbox_built(sandbox) ? json_word(sandbox_built(sandbox), "name")
                                     : sandbox->template->name;
+}
+
+void sandbox_add_variables(const struct sandbox *sandbox, struct strv *env)
+{
+    strv_set(env, "E2B_SANDBOX", "true");
+    strv_set(env, "E2B_SANDBOX_ID", sandbox->id);
+    strv_set(env, "E2B_TEMPLATE_ID", sandbox_template_name(sandbox));
+    message_add_variables(env, json_object_get(sandbox->options, "variables"));
 }

@@ -32,7 +32,8 @@ struct sandbox {
     json_t *options;                       /* as in launcher.h */
     json_t *metadata, *network, *internet; /* as the client gave them */
     bool is_handed_over, is_abandoned;     /* a client has been given it, or has left before that */
-    struct task *creator;                  /* is woken as a peer is, and keeps the structure */
+    bool is_unused;       /* an MCP session has made it, and nobody has done anything in it */
+    struct task *creator; /* is woken as a peer is, and keeps the structure */
 
     /* Time */
     uint64_t serial;                    /* when it was created, in microseconds since 1970 */
@@ -158,6 +159,9 @@ static inline json_t *sandbox_built(const struct sandbox *sandbox)
 
 /* The name of its snapshot, of its built template, or of the operator's. */
 const char *sandbox_template_name(const struct sandbox *sandbox);
+
+/* Sets the variables that all of its commands get, in a list of NAME=VALUE. */
+void sandbox_add_variables(const struct sandbox *sandbox, struct strv *env);
 
 size_t sandboxes_count(void);
 uint64_t serial_next(void);

@@ -55,7 +55,7 @@ static int begin_startup(struct sandbox *sandbox, const char *start, const char 
 
     startup_add_command(&argv, start, ready);
     message_add_variables(&env, json_object_get(sandbox_built(sandbox), "variables"));
-    message_add_variables(&env, json_object_get(sandbox->options, "variables"));
+    sandbox_add_variables(sandbox, &env);
     if (sandbox_call_open_own(&startup->box, sandbox, &sandbox->task, "startup") < 0 ||
         sandbox_call_keep(&startup->box, "code", start, strlen(start)) < 0)
         return -1;

@@ -1,6 +1,7 @@
 #include "frontends/serve/tls.h"
 
 #include "frontends/serve/port_name.h"
+#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 
@@ -176,6 +177,13 @@ int tls_use_local_certificate(int state)
     return tls_use_certificate_in(certificate, key) < 0
                ? fail(LOCAL_FOLDER " in the state folder is damaged; remove it")
                : 0;
+}
+
+bool tls_covers_names_in(const char *domain)
+{
+    AUTO_FREE char *name = xformat("any-port.%s", domain);
+
+    return X509_check_host(SSL_CTX_get0_certificate(context), name, 0, 0, NULL) > 0;
 }
 
 bool tls_is_offered(void)

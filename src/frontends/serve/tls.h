@@ -17,6 +17,7 @@ int tls_use_certificate_in(int certificate, int key);
 int tls_use_local_certificate(int state);
 
 bool tls_is_offered(void);
+bool tls_covers_names_in(const char *domain);
 
 struct ssl_st *tls_open(int fd);  /* or NULL */
 void tls_end(struct ssl_st *tls); /* tells the client that nothing more will come */

@@ -5,6 +5,9 @@
 
 #define MCP_META "io.modelcontextprotocol/"
 
+/* In a call's _meta, for a tool that runs a command: its `prefix`, `variables` and `directory`. */
+#define MCP_COMMAND_META "motte/command"
+
 enum rpc_error {
     RPC_NOT_JSON = -32700,
     RPC_BAD_REQUEST = -32600,

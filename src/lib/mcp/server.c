@@ -156,7 +156,10 @@ static int start_call(struct mcp_server *server, const struct rpc_request *reque
                     CALLS_AT_ONCE);
     if (toolset->prepare)
         toolset->prepare(toolset->context, answer);
-    if (worker_start(tool, (struct tool_call){toolset->context, arguments}, answer, &worker) < 0)
+    if (worker_start(tool,
+                     (struct tool_call){toolset->context, arguments,
+                                        json_object_get(request->params, "_meta")},
+                     answer, &worker) < 0)
         return -1;
 
     json_t *token = id_in(json_object_get(request->params, "_meta"), "progressToken");

@@ -36,6 +36,7 @@ struct answer {
 struct tool_call {
     void *context;           /* the toolset's */
     const json_t *arguments; /* checked, and with their defaults */
+    const json_t *meta;      /* the request's _meta, or NULL */
     int cancelled;           /* becomes readable when the answer is no longer wanted */
 };
 
