@@ -105,6 +105,14 @@ static int read_narrowing(const struct policy *policy, const json_t *narrowing, 
     return 0;
 }
 
+bool policy_can_leave(const struct policy *policy, json_t *host)
+{
+    json_auto_t *narrowing = json_pack("{s[O]}", "allow", host);
+    SCOPED(rules_free) struct rules wanted = {0}, denied = {0};
+
+    return read_narrowing(policy, narrowing, 0, &wanted, &denied) == 0;
+}
+
 int policy_check_adjustment(const struct policy *policy, const json_t *narrowing)
 {
     SCOPED(rules_free) struct rules wanted = {0}, denied = {0};

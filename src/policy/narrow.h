@@ -20,6 +20,9 @@
 /* If it fails, the policy is as it was. */
 int policy_narrow(struct policy *policy, const json_t *narrowing);
 
+/* Whether `host` may be in `allow`. If not, there is an error. */
+bool policy_can_leave(const struct policy *policy, json_t *host);
+
 /* Fails unless `narrowing`, which has at most `allow` and `deny`, may replace the present one. */
 int policy_check_adjustment(const struct policy *policy, const json_t *narrowing);
 

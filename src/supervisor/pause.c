@@ -182,10 +182,10 @@ static void reply(const struct pause *pause, enum run_message type, int value, c
 }
 
 /* The launcher may have been taken over, so this does not wait for it. */
-static void tell_guest(int machine, enum machine_message type, int fd)
+static bool tell_guest(int machine, enum machine_message type, int fd)
 {
-    if (machine >= 0 && poll(&(struct pollfd){machine, POLLOUT}, 1, 0) > 0)
-        channel_send(machine, &(struct message){(int)type}, &fd, fd >= 0);
+    return machine >= 0 && poll(&(struct pollfd){machine, POLLOUT}, 1, 0) > 0 &&
+           channel_send(machine, &(struct message){(int)type}, &fd, fd >= 0) == 0;
 }
 
 /* This comes before the guest runs, since it then changes the disk that goes with that memory. */
@@ -319,7 +319,7 @@ static int on_daemon(void *context, const struct pollfd *wait)
         (pause->memory = openat(context_of(pause)->lasting->fd, ".",
                                 O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600)) < 0)
         say_problem("the guest's memory is not saved: %s", strerror(errno));
-    tell_guest(box->fds.machine, MACHINE_FREEZE, pause->memory);
+    pause->flushes += tell_guest(box->fds.machine, MACHINE_FREEZE, pause->memory);
     return caps_of(box->plan->policy)->boots_guest ? 0 : start_freezer(pause);
 }
 
@@ -330,7 +330,9 @@ static int on_machine(void *context, const struct pollfd *wait)
 
     if (channel_receive(wait->fd, &message, NULL) <= 0)
         fd_close(&pause->box->fds.machine);
-    if (message.type != MACHINE_FLUSHED || pause->phase != PAUSE_FLUSHING)
+    /* An answer to a pause that was given up is about another file. */
+    if (message.type != MACHINE_FLUSHED || !pause->flushes || --pause->flushes ||
+        pause->phase != PAUSE_FLUSHING)
         return 0;
 
     AUTO_FD int memory = take_fd(&pause->memory);

@@ -19,6 +19,7 @@ struct pause {
     enum { PAUSE_NONE, PAUSE_FLUSHING, PAUSE_FREEZING, PAUSE_SETTLING, PAUSE_FROZEN } phase;
     struct freezer freezer;
     int memory; /* a file with no name yet, while the guest's memory is written to it; or -1 */
+    unsigned flushes;  /* that the guest has not yet answered */
     bool has_greeted;  /* the launcher of that guest */
     int64_t since_ns;  /* when the pause was asked for */
     int64_t frozen_ns; /* how long the earlier ones took */

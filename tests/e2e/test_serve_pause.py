@@ -212,3 +212,14 @@ def test_behind_other_boundaries(user, boundary):
     server.end()
     server.start_again()
     assert [command["pid"] for command in box.commands()] == [pid]
+
+
+@pytest.mark.soak
+def test_keep_paused_counts_from_the_pause(user):
+    server = Server(user, *configured(user, {"keep_paused": "6s"}))
+    box = server.create()
+    time.sleep(8)
+    box.ask("pause", memory=False)
+    time.sleep(4)
+    assert box.state() == "paused"
+    wait_for(lambda: box.state() is None)

@@ -16,6 +16,7 @@ from serving import KEY, Box, Server, output
 from test_boxes import running, unique_seconds
 from test_serve import OTHER_KEY, configured, deeds
 from test_serve_pause import stored
+from test_serve_ports import listening, says_hello, websocket
 
 
 def restartable(user, *flags):
@@ -249,3 +250,44 @@ def test_kills_at_random_moments_lose_no_file_and_leave_nothing(user):
             assert server.ask("DELETE", f"/templates/{snapshot['snapshotID']}")[0] == 204
     box.kill()
     wait_for(lambda: stored(user) == [])
+
+
+def test_a_server_waits_for_the_one_that_is_still_stopping(user):
+    server = restartable(user)
+    box, old = server.create(), server.process
+    events = box.start("echo; sleep 1")
+    next(events)
+    old.send_signal(signal.SIGTERM)
+
+    def has_closed_its_port():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", server.port))
+    wait_for(has_closed_its_port)
+    server.start_again()
+    assert list(listed(server)) == [box.id]
+
+
+def test_a_reload_ends_public_visits_and_leaves_a_running_box_as_it_was(user):
+    def configure(base, **top):
+        return configured(user, {"templates": {"base": base}}, **top)
+
+    server = Server(user, *configure({}, public_ports=True))
+    box = listening(server.create())
+    with websocket(box) as visitor:
+        assert says_hello(visitor)
+        configure({"workspace": str(user.work)})
+        assert "reloaded" in server.reload()
+        assert visitor.recv(1) == b""
+    assert box.run("pwd") == "/home/user\n"
+    assert server.create().run("pwd") == f"{user.work}\n"
+
+
+def test_a_resume_follows_a_tighter_policy_and_the_quota_of_starts(user):
+    policy = user.policy(network={"allow": ["a.test", "b.test"]})[1]
+    server = Server(user, *configured(user, {"starts_per_minute": 2,
+                                             "templates": {"base": {"policy": policy}}}))
+    box = server.create(network={"allowOut": ["a.test", "b.test"]})
+    user.write(policy, json.dumps({"sandbox": {"network": {"allow": ["a.test"]}}}))
+    for status in 201, 429:
+        box.ask("pause", memory=False)
+        assert box.ask("connect")[0] == status

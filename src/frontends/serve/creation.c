@@ -104,13 +104,13 @@ static bool end_unused(const struct tenant *tenant)
 }
 
 /* Each start costs a share of a minute, and a tenant may be one minute in debt. */
-static int charge_start(struct tenant *tenant)
+static int charge_start(struct tenant *tenant, bool is_new)
 {
     const int64_t minute = 60LL * NS_PER_S;
     int64_t paid =
         MAX(tenant->starts_paid_until, loop_now()) + minute / (int64_t)tenant->starts_per_minute;
 
-    if (count_boxes(tenant, false) >= tenant->max_boxes &&
+    if (is_new && count_boxes(tenant, false) >= tenant->max_boxes &&
         count_boxes(tenant, true) >= tenant->max_boxes && !end_unused(tenant))
         return fail("this key may have %ju sandboxes at once, running or paused; kill one",
                     (uintmax_t)tenant->max_boxes);
@@ -121,11 +121,12 @@ static int charge_start(struct tenant *tenant)
     return 0;
 }
 
-int creation_charge(struct peer *peer)
+int creation_charge(struct peer *peer, bool is_new)
 {
     if (server.is_stopping)
         return refuse(peer, UNAVAILABLE, "the server is stopping");
-    if (retention_check_room(peer->request.tenant) == 0 && charge_start(peer->request.tenant) == 0)
+    if (retention_check_room(peer->request.tenant) == 0 &&
+        charge_start(peer->request.tenant, is_new) == 0)
         return 0;
     metrics.quota_refusals++;
     return refuse_as(peer, TOO_MANY);
@@ -229,7 +230,7 @@ int api_create(struct peer *peer)
     const struct box_template *template =
         origin ? inherit(peer, origin, &built) : catalog_find(peer, name, &built);
     if (!template || api_read_timeout(peer, template, &seconds) < 0 ||
-        narrowing_from_request(request, &narrowing) < 0 || creation_charge(peer) < 0)
+        narrowing_from_request(request, &narrowing) < 0 || creation_charge(peer, true) < 0)
         return -1;
 
     struct sandbox *sandbox = sandbox_make(
@@ -240,6 +241,8 @@ int api_create(struct peer *peer)
     sandbox->network = json_incref(json_object_get(request, "network"));
     if (json_is_boolean(json_object_get(request, "allow_internet_access")))
         sandbox->internet = json_object_get(request, "allow_internet_access");
+    else if (origin)
+        sandbox->internet = json_object_get(origin->note, "internet");
     sandbox->on_expire = on_expire_of(request);
     sandbox->resumes_on_use = asks_for_something(json_object_get(request, "autoResume"));
     /* This saves the usual sandbox a request to its daemon. */

@@ -4,7 +4,7 @@
 #include "frontends/serve/snapshots.h"
 
 /* Counts one more sandbox toward the quotas of the request's tenant, or fails. */
-int creation_charge(struct peer *peer);
+int creation_charge(struct peer *peer, bool is_new); /* or else it starts again on its files */
 
 /* Returns 1 once it has started, and 0 until then. */
 int creation_await(struct peer *peer, const struct sandbox *sandbox);

@@ -58,7 +58,7 @@ static void start_children(struct peer *peer, struct forking *forking)
 {
     for (struct fork_child *child = forking->children; child < forking->children + forking->count;
          child++) {
-        if (creation_charge(peer) < 0) {
+        if (creation_charge(peer, true) < 0) {
             note_error(peer, child);
             continue;
         }

@@ -27,9 +27,10 @@ static int registration = -1;
 
 double launch_lifetime(const struct tenant *tenant, const struct box_template *template)
 {
-    return template->wall_clock_s > 0 && template->wall_clock_s < tenant->max_lifetime_s
-               ? template->wall_clock_s
-               : tenant->max_lifetime_s;
+    const double year_s = 365.0 * 24 * 60 * 60; /* a daemon takes no later deadline */
+    double most = MIN(tenant->max_lifetime_s, year_s);
+
+    return template->wall_clock_s > 0 ? MIN(template->wall_clock_s, most) : most;
 }
 
 /* The frontend's side */
@@ -187,6 +188,18 @@ static int run_motte(char *const argv[], int output, int supplement)
     return spawn(&child, NULL) < 0 ? -1 : 0;
 }
 
+/* A box must be able to go on from its files after the operator has taken a host away. */
+static void drop_lost_hosts(const struct policy *policy, const struct launch_request *launch)
+{
+    json_t *allow = json_object_get(json_object_get(launch->options, "narrow"), "allow");
+
+    for (size_t i = json_array_size(allow); i-- > 0;)
+        if (!policy_can_leave(policy, json_array_get(allow, i))) {
+            say_problem("sandbox %s: %s", launch->name, error_text());
+            json_array_remove(allow, i);
+        }
+}
+
 /* The policy is checked each time, because its files may have been edited since. */
 static int launch_box(const struct launch_request *launch, const int fds[])
 {
@@ -195,6 +208,8 @@ static int launch_box(const struct launch_request *launch, const int fds[])
 
     if (template_load(&server.config, launch->template, &policy) < 0)
         return fail_context("template %s", launch->template->name);
+    if (launch->kind == LAUNCH_RESUME || *launch->snapshot)
+        drop_lost_hosts(&policy, launch);
     if (policy_narrow(&policy, json_object_get(launch->options, "narrow")) < 0) {
         dprintf(fds[FD_OUTPUT], LAUNCH_REFUSED);
         return -1;

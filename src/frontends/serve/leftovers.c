@@ -8,13 +8,23 @@
 #include "lib/os/spawn.h"
 #include "state/box_snapshot.h"
 
+#include <sys/param.h>
 #include <time.h>
 
-/* Its daemon writes box.json at each change of its state. */
+/* Its daemon writes the one file when it freezes the box, and the other is written when it is
+ * saved. */
+static time_t find_last_change(const struct long_lived_box *box)
+{
+    struct stat info, saved = {0};
+
+    fstatat(box->fd, SAVED_INFO, &saved, 0);
+    return fstatat(box->fd, BOX_INFO, &info, 0) < 0 ? time(NULL)
+                                                    : MAX(info.st_mtime, saved.st_mtime);
+}
+
 static bool is_overdue(const struct long_lived_box *box, bool is_own)
 {
     json_auto_t *note = NULL;
-    struct stat status;
 
     if (box->state != BOX_IS_FROZEN && box->state != BOX_IS_SAVED)
         return false;
@@ -25,8 +35,7 @@ static bool is_overdue(const struct long_lived_box *box, bool is_own)
         is_own ? config_tenant_named(&server.config, json_word(note, "tenant")) : NULL;
     double limit =
         tenant ? tenant->keep_paused_s : json_number_value(json_object_get(note, "keep_paused_s"));
-    return fstatat(box->fd, BOX_INFO, &status, 0) == 0 &&
-           difftime(time(NULL), status.st_mtime) > limit;
+    return difftime(time(NULL), find_last_change(box)) > limit;
 }
 
 /* Returns whether it has left a box of another server. */

@@ -69,6 +69,7 @@ struct request {
     bool wants_no_body;     /* its method is HEAD */
     bool outlasts_client;   /* its step goes on after the client has hung up */
     bool has_resumed;       /* its sandbox */
+    bool is_public_visit;   /* to a port, with no token, since the operator has made ports public */
     bool has_head, is_answered;
 };
 

@@ -56,6 +56,7 @@ static int check_tokens(struct peer *peer, const struct sandbox *sandbox)
         return 0;
 
     const char *why = why_private(peer, sandbox);
+    peer->request.is_public_visit = server.config.has_public_ports;
     if (!why)
         return 0;
     return refuse(peer, FORBIDDEN, "the header " TRAFFIC_TOKEN_FIELD " %s, because %s",

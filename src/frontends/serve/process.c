@@ -3,6 +3,7 @@
 #include "frontends/serve/message.h"
 #include "frontends/serve/metrics.h"
 #include "frontends/serve/reply.h"
+#include "frontends/serve/server.h"
 #include "frontends/serve/user.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
@@ -110,8 +111,9 @@ static void pass_output(struct process *process, const struct call_event *event)
         reply_message_text(peer, message.data);
     if (process->is_unclaimed)
         buffer_add(&process->held, message.data, buffer_length(&message));
-    while (buffer_length(&process->held) > HELD_MAX)
+    while (buffer_length(&process->held) > (buffers_held() > BUFFERED_MAX / 2 ? 0 : HELD_MAX))
         take_held(process);
+    buffer_free_if_empty(&process->held);
 }
 
 /* Reconnecting */
@@ -128,12 +130,35 @@ static void stop_asking(struct process *process, int next_slot)
 }
 
 /* All of this is the box's word. A client that follows the command trusts it with more. */
+static void keep_texts(json_t *to, const json_t *from, const char *const *keys)
+{
+    for (; *keys; keys++)
+        if (json_is_string(json_object_get(from, *keys)))
+            json_object_set(to, *keys, json_object_get(from, *keys));
+}
+
+/* It comes from the box, and other JSON could take far more memory than its size. */
+static json_t *clean_listing(const json_t *listing)
+{
+    enum { ARGUMENTS_MAX = 4096 };
+    json_t *given = json_object_get(listing, "config"), *arguments = json_object_get(given, "args");
+    json_t *clean = json_pack("{s{s[]}}", "config", "args"),
+           *config = json_object_get(clean, "config");
+
+    keep_texts(clean, listing, (const char *[]){"tag", NULL});
+    keep_texts(config, given, (const char *[]){"cmd", "cwd", NULL});
+    for (size_t i = 0; i < ARGUMENTS_MAX && json_is_string(json_array_get(arguments, i)); i++)
+        json_array_append(json_object_get(config, "args"), json_array_get(arguments, i));
+    if (message_check_texts(given, "envs", true) == 0)
+        json_object_set(config, "envs", json_object_get(given, "envs"));
+    return clean;
+}
+
 static void take_found_call(struct process *process, int pid)
 {
     const struct call_found *found = &process->box.call.streams.found;
     struct span text = buffer_span(&found->label);
     json_auto_t *label = json_loadb(text.data, text.length, 0, NULL);
-    json_t *listing = json_object_get(label, "listing");
     AUTO_FREE char *action = xformat("%.*s", RUN_ID_LENGTH, json_word(label, "action"));
     AUTO_FD int answer __attribute__((unused)) =
         action_send(&process->box.call.action,
@@ -143,7 +168,7 @@ static void take_found_call(struct process *process, int pid)
 
     stop_asking(process, MAX(found->status.slot, process->box.sandbox->reconnection.slot) + 1);
     process->pid = pid;
-    process->listing = json_is_object(listing) ? json_incref(listing) : json_object();
+    process->listing = clean_listing(json_object_get(label, "listing"));
     json_object_set_new(process->listing, "pid", json_integer(pid));
     process->input_ends =
         found->status.input_ended || json_is_true(json_object_get(label, "input_ends"));

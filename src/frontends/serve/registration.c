@@ -4,13 +4,14 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/say.h"
 #include "lib/base/text.h"
 
 #include <sys/file.h>
 
 #define FOLDER "servers"
 
-enum { WAIT_MS = 60 * 1000, RETRY_MS = 5 };
+enum { WAIT_MS = 60 * 1000, RETRY_MS = 5, STILL_TAKEN = -2 };
 
 /* Whoever tries a server's lock holds this one, or a starting server could think its own taken. */
 static int lock_registrations(void)
@@ -34,7 +35,8 @@ static bool is_held(int fd)
     return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-static int take_prefix(const struct hash *identity)
+/* An earlier server closes its port at once, and has its prefix until its requests have ended. */
+static int take_prefix(const struct hash *identity, bool may_wait)
 {
     AUTO_FD int folder = lock_registrations();
     AUTO_STRV struct strv prefixes = {0};
@@ -42,14 +44,20 @@ static int take_prefix(const struct hash *identity)
     if (folder < 0 || list_dir(folder, "", &prefixes) < 0)
         return -1;
     STRV_FOREACH (prefix, &prefixes) {
-        AUTO_FD int fd = strlen(prefix) == BOX_PREFIX_LENGTH ? try_lock(folder, prefix) : -1;
         AUTO_FREE char *stored = NULL;
 
-        if (fd >= 0 && read_all(fd, sizeof identity->hex, &stored, NULL) == 0 &&
-            text_is(stored, identity->hex)) {
+        if (strlen(prefix) != BOX_PREFIX_LENGTH ||
+            read_file(folder, prefix, sizeof identity->hex, &stored, NULL) < 0 ||
+            !text_is(stored, identity->hex))
+            continue;
+
+        int fd = try_lock(folder, prefix);
+        if (fd >= 0)
             memcpy(server.box_prefix, prefix, sizeof server.box_prefix);
-            return take_fd(&fd);
-        }
+        if (fd >= 0 || may_wait)
+            return fd >= 0 ? fd : STILL_TAKEN;
+        say_problem("a server with the same address, keys and state folder is still running, so "
+                    "this one does not take its sandboxes");
     }
     do
         snprintf(server.box_prefix, sizeof server.box_prefix, "s%08x", arc4random());
@@ -62,8 +70,11 @@ static int take_prefix(const struct hash *identity)
 int registration_open(const char *identity)
 {
     struct hash hash = hash_bytes(identity, strlen(identity));
-    int lock = take_prefix(&hash);
+    int lock;
 
+    for (int waited = 0; (lock = take_prefix(&hash, waited < WAIT_MS)) == STILL_TAKEN;
+         waited += RETRY_MS)
+        usleep(RETRY_MS * 1000);
     if (lock < 0)
         return fail_errno("cannot register the server in %s", server.state.path);
     for (int waited = 0; waited < WAIT_MS && is_held(lock); waited += RETRY_MS)

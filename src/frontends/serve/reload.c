@@ -106,6 +106,8 @@ static bool has_lost_access(const struct peer *peer, const struct server_config 
     const struct request *request = &peer->request;
     const struct tenant *next = request->tenant ? config_same_tenant(fresh, request->tenant) : NULL;
 
+    if (request->is_public_visit && !fresh->has_public_ports)
+        return true;
     return request->tenant && (!next || (request->sandbox &&
                                          !tenant_template(next, request->sandbox->template->name)));
 }
@@ -126,6 +128,10 @@ static void replace_config(struct server_config *fresh)
         tenant->requests = earlier ? earlier->requests : 0;
         tenant->starts_paid_until = earlier ? earlier->starts_paid_until : 0;
     }
+    if (sandboxes_count() && (fresh->tenant_count > old.tenant_count ||
+                              fresh->private_files.count > old.private_files.count))
+        say_problem("the sandboxes that are running keep their grants, and the new files are not "
+                    "hidden from them");
     server.config = *fresh;
     for (struct peer *peer = peers_next(NULL); peer; peer = peers_next(peer))
         if (peer->request.tenant)

@@ -209,6 +209,8 @@ static void read_answer(struct sandbox *sandbox, struct watch *connection)
         return;
     if (result < 0 && errno != EALREADY && connection == &sandbox->change)
         sandbox_note_failure(sandbox);
+    if (result < 0 && errno != EPIPE && connection == &sandbox->expiry)
+        say_problem("sandbox %s: its timeout was not set: %s", sandbox->id, error_text());
     read_changes(sandbox);
     loop_unwatch(connection);
     if (result > 0 && !reply.is_ready && sandbox->follow.fd >= 0)
@@ -244,8 +246,22 @@ void sandbox_box_send_deadline(struct sandbox *sandbox)
 
 /* The launcher */
 
+/* A reload may change the template, while the box goes on as it was started. */
+static void note_layout(struct sandbox *sandbox)
+{
+    const struct box_template *template = sandbox->template;
+    json_auto_t *shared = sandbox->options; /* with a parent */
+
+    sandbox->options = json_copy(shared);
+    json_object_update_new(sandbox->options, json_pack("{sb sb sb}", "has_root", template->has_root,
+                                                       "has_client_home", template->has_client_home,
+                                                       "has_workspace", !!template->workspace));
+}
+
 void sandbox_box_launch(struct sandbox *sandbox, enum launch_kind kind)
 {
+    if (kind == LAUNCH_CREATE || kind == LAUNCH_RESUME)
+        note_layout(sandbox);
     sandbox->launch = kind;
     retry_in(sandbox, 0);
 }

@@ -9,13 +9,18 @@
 
 #include <nettle/base64.h>
 
+static bool started_with(const struct sandbox *sandbox, const char *key)
+{
+    return json_is_true(json_object_get(sandbox->options, key));
+}
+
 int user_choose(struct peer *peer, const char *name)
 {
     struct request *request = &peer->request;
 
     if (!*name)
         return 0;
-    if (!text_is(name, CLIENT_USER) && !request->sandbox->template->has_root)
+    if (!text_is(name, CLIENT_USER) && !started_with(request->sandbox, "has_root"))
         return refuse(peer, FORBIDDEN,
                       "this sandbox has one user, because its template has no `root: true`; leave "
                       "`user` out");
@@ -45,16 +50,16 @@ const char *user_of(const struct peer *peer)
     const struct sandbox *sandbox = peer->request.sandbox;
     const char *own = json_word(sandbox_built(sandbox), "user");
 
-    return *peer->request.user                   ? peer->request.user
-           : *own && sandbox->template->has_root ? own
-                                                 : CLIENT_USER;
+    return *peer->request.user                         ? peer->request.user
+           : *own && started_with(sandbox, "has_root") ? own
+                                                       : CLIENT_USER;
 }
 
 char *user_begin_command(const struct peer *peer, const char *directory, struct strv *argv)
 {
     const struct sandbox *sandbox = peer->request.sandbox;
     bool starts_at_home = !*directory && !*json_word(sandbox_built(sandbox), "directory") &&
-                          !sandbox->template->workspace;
+                          !started_with(sandbox, "has_workspace");
 
     if (text_is(user_of(peer), CLIENT_USER))
         return user_path(peer, directory);
@@ -76,11 +81,11 @@ char *user_path(const struct peer *peer, const char *path)
     AUTO_FREE char *home = text_is(user, "root") ? xstrdup("/root") : path_join("/home", user);
 
     path = path && *path ? path : *directory ? directory : ".";
-    if (!sandbox->template->has_client_home || *path == '/')
+    if (!started_with(sandbox, "has_client_home") || *path == '/')
         return xstrdup(path);
     if (text_is(path, "~") || text_after(path, "~/"))
         return xformat("%s%s", home, path + 1);
-    if (sandbox->template->workspace)
+    if (started_with(sandbox, "has_workspace"))
         return xstrdup(path);
     return path_join(home, text_is(path, ".") ? "" : path);
 }

@@ -3,7 +3,6 @@
  * guest has a new launcher, which knows nothing of the old one's streams. So the guest agent ends
  * that child and process 1 starts another, while all other processes go on.
  */
-#include "guest/command.h"
 #include "guest/microvm/init.h"
 #include "guest/mux/server.h"
 #include "lib/base/error.h"
@@ -11,7 +10,6 @@
 #include "lib/os/spawn.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -24,29 +22,13 @@ struct session {
     void (*before_report)(void);
 };
 
-static int become_command(const struct exec_request *request)
-{
-    uid_t uid = request->head.uid;
-    gid_t gid = request->head.gid;
-
-    if (command_limit(request->head.processes, request->head.file_size) < 0)
-        return -1;
-    if (((getuid() != uid || getgid() != gid) &&
-         (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 ||
-          setresuid(uid, uid, uid) < 0)) ||
-        chdir(request->directory) < 0)
-        return fail_errno("cannot enter %s as the box's user", request->directory);
-    execve(*request->argv.items, request->argv.items, request->env.items);
-    mux_server_decline(errno);
-}
-
 static int serve_session(void *context)
 {
     const struct session *session = context;
 
     close(session->agent);
     return mux_server_run(session->mux, session->mux,
-                          &(struct mux_server_role){become_command, session->before_report, true});
+                          &(struct mux_server_role){mux_server_exec, session->before_report, true});
 }
 
 void sessions_serve(int mux, int agent, void (*before_report)(void))

@@ -566,7 +566,7 @@ int mux_server_start(int connection, const struct mux_server_role *role)
     return spawn(&child, NULL) < 0 ? -1 : 0;
 }
 
-static int become_program(const struct exec_request *request)
+int mux_server_exec(const struct exec_request *request)
 {
     if (apply_request(request) < 0)
         return -1;
@@ -578,5 +578,6 @@ int mux_serve_as_init(int from, int to, void (*before_report)(void))
 {
     if (getpid() != 1) /* anywhere else, kill(-1) would be a disaster */
         return fail("the inner side of the mux must be process 1");
-    return mux_server_run(from, to, &(struct mux_server_role){become_program, before_report, true});
+    return mux_server_run(from, to,
+                          &(struct mux_server_role){mux_server_exec, before_report, true});
 }

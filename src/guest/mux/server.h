@@ -36,3 +36,6 @@ __attribute__((noreturn)) void mux_server_decline(int reason); /* an errno */
  * the client if it could.
  */
 int mux_serve_as_init(int from, int to, void (*before_report)(void));
+
+/* The `become` of such a server: it runs the program with the request's limits, user and folder. */
+int mux_server_exec(const struct exec_request *request);
