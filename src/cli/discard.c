@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
+#include "state/saved.h"
 #include "supervisor/conclude.h"
 #include "workspace/pending.h"
 #include "workspace/workspace.h"
@@ -27,19 +28,22 @@ static int discard_named(const char *name)
     return 0;
 }
 
-/* Runs that are still going have no changes yet, and are left alone. */
+/* Runs that are still going are left alone, and so are those from which a paused box goes on. */
 static int list_pending(struct strv *names)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
-    AUTO_STRV struct strv ids = {0};
+    AUTO_STRV struct strv ids = {0}, paused = {0};
     AUTO_FREE char *here = current_workspace();
 
     if (!here || state_open(&state) < 0 || workspace_open_runs(&state, here, &ids) < 0)
         return -1;
+    saved_list_values(state.fd, "boxes", "run", &paused);
     STRV_FOREACH (id, &ids) {
         AUTO_RUN struct run run = RUN_CLOSED;
 
-        if (run_open(&state, id, &run) < 0 || run_recover(&state, &run) < 0 || run.end)
+        if (strv_has(&paused, id))
+            say("run %s is left as it is, because a paused box goes on from it", id);
+        else if (run_open(&state, id, &run) < 0 || run_recover(&state, &run) < 0 || run.end)
             strv_add(names, id);
     }
     if (!names->count)

@@ -15,6 +15,7 @@
 #include "policy/narrow.h"
 #include "supervisor/daemon/daemon.h"
 #include "supervisor/daemon/run.h"
+#include "workspace/review/review.h"
 
 #include <getopt.h>
 
@@ -140,7 +141,7 @@ int start_again(const json_t *start, const char *name, const struct box_snapshot
         if (policy && !path_within(policy, "/dev/shm") &&
             (path_within(policy, "/dev") || path_within(policy, "/proc")))
             return fail("its policy came from %s, which cannot be read again; give its flags to "
-                        "`motte start` with %s",
+                        "`motte start` with %s, or use the client of the server that started it",
                         policy, snapshot ? "--snapshot" : "--resume");
     }
     if (name)
@@ -197,7 +198,6 @@ static int start_detached(struct daemon_spec *spec)
         return fail_errno("cannot start the box");
     close(spec->starter);
     fd_close(&spec->box->lock);
-    run_close(spec->from);
     if (daemon_await(take_fd(&connection), &reply) < 0)
         return -1;
     if (!reply.is_ready)
@@ -266,7 +266,8 @@ static int claim(struct job *job, struct long_lived_box *box)
     if ((given_snapshot &&
          snapshot_give_to_box(&job->state, given_snapshot, box, &job->from) < 0) ||
         note_copy(flag_value(arguments, "note"), box->fd) < 0 ||
-        (!flag_value(arguments, "attached") && write_start(job, box->fd) < 0) ||
+        (!flag_value(arguments, "attached") && !flag_value(arguments, "resume") &&
+         write_start(job, box->fd) < 0) ||
         (job->saved && job_check_saved_changes(job) < 0)) {
         if (!saved_exists(box->fd))
             long_lived_box_remove(&job->state, box);
@@ -275,6 +276,17 @@ static int claim(struct job *job, struct long_lived_box *box)
     if (flag_value(arguments, "no-memory"))
         unlinkat(box->fd, SAVED_MEMORY, 0);
     return 0;
+}
+
+/* The new run has its changes now, but not what it wrote beside the workspace. */
+static void supersede_last_run(const struct job *job)
+{
+    bool was_quiet = say_is_quiet();
+
+    say_set_quiet(true);
+    if (job->from.fd >= 0 && faccessat(job->from.fd, RUN_BESIDE, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        review_discard(&job->state, &job->from);
+    say_set_quiet(was_quiet);
 }
 
 static int start_main(const struct arguments *arguments)
@@ -308,6 +320,10 @@ static int start_main(const struct arguments *arguments)
         return daemon_main(&spec);
 
     int status = start_detached(&spec);
+    if (status == 0 && flag_value(arguments, "resume")) { /* one that fails changes nothing */
+        supersede_last_run(&job);
+        status = write_start(&job, box.fd);
+    }
     if (status == 0 && !(earlier_start && flag_value(arguments, "resume")))
         print_box(&box, flag_value(arguments, "json"));
     return status;

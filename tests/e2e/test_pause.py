@@ -658,3 +658,26 @@ def test_a_microvm_with_a_workspace_keeps_the_top_of_a_writable_root(user):
     user.motte("pause", "dev", "--no-memory")
     user.motte("resume", "dev")
     assert user.exec("cat /app/x").stdout == "new\n"
+
+
+@pytest.mark.ordinary
+def test_a_paused_boxs_changes_move_with_it_and_a_failed_resume_changes_nothing(user):
+    user.write("k", "old\n")
+    commit = "git add . && git -c user.name=A -c user.email=a@example.com commit -qm"
+    user.host("sh", "-c", f"git init -q && {commit} first")
+    user.box("--env", "A=first")
+    user.exec(f"echo box > k && {commit} second")
+    user.motte("pause", "dev", "--no-memory")
+    user.sh("touch other")
+    user.motte("discard", "--all")
+    assert sum(bool(run["pending"]) for run in user.runs()) == 1
+    user.write("k", "host\n")
+    user.motte("start", "--resume", "--name", "dev", "--env", "A=failed", status=125)
+    user.write("k", "old\n")
+    user.motte("resume", "dev")
+    assert user.exec("echo $A; cat k").stdout == "first\nbox\n"
+    user.motte("stop", "dev")
+    assert sum(bool(run["pending"]) for run in user.runs()) == 1
+    user.motte("apply", "last")
+    assert (user.work / "k").read_text() == "box\n"
+    assert user.host("git", "log", "--format=%s").stdout == "second\nfirst\n"
