@@ -4,6 +4,7 @@ The box's first process does the work (src/guest/copy_up.c). The tests hold it a
 their choice, as a debugger would, so none depends on how fast it is.
 """
 import ctypes
+import errno
 import itertools
 import os
 import signal
@@ -12,7 +13,11 @@ import pytest
 
 from conftest import wait_for
 from folders import PAUSE, changes, resume, snapshot
+from images import entry, program
+from test_boxes import wall
 from test_gvisor import descendants, read_about
+from test_pause import MICROVM
+from test_root import image
 from test_tools import shell
 
 SYSCALL, DETACH, SEIZE, INTERRUPT = 24, 17, 0x4206, 0x4207
@@ -175,3 +180,40 @@ def test_a_name_like_mottes_that_the_box_makes_is_its_own(user):
     name = "top/.motte-rename-00000000"
     user.sh(f"mkdir {name}; echo work > {name}/file; {RENAME}", "--apply")
     assert (user.work / name / "file").read_text() == "work\n"
+
+
+def check_renames(user, name, folders, may_copy=()):
+    """Nothing lists a folder before its rename, since a listing could then come from a cache."""
+    for folder in [*folders, *may_copy]:
+        done = user.exec(f"""set -e; old={folder}; new=$old.new
+            perl -e 'rename $ARGV[0], $ARGV[1] or print $! + 0' $old $new; echo
+            [ ! -e $old ] || busybox mv $old $new
+            echo more >> $new/sub/file; echo made > $new/made; mkdir $old; ls $old
+            busybox cp -r $new $old/copy; rm -r $new; cd $old/copy
+            find . -type f | busybox sort; cat sub/file made""", name=name)
+        error, *lines = done.stdout.splitlines()
+        assert not error or (folder in may_copy and int(error) == errno.EXDEV), folder
+        assert lines == ["./made", "./sub/file", "first", "more", "made"], folder
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("boundary", ["container", "gvisor", MICROVM])
+@pytest.mark.parametrize("root", ["host", "writable_host", "image", "writable_image", "sudo_image"])
+def test_a_folder_of_any_lower_layer_is_renamed_with_its_files(user, boundary, root):
+    user.write("given/sub/file", "first\n")
+    flags = wall(user, boundary)
+    saved = ["~/saved", "/tmp/saved", "/var/tmp/saved"]
+    of_image = {"image": ["~/its"], "writable_image": ["~/its", "/srv/its", "/tmp/its"],
+                "sudo_image": ["~/its", "/srv/its"]}.get(root, [])
+    if "_" in root:
+        saved += ["/app/saved", "/usr/local/saved", "/top"]
+        more = ["--root"] if "sudo" in root else user.policy(filesystem={"rootfs": "scratch"})
+        flags = [*flags, *more]
+    if of_image:
+        files = [entry(f"{top}/its/sub/file", "first\n") for top in ["srv", "root", "tmp"]]
+        flags = [*flags, *image(user, *program("perl"), *files)]
+    user.box(*flags)
+    user.exec(f"set -e; for d in {' '.join(saved)}; do mkdir -p $d/sub; echo first > $d/sub/file; "
+              "done")
+    user.motte("fork", "dev", "--name", "fork")
+    check_renames(user, "fork", [*saved, "given"], of_image)

@@ -3,6 +3,7 @@
  * container's own root and network namespace and muxes the real command to it.
  */
 #include "boundary/boundary.h"
+#include "box/scratch.h"
 #include "box/system.h"
 #include "guest/gvisor/layout.h"
 #include "lib/base/alloc.h"
@@ -91,8 +92,19 @@ static bool may_change(const struct mount *mount)
 }
 
 /*
- * gVisor caches its root, but checks a mount each time. So what the host, a tool or the copy-up of
- * a folder can change is a mount. So is /tmp, or gVisor would keep it past the disk limit's sight.
+ * For scratch space, or with NULL for the root. To rename a folder of a saved layer, a copy-up
+ * replaces it. If gVisor had cached that folder, it would go on using the emptied one.
+ */
+static bool has_saved_layers(const struct mount_plan *mounts, const struct mount *mount)
+{
+    return mounts->saved.count && (!mount || mount->kind == MOUNT_SCRATCH) &&
+           scratch_is_on_disk(mounts, mount);
+}
+
+/*
+ * gVisor caches its root unless that has saved layers, but checks a mount each time. So what the
+ * host, a tool or the copy-up of a folder can change is a mount. So is /tmp, or gVisor would keep
+ * it past the disk limit's sight.
  * Returns NULL if JSON cannot name one of them.
  */
 static json_t *list_mounts(const struct mount_plan *mounts, const struct limit_set *limits)
@@ -107,13 +119,15 @@ static json_t *list_mounts(const struct mount_plan *mounts, const struct limit_s
                                           "tmpfs", "options", "mode=1777", size));
     for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count;
          mount++) {
-        if (!may_change(mount) || path_within(mount->path, "/tmp") ||
-            (last && path_within(mount->path, last)))
+        if (!(may_change(mount) || has_saved_layers(mounts, mount)) ||
+            path_within(mount->path, "/tmp") || (last && path_within(mount->path, last)))
             continue;
 
-        json_auto_t *name = json_string(last = mount->path);
+        json_auto_t *name = json_string(mount->path);
         if (!name)
             return NULL;
+        if (may_change(mount)) /* a read-only grant in a saved home keeps a mount of its own */
+            last = mount->path;
         add_mount(list, mount->path, holds_writable(mounts, mount));
     }
     return json_incref(list);
@@ -212,6 +226,7 @@ static void put_launcher_first(const struct boundary_plan *plan)
     strv_add(&argv, LAUNCHER_PATH);
     strv_take(&argv, xformat("%.0f", tasks->value + 1)); /* with the first */
     strv_take(&argv, xformat("%ju", (uintmax_t)file_size));
+    strv_add(&argv, has_saved_layers(plan->mounts, NULL) ? "1" : "0");
     STRV_FOREACH (word, plan->argv)
         strv_add(&argv, word);
     strv_free(plan->argv);

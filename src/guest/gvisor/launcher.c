@@ -17,7 +17,7 @@ static uint64_t number(const char *text)
 }
 
 /* Returns a wait status. */
-static int launch(const struct exec_spec *request)
+static int launch(const struct exec_spec *request, bool root_is_shared)
 {
     int listener = execs_listen();
     struct runsc runsc;
@@ -27,7 +27,7 @@ static int launch(const struct exec_spec *request)
      * Only runsc needed to make namespaces. All that follows reads untrusted input from behind the
      * boundary.
      */
-    if (listener < 0 || runsc_start(&runsc) < 0 || filter_load(FILTER_BOX) < 0 ||
+    if (listener < 0 || runsc_start(&runsc, root_is_shared) < 0 || filter_load(FILTER_BOX) < 0 ||
         filter_load(FILTER_NO_EXEC) < 0 || execs_follow(&execs, listener) < 0)
         return -1;
 
@@ -40,7 +40,7 @@ static int launch(const struct exec_spec *request)
 
 int main(int argc, char **argv)
 {
-    if (argc < 4 + (getpid() == 1) || (getpid() == 1) != text_is(argv[1], INSIDE_OPTION)) {
+    if (argc < 5 || (getpid() == 1) != text_is(argv[1], INSIDE_OPTION)) {
         say_problem("motte-gvisor is an internal program; use `motte run --boundary gvisor`");
         return EXIT_ERROR;
     }
@@ -49,12 +49,12 @@ int main(int argc, char **argv)
                    ? say_error()
                    : 0;
 
-    struct exec_spec request = exec_spec_inherit(argv + 3);
+    struct exec_spec request = exec_spec_inherit(argv + 4);
     request.processes = number(argv[1]);
     request.file_size = number(argv[2]);
     request.reports_execs = true;
 
-    int status = launch(&request);
+    int status = launch(&request, number(argv[3]));
     if (status >= 0)
         mux_exit_like(status);
     (void)fail_context("boundary gvisor");

@@ -2,7 +2,7 @@
 #pragma once
 
 #define GVISOR_PATH "/.motte/gvisor"
-#define LAUNCHER_PATH GVISOR_PATH "/launcher" /* PROCESSES FILE_SIZE COMMAND [ARGUMENT]... */
+#define LAUNCHER_PATH GVISOR_PATH "/launcher" /* PROCESSES FILE_SIZE ROOT_IS_SHARED COMMAND... */
 #define RUNSC_PATH GVISOR_PATH "/runsc"
 #define BUNDLE_PATH GVISOR_PATH "/config.json"
 #define TRACE_PATH GVISOR_PATH "/trace.json"

@@ -52,12 +52,13 @@ static int prepare_runsc(void *context __attribute__((unused)))
     return become_in_namespace(0, 0) < 0 ? -1 : make_private_mounts();
 }
 
-static pid_t start_runsc(struct fd_list streams)
+static pid_t start_runsc(struct fd_list streams, bool root_is_shared)
 {
     // clang-format off
-    static const char *const argv[] = {
+    const char *const argv[] = {
         "runsc", "--rootless", "--ignore-cgroups", "--platform=ptrace",
         "--network=host", /* the container's, where only the gateway listens */
+        root_is_shared ? "--file-access=shared" : "--file-access=exclusive",
         "--log=/dev/stderr", "--panic-log=/dev/stderr",
         "--host-uds=none", "--root=" PRIVATE_PATH "/state", "--pod-init-config=" TRACE_PATH,
         "run", "--bundle=" GVISOR_PATH, "box", NULL,
@@ -76,7 +77,7 @@ static pid_t start_runsc(struct fd_list streams)
                  NULL);
 }
 
-int runsc_start(struct runsc *runsc)
+int runsc_start(struct runsc *runsc, bool root_is_shared)
 {
     int in[2], out[2], log[2];
 
@@ -87,7 +88,7 @@ int runsc_start(struct runsc *runsc)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, out) < 0 ||
         pipe2(log, O_CLOEXEC | O_NONBLOCK) < 0 ||
-        (runsc->pid = start_runsc(FDS(in[0], out[1], log[1]))) < 0)
+        (runsc->pid = start_runsc(FDS(in[0], out[1], log[1]), root_is_shared)) < 0)
         return fail_errno("cannot start runsc");
     close(in[0]);
     close(out[1]);

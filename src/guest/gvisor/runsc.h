@@ -10,7 +10,8 @@ struct runsc {
     int log;      /* its stderr */
 };
 
-int runsc_start(struct runsc *runsc);
+/* gVisor caches what it has seen of its root, unless that is shared: others may change it. */
+int runsc_start(struct runsc *runsc, bool root_is_shared);
 
 /*
  * After the transport has failed: adds runsc's own message to the error. Returns true if it was
