@@ -21,14 +21,17 @@ IS_ROOT = os.geteuid() == 0
 SOAK = bool(os.environ.get("SOAK"))
 
 # These test code that never asks who the user is, or that other files test as root. So root runs
-# them only with WHOLE=1.
-ALIKE_FOR_ROOT = """agent_logins agents all_day applications apply_property approvals clients
-                    desktop_confirm dev_container dns docs explain gateway http2 http2_clients init
-                    init_sandboxes inspection landlock leniency logins mcp_session meaning
-                    network_policy notices policy push replies report requests rules serve_client
-                    sync_property tokens aws aws_clients http2_servers serve_ports serve_mcp
-                    serve_files serve_network code_interpreter mcp_cells serve_pause
-                    serve_restart""".split()
+# them only with WHOLE=1, like the microvm's cases in the files of SLOW_IN_A_MICROVM.
+ALIKE_FOR_ROOT = """agent_logins agents all_day applications apply_property approvals
+                    aws aws_clients clients code_interpreter desktop_confirm
+                    dev_container dns docs explain gateway git_meanwhile git_preset_lfs
+                    http2 http2_clients http2_servers init init_sandboxes inspection
+                    landlock leniency logins mcp mcp_cells mcp_session meaning
+                    network_policy notices policy push record_secrets replies report
+                    requests retention rules serve_client serve_files serve_mcp
+                    serve_network serve_pause serve_ports serve_restart sync_property
+                    tokens tool_presets toolchain""".split()
+SLOW_IN_A_MICROVM = ["checkpoints", "git_in_box", "live", "sync"]
 
 
 def wait_for(condition, seconds=20):
@@ -185,7 +188,8 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if SOAK or not item.get_closest_marker("soak")]
     if IS_ROOT and not os.environ.get("WHOLE"):
         items[:] = [item for item in items if item.get_closest_marker("root")
-                    or item.path.stem.removeprefix("test_") not in ALIKE_FOR_ROOT]
+                    or item.path.stem.removeprefix("test_")
+                    not in ALIKE_FOR_ROOT + SLOW_IN_A_MICROVM * ("[microvm]" in item.name)]
 
 
 @pytest.hookimpl(hookwrapper=True)

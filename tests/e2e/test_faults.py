@@ -82,12 +82,13 @@ def kill_in_run(user, victim, delay):
 
 
 def kill_in_server(user, delay):
+    """Its sandbox goes on until its timeout."""
     server = Server(user, *user.policy(network={"allow": FLAGS[1:]}), "--workspace", user.work)
     timer = threading.Timer(delay, server.process.kill)
     timer.start()
     seen = b""
     with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
-        for event in server.create().start(f"cd {user.work}; {WORK}"):
+        for event in server.create(timeout=1).start(f"cd {user.work}; {WORK}"):
             seen += output([event])
     timer.join()
     user.started.pop().communicate(timeout=60)

@@ -91,8 +91,12 @@ def test_a_deny_rule_for_pushes_is_not_escaped_by_ssh(user, repository, ssh_agen
                            network={"deny": [{"host": HUB, "push": ["main"], **terms}]},
                            approvals={"command": ["true"]}), env={**ssh_agent, **env})
 
-    done = push()
-    assert done.stdout == "" and "give that rule `port: 443`" in done.stderr
+    def is_denied_with_advice():
+        done = push()
+        assert done.stdout == "" and "github.com:22 for the tool ssh" in done.stderr
+        return "give that rule `port: 443`" in done.stderr
+
+    wait_for(is_denied_with_advice)  # git does not wait for the last words of its ssh
     assert push({"MOTTE_GIT_PUSH_ONLY": "1"}, port=443).stdout == "no\n"
     assert repository.subject() == "first" and push(port=443).stdout == "yes\n"
 
