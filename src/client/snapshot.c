@@ -18,6 +18,8 @@
 #include "lib/base/walk.h"
 #include "supervisor/conclude.h"
 #include "supervisor/daemon/run.h"
+#include "workspace/changeset/changeset.h"
+#include "workspace/changeset/collect.h"
 #include "workspace/changeset/lineage.h"
 #include "workspace/pending.h"
 
@@ -139,6 +141,19 @@ static int link_changes(int run, int folder)
     return 0;
 }
 
+static int check_complete(const struct run *checkpoint)
+{
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
+
+    if (changeset_open(checkpoint, &set) < 0)
+        return -1;
+    CHANGES_FOREACH (change, &set.changes)
+        if (is_left_out_for_now(change))
+            return fail("it would lack %s: %s; try again after `motte pause --no-memory`",
+                        change->path, change->left_out);
+    return 0;
+}
+
 static int take_running_changes(const struct snapshot_job *job)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
@@ -147,7 +162,7 @@ static int take_running_changes(const struct snapshot_job *job)
         return -1;
     if (!workspace_is_touched(&run))
         return 0;
-    if (pending_open_checkpoint(job->state, &run, NULL) < 0)
+    if (pending_open_checkpoint(job->state, &run, NULL) < 0 || check_complete(&run) < 0)
         return -1;
     return changeset_exists(&run) ? link_changes(run.fd, job->draft) : 0;
 }

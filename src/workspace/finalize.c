@@ -163,7 +163,8 @@ bool workspace_is_touched(const struct run *run)
     AUTO_STRV struct strv names = {0};
 
     for (size_t tree = 0; tree < WORKSPACE_TREES_MAX; tree++)
-        list_dir(run->fd, tree_file_name("upper", tree).text, &names);
+        if (list_dir(run->fd, tree_file_name("upper", tree).text, &names) < 0 && errno == EACCES)
+            return true;
     return names.count;
 }
 

@@ -5,6 +5,7 @@ core_sources += files(
   'gc.c',
   'hide.c',
   'home.c',
+  'own_rights.c',
   'pending.c',
   'plan.c',
   'prepare.c',

@@ -12,6 +12,7 @@
 #include "workspace/apply/write.h"
 #include "workspace/changeset/database.h"
 #include "workspace/changeset/lineage.h"
+#include "workspace/changeset/writers.h"
 #include "workspace/git/listing.h"
 
 /*

@@ -31,6 +31,3 @@ int git_values_write(const struct step_writer *writer);
 
 /* Adds to the store what the old values name, so that they can be written back after a prune. */
 int git_values_keep_old(const struct step_writer *writer);
-
-/* Whether any process has the file open for writing. That can be told only of one's own files. */
-bool is_being_written(int fd);

@@ -13,9 +13,9 @@
 #include "lib/base/walk.h"
 #include "workspace/apply/attributes.h"
 #include "workspace/apply/write.h"
+#include "workspace/changeset/writers.h"
 
 #include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -30,15 +30,6 @@ struct step_target {
     const char *name;
     char temp[48];
 };
-
-bool is_being_written(int fd)
-{
-    /* Whoever opens it during the instant of the lease makes the kernel send a signal. */
-    if (fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
-        return errno == EAGAIN;
-    fcntl(fd, F_SETLEASE, F_UNLCK);
-    return false;
-}
 
 static bool flushes_each(const struct step_writer *writer)
 {

@@ -18,8 +18,9 @@
 #include "lib/base/text.h"
 #include "lib/proto/copy_up.h"
 #include "workspace/changeset/snapshot.h"
+#include "workspace/changeset/writers.h"
 
-#define UNREADABLE_FOR_NOW "it cannot be read until the run ends"
+#define NO_ROOM_FOR_NOW "the disk has no room for a copy of it until the run ends"
 
 struct collector {
     size_t tree;
@@ -48,6 +49,7 @@ struct collect_side {
     struct node node;
     char *target;
     bool is_mirrored, may_unlock, is_unlocked;
+    bool may_change, is_unsettled; /* the second: its signature may not show a change */
 };
 
 bool sparse_bytes_fit(const struct stat *status, uint64_t *budget)
@@ -60,6 +62,17 @@ bool sparse_bytes_fit(const struct stat *status, uint64_t *budget)
         return false;
     *budget -= sparse;
     return true;
+}
+
+bool is_left_out_for_now(const struct change *change)
+{
+    static const char *const reasons[] = {CHANGED_WHILE_READ, UNREADABLE_FOR_NOW, NO_ROOM_FOR_NOW,
+                                          BEING_RENAMED};
+
+    for (size_t i = 0; change->left_out && i < COUNT(reasons); i++)
+        if (strstr(change->left_out, reasons[i])) /* a repository's reason quotes its file's */
+            return true;
+    return false;
 }
 
 /* Restores the mode, so that a hard link to the file, or a second attempt, finds the original. */
@@ -106,7 +119,10 @@ static int side_read(struct collect_side *side)
         return 0;
     case KIND_FILE:
         side->fd = unlock(side) < 0 ? -1 : open_regular(side->dir, side->name, &side->status);
-        return side->fd < 0 ? -1 : content_copy(side->fd, -1, &side->node);
+        if (side->fd < 0)
+            return -1;
+        side->is_unsettled = side->may_change && !file_settle(side->fd, &side->status);
+        return content_copy(side->fd, -1, &side->node);
     case KIND_DIR:
         side->fd = unlock(side) < 0 ? -1 : open_folder(side->dir, side->name);
         return side->fd < 0 ? -1 : 0;
@@ -135,7 +151,8 @@ static struct change *add_change(struct collector *collector, const char *path,
     change->after = after->node;
     change->time_ns = node_has_content(&after->node) ? file_time_of(&after->status) : 0;
     change->target = after->target ? xstrdup(after->target) : NULL;
-    change->signature = signature_to_remember(&after->status);
+    change->signature =
+        after->is_unsettled ? (struct signature){0} : signature_to_remember(&after->status);
     return change;
 }
 
@@ -171,7 +188,7 @@ static const char *why_past_limits(struct collector *collector, const char *path
         return "it is mostly holes or hard links";
     if (after->node.kind == KIND_FILE && collector->content->is_running &&
         !content_has_room(collector->content, (uint64_t)after->status.st_blocks * S_BLKSIZE))
-        return "the disk has no room for a copy of it until the run ends";
+        return NO_ROOM_FOR_NOW;
     return NULL;
 }
 
@@ -244,7 +261,8 @@ static int collect_name(struct collector *collector, const struct layer_pair *ab
     struct collect_side before = {lower_layer(above->lower, name), -1, name, .is_mirrored = true,
                                   .may_unlock = may_unlock};
     SCOPED(side_close)
-    struct collect_side after = {above->upper, -1, name, .may_unlock = may_unlock};
+    struct collect_side after = {above->upper, -1, name, .may_unlock = may_unlock,
+                                 .may_change = collector->rescan};
     AUTO_FREE char *path = path_join(above->path, name);
     AUTO_FD int base = -1;
 

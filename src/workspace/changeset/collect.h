@@ -23,7 +23,11 @@ struct rescan {
 int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
             const struct content *content, const struct rescan *rescan, struct changes *changes);
 
-#define CHANGED_WHILE_READ "it changed while it was being read" /* a reason to be left out */
+/* Reasons to be left out that hold only while the box runs. */
+#define CHANGED_WHILE_READ "it changed while it was being read"
+#define UNREADABLE_FOR_NOW "it cannot be read until the run ends"
+#define BEING_RENAMED "it is being renamed"
+bool is_left_out_for_now(const struct change *change);
 
 /* Adds a no-op change for a path that the box left as it was. */
 int collect_unchanged(size_t tree, struct lower lower, const char *path,

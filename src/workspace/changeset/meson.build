@@ -16,4 +16,5 @@ core_sources += files(
   'repository.c',
   'sensitive.c',
   'snapshot.c',
+  'writers.c',
 )

@@ -23,6 +23,7 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "workspace/changeset/writers.h"
 #include "workspace/mirror/index.h"
 #include "workspace/mirror/lower.h"
 
@@ -222,7 +223,8 @@ static int add_entry(struct mirror_pass *pass, struct scan_entry entry)
         scan_count_unreadable(pass->scanned);
         return 0;
     }
-    item.is_racy = kind != KIND_DIR && signature_is_racy(&item.signature);
+    item.is_racy = source >= 0 ? !file_settle(source, &entry.status)
+                               : kind != KIND_DIR && signature_is_racy(&item.signature);
     pass->delta_bytes += (uint64_t)entry.status.st_blocks * S_BLKSIZE;
     if (begin_change(pass) < 0)
         return -1;

@@ -156,11 +156,8 @@ bool clean_cache_has(struct clean_cache *cache, const struct stat *status, unsig
 
 void clean_cache_add(struct clean_cache *cache, const struct stat *status, unsigned check)
 {
-    struct signature signature = signature_of(status);
     uint64_t item = item_of(status, check);
 
-    if (signature_is_racy(&signature))
-        return;
     append(&cache->known, item | WAS_SEEN);
     append(&cache->seen, item);
     make_table(cache);

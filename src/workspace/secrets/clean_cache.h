@@ -26,7 +26,7 @@ struct clean_cache {
     size_t capacity;
 };
 
-/* `check` tells the ways in which a file can be checked apart. */
+/* `check` tells the ways in which a file can be checked apart. Add only a settled file. */
 bool clean_cache_has(struct clean_cache *cache, const struct stat *status, unsigned check);
 void clean_cache_add(struct clean_cache *cache, const struct stat *status, unsigned check);
 

@@ -6,6 +6,7 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "workspace/changeset/writers.h"
 #include "workspace/git/tracked.h"
 #include "workspace/review/describe.h"
 
@@ -168,12 +169,12 @@ bool secret_scan_admits(struct secret_scan *scan, struct scan_entry *entry)
     if (is_settings_file(kind))
         return admits_settings(scan, entry, kind, fd);
 
-    bool holds_a_key = is_key(fd, kind);
+    bool is_settled = file_settle(fd, &status), holds_a_key = is_key(fd, kind);
     if (holds_a_key && !is_exempt(scan, entry, kind))
         return note(scan->omitted, entry->absolute, "");
     if (scan->longest && !search(scan, fd, &status, entry->absolute))
         return false;
-    if (!holds_a_key)
+    if (!holds_a_key && is_settled)
         clean_cache_add(&scan->cache, &status, kind);
     return true;
 }

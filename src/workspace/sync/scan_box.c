@@ -9,10 +9,13 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/os/confine.h"
+#include "lib/os/filter.h"
 #include "workspace/changeset/collect.h"
+#include "workspace/own_rights.h"
 #include "workspace/sync/scan.h"
 
 #include <limits.h>
+#include <linux/capability.h>
 
 enum { PASSES_MAX = 3 };
 
@@ -41,7 +44,7 @@ static void leave_out_renaming(const struct changes *folders, const struct chang
         struct change *item = changes_find(snapshot, folder->tree, folder->path);
 
         if (item && !item->left_out)
-            item->left_out = xstrdup("it is being renamed");
+            item->left_out = xstrdup(BEING_RENAMED);
     }
 }
 
@@ -77,13 +80,23 @@ static bool agree(const struct changes *first, const struct changes *second)
     return !differences.count;
 }
 
+static int take_right_to_read(void)
+{
+    if (take_rights_over_own_files() < 0)
+        return -1;
+    return capabilities_keep(1U << CAP_DAC_READ_SEARCH) < 0
+               ? fail_errno("cannot drop its privileges")
+               : 0;
+}
+
 static int scan_confined(struct scan_pass *pass)
 {
     const struct sides *sides = pass->sides;
     bool is_steady = false;
 
-    if (confine_self(PROFILE_CAPTURE, PATH_RULES({LANDLOCK_WRITE, sides->history.content.path})) <
-        0)
+    if ((sides->reads_locked && take_right_to_read() < 0) ||
+        confine_self(PROFILE_CAPTURE, PATH_RULES({LANDLOCK_WRITE, sides->history.content.path})) <
+            0)
         return -1;
     for (int count = 0; count < (pass->changed ? 1 : PASSES_MAX) && !is_steady; count++) {
         AUTO_CHANGES struct changes previous = pass->fresh, renaming = {0};
@@ -120,6 +133,7 @@ int scan_box(struct sides *sides, enum scan_extent extent)
     struct folder_watch *watch = &sides->box.watch;
     AUTO_CHANGES struct changes updates = {0};
     json_auto_t *report = NULL;
+    bool has_locked = false;
 
     for (size_t tree = 0; tree < sides->plan.tree_count; tree++)
         watch_both(sides, tree, "");
@@ -129,6 +143,12 @@ int scan_box(struct sides *sides, enum scan_extent extent)
         if (item->after.kind == KIND_DIR && item->signature.inode)
             watch_both(sides, item->tree, item->path);
         watch->needs_whole |= item->left_out != NULL; /* no event says when that can be read */
+        has_locked |= text_is(item->left_out ?: "", UNREADABLE_FOR_NOW);
+    }
+    /* In a live run the file would cross, and no later change to it could be merged. */
+    if (has_locked && !sides->reads_locked && !sides->plan.is_live && geteuid() != 0) {
+        sides->reads_locked = true;
+        return scan_box(sides, SCAN_WHOLE);
     }
     return json_is_true(json_object_get(report, "steady")) ||
                    (extent == SCAN_CHANGED && !watch->is_incomplete && !watch_read(watch))

@@ -13,6 +13,7 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "workspace/changeset/collect.h"
+#include "workspace/changeset/writers.h"
 #include "workspace/mirror/index.h"
 #include "workspace/secrets/scan.h"
 #include "workspace/store.h"
@@ -171,6 +172,8 @@ static int read_entry(struct host_scan *job, const struct scan_entry *entry, str
     /* The copy must be of the very file that was searched for secrets. */
     struct signature searched = signature_of(&entry->status), copied;
     AUTO_FD int fd = open_regular(entry->dir, entry->name, &status);
+    if (fd >= 0 && !file_settle(fd, &status))
+        item->signature = (struct signature){0};
     if (fd < 0 || !content_has_room(&job->content, node->size) || content_copy(fd, -1, node) < 0 ||
         content_keep_file(&job->content, entry->dir, entry->name, fd, node) < 0 ||
         fstat(fd, &status) < 0)

@@ -26,6 +26,7 @@ struct sides {
     struct strv waiting;  /* in a live run: why each change that could not cross did not */
     struct strv arriving; /* the same, for the user's changes */
     uint64_t stored;      /* roughly the bytes added to the history since it was last thinned */
+    bool reads_locked;    /* a scan of the box takes the right to read files whatever their modes */
 };
 
 /* Scans the box until it has a state that the files had at one moment, pausing the box if need be.
