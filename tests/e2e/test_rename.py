@@ -182,7 +182,7 @@ def test_a_name_like_mottes_that_the_box_makes_is_its_own(user):
     assert (user.work / name / "file").read_text() == "work\n"
 
 
-def check_renames(user, name, folders, may_copy=()):
+def check_renames(user, name, folders, may_copy):
     """Nothing lists a folder before its rename, since a listing could then come from a cache."""
     for folder in [*folders, *may_copy]:
         done = user.exec(f"""set -e; old={folder}; new=$old.new
@@ -216,4 +216,11 @@ def test_a_folder_of_any_lower_layer_is_renamed_with_its_files(user, boundary, r
     user.exec(f"set -e; for d in {' '.join(saved)}; do mkdir -p $d/sub; echo first > $d/sub/file; "
               "done")
     user.motte("fork", "dev", "--name", "fork")
-    check_renames(user, "fork", [*saved, "given"], of_image)
+    folders = [*saved, "given"]
+    if (boundary, root) == ("microvm", "sudo_image"):  # the supervisor cannot read QEMU's calls
+        folders, of_image = [], folders + of_image
+    if (boundary, root) == ("microvm", "writable_image"):  # the guest has it as a mount
+        of_image.remove("/tmp/its")
+        done = user.exec("busybox mv /tmp/its /tmp/new; cat /tmp/its/sub/file", name="fork")
+        assert "busy" in done.stderr and done.stdout == "first\n"
+    check_renames(user, "fork", folders, of_image)
