@@ -54,14 +54,16 @@ static int prepare_runsc(void *context __attribute__((unused)))
 
 static pid_t start_runsc(struct fd_list streams, bool root_is_shared)
 {
+    static const char state[] = "--root=" PRIVATE_PATH "/state";
+    static const char trace[] = "--pod-init-config=" TRACE_PATH;
+    static const char bundle[] = "--bundle=" GVISOR_PATH;
     // clang-format off
     const char *const argv[] = {
         "runsc", "--rootless", "--ignore-cgroups", "--platform=ptrace",
         "--network=host", /* the container's, where only the gateway listens */
         root_is_shared ? "--file-access=shared" : "--file-access=exclusive",
         "--log=/dev/stderr", "--panic-log=/dev/stderr",
-        "--host-uds=none", "--root=" PRIVATE_PATH "/state", "--pod-init-config=" TRACE_PATH,
-        "run", "--bundle=" GVISOR_PATH, "box", NULL,
+        "--host-uds=none", state, trace, "run", bundle, "box", NULL,
     };
     // clang-format on
     /*
