@@ -102,6 +102,16 @@ def test_a_fork_has_files_that_their_owner_cannot_read(user, boundary):
         assert done.stdout.split() == ["0", "0", "z", "y"]
 
 
+@pytest.mark.parametrize("mode", ["0", "555"])
+def test_a_rewind_reaches_into_a_locked_folder(user, mode):
+    box = Running(user)
+    box.sh(f"mkdir -p a/b; echo 1 > a/b/c; chmod {mode} a/b a")
+    box.motte("checkpoint", "one")
+    box.sh(f"chmod 700 a a/b; echo 2 > a/b/c; chmod {mode} a/b a")
+    box.motte("rewind", "one")
+    assert box.sh("stat -c %a a; chmod 700 a a/b; cat a/b/c").split() == [mode, "1"]
+
+
 @pytest.mark.soak
 def test_a_snapshot_that_would_lack_a_file_fails(user):
     user.box("--inputs", "live")

@@ -385,6 +385,18 @@ int sides_sync(struct sides *sides, struct sync_options options, size_t *count)
 
 /* Rewind */
 
+/* A step that changes nothing has such a folder made writable for the others. */
+static void add_locked_folders(const struct changes *snapshot, struct changes *steps)
+{
+    AUTO_CHANGES struct changes folders = {0};
+
+    CHANGES_FOREACH (item, snapshot)
+        if (item->after.kind == KIND_DIR && (item->after.mode & S_IRWXU) != S_IRWXU &&
+            !item->left_out && !changes_find(steps, item->tree, item->path))
+            snapshot_add(&folders, item)->before = item->after;
+    changes_join(steps, &folders);
+}
+
 static int list_rewind_steps(const struct sides *sides, const struct changes *target,
                              struct changes *steps)
 {
@@ -400,6 +412,7 @@ static int list_rewind_steps(const struct sides *sides, const struct changes *ta
             step->state = CHANGE_DROPPED;
     }
     changes_prune(steps);
+    add_locked_folders(&sides->box.snapshot, steps);
     steps_set_times_to_now(steps);
     for (size_t tree = 0; tree < sides->plan.tree_count; tree++)
         strv_add(&steps->trees, sides->plan.trees[tree].path);
