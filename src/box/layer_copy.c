@@ -10,9 +10,9 @@
 #include "state/space.h"
 #include "workspace/mirror/copy.h"
 #include "workspace/mirror/scan.h"
+#include "workspace/own_rights.h"
 
 #include <linux/limits.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/xattr.h>
@@ -181,21 +181,6 @@ static int copy_entries(struct layer_copier *copier, int from, int to, int depth
     return 0;
 }
 
-/* With rights over the user's own files, a mode of 000 hides nothing. Without, that is an error. */
-static int take_rights(void)
-{
-    AUTO_FREE char *user = xformat("%u %u 1", geteuid(), geteuid());
-    AUTO_FREE char *group = xformat("%u %u 1", getegid(), getegid());
-
-    if (geteuid() == 0 || unshare(CLONE_NEWUSER) < 0 ||
-        write_setting(AT_FDCWD, "/proc/self/setgroups", "deny") < 0)
-        return 0;
-    if (write_setting(AT_FDCWD, "/proc/self/uid_map", user) < 0 ||
-        write_setting(AT_FDCWD, "/proc/self/gid_map", group) < 0)
-        return fail_errno("cannot make a user namespace");
-    return 0;
-}
-
 static int copy_confined(void *context)
 {
     enum { CHANGE = LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_WHITEOUT };
@@ -207,7 +192,7 @@ static int copy_confined(void *context)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     signal(SIGIO, SIG_IGN); /* for a lease that is broken */
     /* Landlock lets a file be linked only from where it could be changed too. */
-    if (take_rights() < 0 ||
+    if (take_rights_over_own_files() < 0 ||
         confine_self(
             PROFILE_LAYER_COPIER,
             PATH_RULES({copy->how == COPY_CONTENTS ? LANDLOCK_READ : CHANGE, .fd = &copy->from},
