@@ -20,6 +20,8 @@ struct step_writer {
     int lock;                    /* for git to hold, or 0 */
     bool is_sync;         /* the box has the objects of the store's base, and not the user's */
     bool ignores_writers; /* as in struct merge_options */
+    /* What a killed sync leaves in a box is applied, so those temporary names must differ. */
+    bool is_into_box;
 };
 
 /* What they replace is set aside until files_finish, which also gives folders their modes. */

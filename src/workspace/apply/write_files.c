@@ -356,8 +356,8 @@ static int run_step(const struct step_writer *writer, const struct change *step,
     struct step_target target = {writer, step, open_parent(writer->roots[step->tree], step->path),
                                  open_temp_dir(writer, step), path_name(step->path)};
 
-    snprintf(target.temp, sizeof target.temp, ".motte-%.*s-%td", RUN_ID_LENGTH, writer->set->id,
-             step - writer->steps->items);
+    snprintf(target.temp, sizeof target.temp, ".motte-%.*s%c%td", RUN_ID_LENGTH, writer->set->id,
+             writer->is_into_box ? '_' : '-', step - writer->steps->items);
     if (act(&target) == 0)
         return 0;
 

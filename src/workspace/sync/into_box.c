@@ -57,7 +57,8 @@ static int write_steps(const struct sides *sides, const struct changeset *set,
                                  steps,
                                  mode,
                                  {server->roots[0], server->roots[1], -1},
-                                 .ignores_writers = server->keeps_files_open};
+                                 .ignores_writers = server->keeps_files_open,
+                                 .is_into_box = true};
     int gid = setfsgid(server->gid), uid = setfsuid(server->uid);
     int result = write_as_box(&writer, steps);
 
