@@ -3,6 +3,7 @@ core_sources += files(
   'attempt.c',
   'denials.c',
   'kept.c',
+  'phrases.c',
   'reader.c',
   'recorded.c',
   'redact.c',

@@ -26,20 +26,3 @@ void render_event(struct renderer *renderer, const json_t *event);
 /* Lines are held back to be joined or summed up. For a record that grows, this prints old ones. */
 void render_catch_up(struct renderer *renderer, double now);
 void render_finish(struct renderer *renderer); /* and frees what it holds */
-
-/* Seconds since 1970, or 0 if the event does not say. */
-double render_time_of(const json_t *event);
-
-/* For other renderers. Phrases are raw bytes, and not yet escaped. */
-
-/* Adds what there is to say about an event, a phrase at a time. */
-typedef void phrase_writer(struct strv *phrases, const json_t *event);
-
-/* What a run.start is shown as. It ends in one with no label. */
-extern const struct header_row {
-    const char *label;
-    phrase_writer *phrase;
-} header_rows[];
-
-/* For any event except run.start, also one of an unknown type, or one from replies_next. */
-phrase_writer phrase_event;

@@ -8,8 +8,9 @@
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
 #include "record/kept.h"
+#include "record/phrases.h"
 #include "record/recorded.h"
-#include "record/render.h"
+#include "record/replies.h"
 #include "record/request.h"
 #include "record/verify.h"
 #include "workspace/pending.h"
@@ -170,13 +171,13 @@ static void add_event(struct report_data *all, const json_t *event)
         return;
     }
 
-    json_t *row = json_pack(
-        "{sf so so so* so* so* sO* sO*}", "at", render_time_of(event) - all->origin, "type",
-        shown(type, strlen(type), EVENT_TEXT_MAX, ""), "text",
-        phrase_text(phrase_event, event, EVENT_TEXT_MAX), "denied", is_denied ? json_true() : NULL,
-        "guest", text_is(json_word(event, "source"), "guest") ? json_true() : NULL, "kept",
-        add_files(all, event), "point", json_object_get(event, "point"), "to",
-        json_object_get(event, "to"));
+    json_t *row = json_pack("{sf so so so* so* so* sO* sO*}", "at", event_time(event) - all->origin,
+                            "type", shown(type, strlen(type), EVENT_TEXT_MAX, ""), "text",
+                            phrase_text(phrase_event, event, EVENT_TEXT_MAX), "denied",
+                            is_denied ? json_true() : NULL, "guest",
+                            text_is(json_word(event, "source"), "guest") ? json_true() : NULL,
+                            "kept", add_files(all, event), "point", json_object_get(event, "point"),
+                            "to", json_object_get(event, "to"));
     add_code(all, row);
     if (json_object_get(json_object_get(row, "kept"), "screenshot"))
         json_object_set_new(row, "caption", phrase_text(phrase_caption, event, CODE_SHOWN_MAX));
@@ -200,7 +201,7 @@ static int read_events(struct report_data *all)
     if (reader_open(all->run->fd, &reader) < 0)
         return errno == ENOENT ? 0 : -1;
     while ((more = reader_next(&reader)) > 0) {
-        all->origin = all->origin > 0 ? all->origin : render_time_of(reader.event);
+        all->origin = all->origin > 0 ? all->origin : event_time(reader.event);
         all->has_changed_secret |= !!json_object_get(reader.event, "has_secret");
         all->may_have_commits |=
             json_object_get(reader.event, "git") || json_object_get(reader.event, "sensitive");
