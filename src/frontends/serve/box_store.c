@@ -1,5 +1,6 @@
 #include "frontends/serve/box_store.h"
 
+#include "frontends/serve/helpers.h"
 #include "frontends/serve/server.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
@@ -159,16 +160,5 @@ void box_store_main(int channel)
 {
     AUTO_FD int held __attribute__((unused)) = registration_hold();
 
-    for (;;) {
-        AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX] = {-1, -1, -1, -1};
-        AUTO_FD int answer = -1;
-        struct message request, reply = {0};
-
-        if (channel_receive(channel, &request, fds) <= 0)
-            return;
-        if ((reply.type = serve_box_store(&request, fds, &reply, &answer) < 0))
-            snprintf(reply.text, sizeof reply.text, "%s", error_text());
-        if (channel_send(channel, &reply, &answer, answer >= 0) < 0)
-            channel_send(channel, &reply, NULL, 0); /* too many descriptors may be in flight */
-    }
+    helpers_answer_requests(channel, serve_box_store);
 }

@@ -112,3 +112,19 @@ int helpers_start_connector(void)
 {
     return helpers_start_one("motte-connector", connector_main);
 }
+
+void helpers_answer_requests(int channel, request_handler *handle)
+{
+    for (;;) {
+        AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX] = {-1, -1, -1, -1};
+        AUTO_FD int answer = -1;
+        struct message request, reply = {0};
+
+        if (channel_receive(channel, &request, fds) <= 0)
+            return;
+        if ((reply.type = handle(&request, fds, &reply, &answer) < 0))
+            snprintf(reply.text, sizeof reply.text, "%s", error_text());
+        if (channel_send(channel, &reply, &answer, answer >= 0) < 0)
+            channel_send(channel, &reply, NULL, 0); /* too many descriptors may be in flight */
+    }
+}

@@ -1,6 +1,7 @@
 #include "frontends/serve/builds/store.h"
 
 #include "frontends/serve/builds/recipe.h"
+#include "frontends/serve/helpers.h"
 #include "frontends/serve/server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -215,7 +216,8 @@ static int start_build(const struct tenant *tenant, json_t *recipe, const int fd
     return !recipe || spawn(&child, NULL) < 0 ? fail_context("cannot start a build") : 0;
 }
 
-static int serve_request(const struct message *request, int fds[], int *answer)
+static int serve_request(const struct message *request, int fds[],
+                         struct message *reply __attribute__((unused)), int *answer)
 {
     json_auto_t *document =
         fds[FD_DOCUMENT] < 0 ? NULL : json_from_file(take_fd(&fds[FD_DOCUMENT]), CATALOG_MAX);
@@ -239,15 +241,5 @@ static int serve_request(const struct message *request, int fds[], int *answer)
 void template_store_main(int channel)
 {
     signal(SIGCHLD, SIG_IGN);
-    for (;;) {
-        AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX] = {-1, -1, -1, -1};
-        AUTO_FD int answer = -1;
-        struct message request, reply = {0};
-
-        if (channel_receive(channel, &request, fds) <= 0)
-            return;
-        if ((reply.type = serve_request(&request, fds, &answer) < 0))
-            snprintf(reply.text, sizeof reply.text, "%s", error_text());
-        channel_send(channel, &reply, &answer, answer >= 0);
-    }
+    helpers_answer_requests(channel, serve_request);
 }
