@@ -15,6 +15,7 @@
 #include "lib/base/text.h"
 #include "record/reader.h"
 #include "supervisor/conclude.h"
+#include "supervisor/daemon/run.h"
 #include "supervisor/secrets/credentials.h"
 #include "workspace/home.h"
 #include "workspace/pending.h"
@@ -293,10 +294,7 @@ int job_prepare(struct job *job, enum lifetime lifetime)
     if (images_prepare(&job->policy, &job->state, job->workspace,
                        flag_value(job->arguments, "emulate")) < 0)
         return -1;
-    if (*json_word(job->saved, "image")) {
-        free(job->policy.setup.built);
-        job->policy.setup.built = xstrdup(json_word(job->saved, "image"));
-    }
+    saved_restore_image(job->saved, &job->policy);
     return job->saved ? 0 : consider_pending(job);
 }
 

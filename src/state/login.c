@@ -116,10 +116,7 @@ int64_t login_end_ms(const json_t *login)
 
 int64_t login_now_ms(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return timespec_ns(now) / NS_PER_MS;
+    return clock_real_ns() / NS_PER_MS;
 }
 
 json_t *login_time(int64_t milliseconds)

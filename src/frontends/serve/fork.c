@@ -1,7 +1,7 @@
 /* A fork is a snapshot that no client sees, and sandboxes that start from it. */
 #include "frontends/serve/creation.h"
 #include "frontends/serve/handlers.h"
-#include "frontends/serve/mcp_session.h"
+#include "frontends/serve/mcp_relay.h"
 #include "frontends/serve/message.h"
 #include "frontends/serve/reply.h"
 #include "lib/base/alloc.h"

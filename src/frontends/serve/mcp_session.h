@@ -6,8 +6,6 @@
 
 #include "frontends/serve/peer.h"
 
-#define MCP_SESSION_KEY "mcp_session" /* in the metadata: the name in the path, or "" */
-
 int mcp_check_key(struct peer *peer);
 int mcp_post(struct peer *peer);
 int mcp_delete(struct peer *peer);

@@ -30,19 +30,11 @@ size_t sandboxes_count(void)
     return count;
 }
 
-static int64_t real_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return timespec_ns(now);
-}
-
 uint64_t serial_next(void)
 {
     static uint64_t last;
 
-    return last = MAX(last + 1, (uint64_t)real_ns() / 1000);
+    return last = MAX(last + 1, (uint64_t)clock_real_ns() / 1000);
 }
 
 void sandbox_wake_all(struct sandbox *sandbox)
@@ -356,7 +348,7 @@ struct sandbox *sandbox_make(struct tenant *tenant, const struct box_template *t
         .options = options,
         .serial = serial_next(),
         .began = loop_now(),
-        .clock_offset = real_ns() - clock_ns(),
+        .clock_offset = clock_real_ns() - clock_ns(),
         .on_expire = EXPIRE_STOP,
         .output.fd = -1,
         .follow.fd = -1,

@@ -89,11 +89,7 @@ static void take_end(struct sandbox *sandbox)
 /* The daemon's deadline is a moment later than the one that it was sent. */
 static void take_deadline(struct sandbox *sandbox, int64_t expires_ms)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-
-    int64_t ends = expires_ms * NS_PER_MS - timespec_ns(now) + clock_ns();
+    int64_t ends = expires_ms * NS_PER_MS - clock_real_ns() + clock_ns();
     if (expires_ms && sandbox->expiry.fd < 0 && llabs(ends - sandbox->ends) > NS_PER_S)
         sandbox->ends = ends;
 }

@@ -165,9 +165,9 @@ static int make_local(int folder)
 int tls_use_local_certificate(int state)
 {
     AUTO_FD int made = make_beneath(state, LOCAL_FOLDER, 0700);
-    AUTO_FD int folder = made < 0 ? -1 : open_beneath(made, "", O_RDONLY | O_DIRECTORY, 0);
+    AUTO_FD int folder = made < 0 ? -1 : lock_folder(made, "", LOCK_EX);
 
-    if (folder < 0 || flock(folder, LOCK_EX) < 0)
+    if (folder < 0)
         return fail_errno("cannot open " LOCAL_FOLDER " in the state folder");
     if (faccessat(folder, LOCAL_CERTIFICATE, F_OK, 0) < 0 && make_local(folder) < 0)
         return -1;

@@ -10,6 +10,14 @@ int64_t clock_ns(void)
     return timespec_ns(now);
 }
 
+int64_t clock_real_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return timespec_ns(now);
+}
+
 int64_t clock_file_ns(void)
 {
     struct timespec now;

@@ -9,6 +9,8 @@ enum { NS_PER_MS = 1000 * 1000, NS_PER_S = 1000 * NS_PER_MS };
 /* Nanoseconds on a clock that nobody can set. */
 int64_t clock_ns(void);
 
+int64_t clock_real_ns(void); /* since 1970 */
+
 /* The present by the clock that dates files: none that changes from now on gets an earlier time. */
 int64_t clock_file_ns(void);
 

@@ -44,6 +44,16 @@ bool meaning_writes(const struct meaning *meaning)
     return meaning->error || meaning->method_error;
 }
 
+char *meaning_join(const struct strv *parts)
+{
+    AUTO_FREE char *text = strv_join(parts, ", ");
+
+    if (strlen(text) <= TEXT_SHOWN)
+        return take(&text);
+    return xformat("%.*s... AND MORE (%.32s)", TEXT_SHOWN, text,
+                   hash_bytes(text, strlen(text)).hex);
+}
+
 char *meaning_text(const struct meaning *meaning)
 {
     AUTO_STRV struct strv parts = {0};
@@ -59,11 +69,7 @@ char *meaning_text(const struct meaning *meaning)
             strv_take(&parts, xformat("%s%s%s", operation_word(operation->kind),
                                       *operation->name ? " " : "", operation->name));
 
-    AUTO_FREE char *text = parts.count ? strv_join(&parts, ", ") : NULL;
-    if (!text || strlen(text) <= TEXT_SHOWN)
-        return take(&text);
-    return xformat("%.*s... AND MORE (%.32s)", TEXT_SHOWN, text,
-                   hash_bytes(text, strlen(text)).hex);
+    return parts.count ? meaning_join(&parts) : NULL;
 }
 
 const char *operation_word(enum operation_kind kind)

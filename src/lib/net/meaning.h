@@ -46,6 +46,7 @@ bool method_reads(const char *method);
  * ends in a hash of the whole, so that two meanings never have the same text.
  */
 char *meaning_text(const struct meaning *meaning);
+char *meaning_join(const struct strv *parts); /* into such a line */
 
 const char *operation_word(enum operation_kind kind);
 bool operation_reads(const struct operation *operation);

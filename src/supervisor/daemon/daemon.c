@@ -544,10 +544,7 @@ static int prepare_to_go_on(struct daemon *daemon)
         return -1;
     spec->request.from = spec->from->fd >= 0 ? spec->from : NULL;
     saved_restore_narrowing(spec->saved, spec->policy);
-    if (*json_word(spec->saved, "image")) { /* its name may lead to another by now */
-        free(spec->policy->setup.built);
-        spec->policy->setup.built = xstrdup(json_word(spec->saved, "image"));
-    }
+    saved_restore_image(spec->saved, spec->policy);
     if (!daemon->wants.seal)
         return 0;
     if (saved_seal(spec->request.state, spec->box->fd) < 0)

@@ -163,3 +163,11 @@ void saved_restore_narrowing(const json_t *saved, struct policy *policy)
     policy->narrowing = allocated(json_deep_copy(narrowing));
     policy->is_narrowed = json_object_get(narrowing, "allow");
 }
+
+void saved_restore_image(const json_t *saved, struct policy *policy)
+{
+    if (!*json_word(saved, "image"))
+        return;
+    free(policy->setup.built);
+    policy->setup.built = xstrdup(json_word(saved, "image"));
+}

@@ -54,3 +54,6 @@ int saved_open_last_run(const struct state *state, const json_t *saved, struct r
 /* For a box that goes on with its own flags: a client may have narrowed it since it was given
  * those. */
 void saved_restore_narrowing(const json_t *saved, struct policy *policy);
+
+/* By its digest, since its name may lead to another image by now. `saved` may be NULL. */
+void saved_restore_image(const json_t *saved, struct policy *policy);

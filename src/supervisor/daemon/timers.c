@@ -31,10 +31,7 @@ void timers_restart_expiry(struct box_timers *timers, bool is_paused)
 
 int64_t timers_expiry_time(const struct box_timers *timers)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return timers->expiry_ns ? (timespec_ns(now) + timers->expiry_ns - clock_ns()) / NS_PER_MS : 0;
+    return timers->expiry_ns ? (clock_real_ns() + timers->expiry_ns - clock_ns()) / NS_PER_MS : 0;
 }
 
 void timers_thaw(struct box_timers *timers)

@@ -2,15 +2,12 @@
 
 #include "helpers/gateway/meaning/delete_list.h"
 #include "lib/base/alloc.h"
-#include "lib/base/hash.h"
 #include "lib/base/text.h"
 #include "lib/http/query.h"
 #include "lib/net/host.h"
 #include "lib/net/url_path.h"
 
 #define BUCKET_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-
-enum { TEXT_SHOWN = 1000 };
 
 static const char *const source_names[] = {"X-Amz-Copy-Source", "X-Goog-Copy-Source", NULL};
 
@@ -221,11 +218,7 @@ char *other_paths_text(const struct other_paths *paths, const struct meaning *me
     FOREACH (other, paths)
         if (other->role)
             strv_take(&parts, xformat("%s %s%s", other->role, other->host ?: "", other->path));
-
-    AUTO_FREE char *text = strv_join(&parts, ", ");
-    return strlen(text) <= TEXT_SHOWN ? take(&text)
-                                      : xformat("%.*s... AND MORE (%.32s)", TEXT_SHOWN, text,
-                                                hash_bytes(text, strlen(text)).hex);
+    return meaning_join(&parts);
 }
 
 void other_paths_free(struct other_paths *paths)
