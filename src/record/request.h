@@ -7,8 +7,8 @@
 char *request_action(const json_t *request); /* "POST api.example.com:443/issues?page=1" */
 const char *request_cause(const json_t *request);
 
-/* Adds the other details, a line each: the body's fields, or the reason that the box gave. */
 /* Whether its operation is unknown, so that an approval can be for this one request only. */
 bool request_is_unreadable(const json_t *request);
 
+/* Adds the other details, a line each: the body's fields, or the reason that the box gave. */
 void request_details(const json_t *request, struct strv *lines);

@@ -38,7 +38,6 @@ static bool is_held(int dir, const char *name)
     return fd < 0 ? errno != ENOENT : fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }
 
-/* With no wait it returns -1 while a run of the box is still being cleaned up. */
 static bool is_saved(int boxes, const char *name)
 {
     AUTO_FD int fd = open_beneath(boxes, name, O_PATH | O_DIRECTORY, 0);

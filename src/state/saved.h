@@ -3,10 +3,11 @@
  * box (state/long_lived_box.h) and that of a snapshot (state/box_snapshot.h) both have:
  *
  *   saved.json   box, run, boundary, workspace, image, hide, untrusted, revoked, narrowing, guest,
- * and the `places` in the box that have saved files; for a paused box also its grants and left_s
- * layers/ a link called NUMBER-ID for each saved layer, numbered from the bottom up memory that of
- * a microvm's guest, only while its files are as they were then changes/     the pending changes to
- * the workspace, laid out as in a run's folder
+ *                and the `places` in the box that have saved files; for a paused box also its
+ *                grants and left_s
+ *   layers/      a link called NUMBER-ID for each saved layer, numbered from the bottom up
+ *   memory       that of a microvm's guest, only while its files are as they were then
+ *   changes/     the pending changes to the workspace, laid out as in a run's folder
  *
  * A saved layer is layers/ID/ in the state folder. It never changes once a box has started on it.
  *

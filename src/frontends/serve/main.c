@@ -322,8 +322,7 @@ static void close_server(void)
     close(server.box_store);
     if (server.left.running || server.left.paused || snapshots_count(true))
         say("left for the next start of this server: running sandboxes (%zu), paused ones (%zu) "
-            "and "
-            "snapshots (%zu); see `motte ps` and `motte snapshots`",
+            "and snapshots (%zu); see `motte ps` and `motte snapshots`",
             server.left.running, server.left.paused, snapshots_count(true));
     builds_end_all();
     while (wait(NULL) > 0)

@@ -94,7 +94,6 @@ static enum framing framing_for_client(const struct peer *peer, const struct htt
                                            : BODY_CHUNKED;
 }
 
-/* The fields that are left out would bind a browser for the server's other names too. */
 /* With a Domain, a box could set a cookie for the ports of all the others. */
 static void put_cookie(struct buffer *out, const char *value)
 {
@@ -109,6 +108,7 @@ static void put_cookie(struct buffer *out, const char *value)
     http_put_field(out, "Set-Cookie", cookie);
 }
 
+/* The fields that are left out would bind a browser for the server's other names too. */
 enum framing port_put_response(struct peer *peer, const struct http *response)
 {
     static const char *const ours[] = {"Alt-Svc", "Clear-Site-Data", "Strict-Transport-Security",
