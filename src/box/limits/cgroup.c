@@ -9,7 +9,7 @@
  */
 #include "box/limits/cgroup.h"
 
-#include "box/limits/cgroupfs.h"
+#include "box/limits/capacity.h"
 #include "box/limits/systemd.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
@@ -26,20 +26,16 @@
 #define LEAF "motte-supervisor"
 
 enum { MOVE_TIMEOUT_MS = 5000, REMOVE_TIMEOUT_MS = 2000 };
-enum { CPU_PERIOD_US = 100000, US_PER_S = 1000 * 1000 };
+enum { CPU_PERIOD_US = 100000 };
 
-const char *const controller_names[CONTROLLER_COUNT] = {"memory", "pids", "cpu"};
-
-static void plan_v1(struct cgroup *cgroup, const char *name, size_t wanted)
+static void plan_v1(struct cgroup *cgroup, const struct own_cgroups *own, const char *name,
+                    size_t wanted)
 {
-    for (size_t i = 0; i < wanted; i++) {
-        AUTO_FREE char *own = cgroupfs_own(controller_names[i]);
-
-        if (own && access(own, W_OK) == 0) {
-            cgroup->dirs[i] = path_join(own, name);
+    for (size_t i = 0; i < wanted; i++)
+        if (own->dirs[i] && access(own->dirs[i], W_OK) == 0) {
+            cgroup->dirs[i] = path_join(own->dirs[i], name);
             cgroup->version = 1;
         }
-    }
 }
 
 /* `list_file` is the file of `parent` that lists the available controllers. */
@@ -64,82 +60,55 @@ static bool has_to_itself(const char *dir)
     return members.count == 1 && systemd_leaves_alone(dir);
 }
 
-static void tighten(uint64_t *limit, uint64_t other)
-{
-    if (other && other < *limit)
-        *limit = other;
-}
-
-/* 0 for no limit. cpu.max holds a quota, or "max", and a period. */
-static uint64_t cpu_us_per_s(const char *dir)
-{
-    AUTO_STRV struct strv fields = {0};
-
-    cgroupfs_read_list(dir, "cpu.max", &fields);
-
-    uint64_t period = fields.count == 2 ? strtoull(fields.items[1], NULL, 10) : 0;
-    return period ? strtoull(fields.items[0], NULL, 10) * US_PER_S / period : 0;
-}
-
-static struct scope_limits limits_in_force(const char *own)
-{
-    struct scope_limits limits = {UINT64_MAX, UINT64_MAX, UINT64_MAX};
-    AUTO_FREE char *dir = xstrdup(own);
-
-    for (; path_within(dir, CGROUP_ROOT); *strrchr(dir, '/') = '\0') {
-        tighten(&limits.memory_bytes, cgroupfs_number(dir, "memory.max", NULL));
-        tighten(&limits.tasks, cgroupfs_number(dir, "pids.max", NULL));
-        tighten(&limits.cpu_us_per_s, cpu_us_per_s(dir));
-    }
-    return limits;
-}
-
 /* Returns the scope's folder, or NULL. systemd answers before it has moved the process. */
-static char *move_to_scope(const char *own, const char *name, bool stands_alone)
+static char *move_to_scope(const struct own_cgroups *own, const char *name, bool stands_alone)
 {
     AUTO_FREE char *scope = xformat("%s.scope", name);
+    struct scope_limits in_force = {capacity_of_cgroups(own, CONTROLLER_MEMORY),
+                                    capacity_of_cgroups(own, CONTROLLER_PIDS),
+                                    capacity_of_cgroups(own, CONTROLLER_CPU)};
 
-    if (systemd_request_scope(scope, own, limits_in_force(own), stands_alone) < 0)
+    if (systemd_request_scope(scope, *own->dirs, in_force, stands_alone) < 0)
         return NULL;
     for (int64_t end = clock_ns() + (int64_t)MOVE_TIMEOUT_MS * NS_PER_MS; clock_ns() < end;) {
-        AUTO_FREE char *now = cgroupfs_own(NULL);
+        AUTO_OWN_CGROUPS struct own_cgroups now = cgroupfs_own();
 
-        if (now && text_is(path_name(now), scope))
-            return take(&now);
+        if (*now.dirs && text_is(path_name(*now.dirs), scope))
+            return take(now.dirs);
         usleep(1000);
     }
     return NULL;
 }
 
-static void plan_v2(struct cgroup *cgroup, const char *name, size_t wanted, bool has_daemon)
+static void plan_v2(struct cgroup *cgroup, const struct own_cgroups *own, const char *name,
+                    size_t wanted, bool has_daemon)
 {
-    AUTO_FREE char *own = cgroupfs_own(NULL);
+    AUTO_FREE char *dir = xstrdup(*own->dirs);
 
-    if (!own)
-        return;
     /* The controllers are on already in the scope of this process's last run, and in the root. */
-    if (fnmatch("*/motte-*.scope/" LEAF, own, 0) == 0)
-        *strrchr(own, '/') = '\0';
-    if (plan_beneath(cgroup, own, "cgroup.subtree_control", name, wanted))
+    if (fnmatch("*/motte-*.scope/" LEAF, dir, 0) == 0)
+        *strrchr(dir, '/') = '\0';
+    if (plan_beneath(cgroup, dir, "cgroup.subtree_control", name, wanted))
         return;
 
-    cgroup->scope = !has_to_itself(own);
+    cgroup->scope = !has_to_itself(dir);
 
-    AUTO_FREE char *parent = cgroup->scope ? move_to_scope(own, name, has_daemon) : take(&own);
+    AUTO_FREE char *parent = cgroup->scope ? move_to_scope(own, name, has_daemon) : take(&dir);
     if (parent && plan_beneath(cgroup, parent, "cgroup.controllers", name, wanted))
         cgroup->leaf = path_join(parent, LEAF);
 }
 
-void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu, bool has_daemon)
+void cgroup_plan(struct cgroup *cgroup, const struct own_cgroups *own, const char *run_id,
+                 bool wants_cpu, bool has_daemon)
 {
     AUTO_FREE char *name = xformat("motte-%s", run_id);
     size_t wanted = wants_cpu ? CONTROLLER_COUNT : CONTROLLER_CPU;
 
     *cgroup = (struct cgroup){.join_fds = {-1, -1, -1}};
-    if (access(CGROUP_ROOT "/cgroup.controllers", F_OK) == 0)
-        plan_v2(cgroup, name, wanted, has_daemon);
-    else
-        plan_v1(cgroup, name, wanted);
+    if (!own->is_v2)
+        plan_v1(cgroup, own, name, wanted);
+    else if (*own->dirs)
+        plan_v2(cgroup, own, name, wanted, has_daemon);
 }
 
 /* Creating, entering and removing them */

@@ -1,13 +1,9 @@
 /* The cgroups of one box. They are made only beneath the one that motte is in. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "box/limits/cgroupfs.h"
+
 #include <sys/types.h>
-
-enum controller { CONTROLLER_MEMORY, CONTROLLER_PIDS, CONTROLLER_CPU, CONTROLLER_COUNT };
-
-extern const char *const controller_names[CONTROLLER_COUNT];
 
 struct cgroup {
     int version;                    /* 1 or 2; 0 if none is available */
@@ -23,7 +19,8 @@ struct cgroup {
  * box that `has_daemon` ends with that, which stays in the caller's unit, so its scope is tied to
  * no unit.
  */
-void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu, bool has_daemon);
+void cgroup_plan(struct cgroup *cgroup, const struct own_cgroups *own, const char *run_id,
+                 bool wants_cpu, bool has_daemon);
 
 struct cgroup_limits {
     uint64_t memory_bytes, processes;

@@ -6,7 +6,9 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 
-enum { SETTING_MAX = 1 << 20 };
+enum { SETTING_MAX = 1 << 20, NUMBER_MAX = 32 };
+
+const char *const controller_names[CONTROLLER_COUNT] = {"memory", "pids", "cpu"};
 
 static void read_parts(const char *path, const char *separators, struct strv *parts)
 {
@@ -16,12 +18,9 @@ static void read_parts(const char *path, const char *separators, struct strv *pa
         strv_split(parts, text, separators);
 }
 
-char *cgroupfs_own(const char *controller)
+static char *find_folder(const struct strv *memberships, const char *controller)
 {
-    AUTO_STRV struct strv memberships = {0};
-
-    read_parts("/proc/self/cgroup", "\n", &memberships);
-    STRV_FOREACH (line, &memberships) {
+    STRV_FOREACH (line, memberships) {
         const char *names = strchrnul(line, ':'), *path = *names ? strchr(++names, ':') : NULL;
         AUTO_FREE char *hierarchy = xstrndup(names, path ? (size_t)(path - names) : 0);
         AUTO_STRV struct strv list = {0};
@@ -34,6 +33,23 @@ char *cgroupfs_own(const char *controller)
         }
     }
     return NULL;
+}
+
+struct own_cgroups cgroupfs_own(void)
+{
+    struct own_cgroups own = {access(CGROUP_ROOT "/cgroup.controllers", F_OK) == 0};
+    AUTO_STRV struct strv memberships = {0};
+
+    read_parts("/proc/self/cgroup", "\n", &memberships);
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        own.dirs[i] = find_folder(&memberships, own.is_v2 ? NULL : controller_names[i]);
+    return own;
+}
+
+void own_cgroups_free(struct own_cgroups *own)
+{
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        free(take(&own->dirs[i]));
 }
 
 void cgroupfs_read_list(const char *dir, const char *file, struct strv *items)
@@ -51,14 +67,25 @@ bool cgroupfs_lists(const char *dir, const char *file, const char *item)
     return strv_has(&items, item);
 }
 
+/* One read is enough for it, and every start reads several. */
+static uint64_t first_number(const char *dir, const char *file)
+{
+    AUTO_FREE char *path = path_join(dir, file);
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char text[NUMBER_MAX] = "";
+
+    return fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strtoull(text, NULL, 10) : 0;
+}
+
 uint64_t cgroupfs_number(const char *dir, const char *file, const char *key)
 {
     AUTO_STRV struct strv items = {0};
 
-    if (dir)
-        cgroupfs_read_list(dir, file, &items);
-    for (size_t i = 0; i < items.count; i++)
-        if (!key || (i && text_is(items.items[i - 1], key)))
+    if (!dir || !key)
+        return dir ? first_number(dir, file) : 0;
+    cgroupfs_read_list(dir, file, &items);
+    for (size_t i = 1; i < items.count; i++)
+        if (text_is(items.items[i - 1], key))
             return strtoull(items.items[i], NULL, 10);
     return 0;
 }

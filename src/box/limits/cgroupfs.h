@@ -7,8 +7,20 @@
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
-/* The folder of this process's cgroup: in the v1 hierarchy of `controller`, or for NULL in v2. */
-char *cgroupfs_own(const char *controller);
+enum controller { CONTROLLER_MEMORY, CONTROLLER_PIDS, CONTROLLER_CPU, CONTROLLER_COUNT };
+
+extern const char *const controller_names[CONTROLLER_COUNT];
+
+/* The folders of this process's cgroups. */
+struct own_cgroups {
+    bool is_v2;
+    char *dirs[CONTROLLER_COUNT]; /* NULL for one that is not found; in v2 all the same */
+};
+
+#define AUTO_OWN_CGROUPS SCOPED(own_cgroups_free)
+
+struct own_cgroups cgroupfs_own(void);
+void own_cgroups_free(struct own_cgroups *own);
 
 void cgroupfs_read_list(const char *dir, const char *file, struct strv *items);
 bool cgroupfs_lists(const char *dir, const char *file, const char *item);

@@ -1,12 +1,13 @@
 #include "box/limits/limit_set.h"
 
+#include "box/limits/capacity.h"
+#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 
 #include <sched.h>
 #include <sys/param.h>
-#include <sys/sysinfo.h>
 
-enum { DEFAULT_PROCESSES = 4096, DEFAULT_MEMORY_PERCENT = 75, PROCESSES_MAX = 4 << 20 };
+enum { DEFAULT_PROCESSES = 4096, PROCESSES_MAX = 4 << 20 };
 
 static const struct {
     const char *name, *key;
@@ -56,22 +57,28 @@ static enum enforcer best(const struct cgroup *cgroup, enum controller controlle
     return !cgroup->dirs[controller] ? otherwise : cgroup->version == 2 ? BY_CGROUP2 : BY_CGROUP1;
 }
 
+/* The rest is for motte itself, and for whatever else runs beside it. */
+static uint64_t default_share(uint64_t all)
+{
+    return MAX(all / 4 * 3, 1);
+}
+
 /* Memory is never limited by RLIMIT_AS: Node and the JVM reserve far more than they will touch. */
 int limit_set_plan(struct limit_set *limits, const struct limits *wanted, const char *run_id)
 {
     const struct cgroup *cgroup = &limits->cgroup;
-    struct sysinfo host;
+    AUTO_OWN_CGROUPS struct own_cgroups own = cgroupfs_own();
+    uint64_t memory = wanted->memory_mb ? 0 : default_share(capacity_memory(&own) / MIB);
+    uint64_t tasks =
+        wanted->max_processes ? 0 : default_share(capacity_of_cgroups(&own, CONTROLLER_PIDS));
 
-    if (sysinfo(&host) < 0)
-        return fail_errno("cannot determine how much memory the host has");
-    cgroup_plan(&limits->cgroup, run_id, wanted->cpu > 0, limits->is_long_lived);
-
-    uint64_t memory = (uint64_t)host.totalram * host.mem_unit / MIB * DEFAULT_MEMORY_PERCENT / 100;
+    cgroup_plan(&limits->cgroup, &own, run_id, wanted->cpu > 0, limits->is_long_lived);
     limits->of[LIMIT_CPU] = make_setting(wanted->cpu, 0, best(cgroup, CONTROLLER_CPU, BY_AFFINITY));
     limits->of[LIMIT_MEMORY] = make_setting((double)wanted->memory_mb, memory,
                                             best(cgroup, CONTROLLER_MEMORY, BY_WATCHDOG));
-    limits->of[LIMIT_PROCESSES] = make_setting((double)wanted->max_processes, DEFAULT_PROCESSES,
-                                               best(cgroup, CONTROLLER_PIDS, BY_RLIMIT));
+    limits->of[LIMIT_PROCESSES] =
+        make_setting((double)wanted->max_processes, MIN(tasks, DEFAULT_PROCESSES),
+                     best(cgroup, CONTROLLER_PIDS, BY_RLIMIT));
     limits->of[LIMIT_DISK] = make_setting((double)wanted->disk_mb, 0, BY_WATCHDOG);
     limits->of[LIMIT_WALL_CLOCK] = make_setting(wanted->wall_clock_s, 0, BY_WATCHDOG);
 

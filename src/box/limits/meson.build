@@ -1,4 +1,5 @@
 core_sources += files(
+  'capacity.c',
   'cgroup.c',
   'cgroupfs.c',
   'disk_reserve.c',
