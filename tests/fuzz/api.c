@@ -2,9 +2,9 @@
 #include "frontends/mcp/cell.h"
 #include "frontends/mcp/tools.h"
 #include "frontends/serve/narrowing.h"
-#include "frontends/serve/port_name.h"
 #include "fuzz.h"
 #include "lib/http/multipart.h"
+#include "lib/http/port_name.h"
 #include "lib/http/query.h"
 #include "lib/mcp/message.h"
 

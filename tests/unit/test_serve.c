@@ -1,8 +1,8 @@
 #include "frontends/serve/config.h"
 #include "frontends/serve/narrowing.h"
-#include "frontends/serve/port_name.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/http/port_name.h"
 #include "policy/narrow.h"
 
 #include "lib/net/decision.h"

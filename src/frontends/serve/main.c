@@ -10,7 +10,6 @@
 #include "frontends/serve/sandbox_note.h"
 #include "frontends/serve/server.h"
 #include "frontends/serve/snapshots.h"
-#include "frontends/serve/tls.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -18,6 +17,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/http/listener.h"
+#include "lib/http/tls.h"
 #include "lib/os/confine.h"
 #include "lib/os/stop_signals.h"
 

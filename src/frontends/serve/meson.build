@@ -2,7 +2,6 @@ serve_unit_sources = files(
   'config.c',
   'config_keys.c',
   'narrowing.c',
-  'port_name.c',
 )
 helpers += {'motte-serve': {
   'sources': [serve_unit_sources, files(
@@ -56,7 +55,6 @@ helpers += {'motte-serve': {
     'snapshots.c',
     'startup_call.c',
     'template.c',
-    'tls.c',
     'upload.c',
     'usage.c',
     'user.c',

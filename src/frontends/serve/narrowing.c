@@ -1,9 +1,9 @@
 #include "frontends/serve/narrowing.h"
 
-#include "frontends/serve/port_name.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/http/port_name.h"
 #include "lib/net/address.h"
 
 static bool is_all_traffic(const char *entry)

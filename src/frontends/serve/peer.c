@@ -4,10 +4,10 @@
 #include "frontends/serve/reply.h"
 #include "frontends/serve/routes.h"
 #include "frontends/serve/server.h"
-#include "frontends/serve/tls.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/http/reader.h"
+#include "lib/http/tls.h"
 #include "lib/http/writer.h"
 
 #include <netinet/in.h>

@@ -5,11 +5,11 @@
  */
 #pragma once
 
-#include "frontends/serve/port_name.h"
 #include "lib/base/error.h"
 #include "lib/base/json.h"
 #include "lib/base/strv.h"
 #include "lib/http/message.h"
+#include "lib/http/port_name.h"
 #include "lib/net/address.h"
 #include "lib/os/loop.h"
 

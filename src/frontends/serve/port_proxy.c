@@ -51,19 +51,6 @@ static int connect_to_port(struct port_proxy *proxy, struct peer *peer)
     return port_put_request(peer, &proxy->box->out) < 0 ? -1 : MOVED;
 }
 
-static void put_body(struct buffer *out, enum framing framing, struct span piece, bool is_last)
-{
-    if (framing == BODY_CHUNKED && piece.length)
-        http_begin_chunk(out, piece.length);
-    buffer_add(out, piece.data, piece.length);
-    if (framing == BODY_CHUNKED && piece.length)
-        http_end_chunk(out);
-    if (framing == BODY_CHUNKED && is_last) {
-        http_begin_chunk(out, 0);
-        http_end_chunk(out);
-    }
-}
-
 static int read_from_client(struct port_proxy *proxy, struct peer *peer)
 {
     struct span piece;
@@ -75,8 +62,8 @@ static int read_from_client(struct port_proxy *proxy, struct peer *peer)
     else if (peer_read_body(peer, &piece) < 0)
         return refuse_as(peer, BAD_REQUEST);
     proxy->is_sent = peer->http.complete;
-    put_body(&proxy->box->out, proxy->is_tunnel ? BODY_UNTIL_END : peer->http.framing, piece,
-             proxy->is_sent);
+    http_put_body(&proxy->box->out, proxy->is_tunnel ? BODY_UNTIL_END : peer->http.framing, piece,
+                  proxy->is_sent);
     count(peer, "bytes_in", piece.length);
     return piece.length ? MOVED : STALLED;
 }
@@ -109,7 +96,7 @@ static int read_body(struct port_proxy *proxy, struct peer *peer)
         piece = buffer_take(&proxy->box->in, SIZE_MAX);
     else if (http_read_body(&proxy->response, &proxy->box->in, &piece) < 0)
         return fail_context("its reply is malformed");
-    put_body(&peer->out, proxy->framing, piece, false);
+    http_put_body(&peer->out, proxy->framing, piece, false);
     count(peer, "bytes_out", piece.length);
     return proxy->response.complete && !proxy->is_tunnel ? FINISHED : MOVED;
 }
@@ -163,7 +150,7 @@ static int finish(struct port_proxy *proxy, struct peer *peer)
 {
     const struct http *response = &proxy->response;
 
-    put_body(&peer->out, proxy->framing, (struct span){0}, true);
+    http_put_body(&peer->out, proxy->framing, (struct span){0}, true);
     peer->request.is_answered = true;
     if (!proxy->is_tunnel && !response->closes && proxy->is_sent &&
         !buffer_length(&proxy->box->out) &&

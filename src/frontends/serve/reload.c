@@ -4,11 +4,11 @@
 #include "frontends/serve/configure.h"
 #include "frontends/serve/sandbox_note.h"
 #include "frontends/serve/server.h"
-#include "frontends/serve/tls.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/http/tls.h"
 #include "lib/os/spawn.h"
 
 /* The reloader's messages. The first comes before the second, if the server has a certificate. */

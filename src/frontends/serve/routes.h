@@ -3,8 +3,6 @@
 
 #include "frontends/serve/peer.h"
 
-#define BOX_FIELD "E2b-Sandbox-Id"
-#define PORT_FIELD "E2b-Sandbox-Port"
 #define ACCESS_TOKEN_FIELD "X-Access-Token"
 #define TRAFFIC_TOKEN_FIELD "E2b-Traffic-Access-Token"
 

@@ -78,3 +78,16 @@ void http_end_chunk(struct buffer *out)
 {
     buffer_add_text(out, "\r\n");
 }
+
+void http_put_body(struct buffer *out, enum framing framing, struct span piece, bool is_last)
+{
+    if (framing == BODY_CHUNKED && piece.length)
+        http_begin_chunk(out, piece.length);
+    buffer_add(out, piece.data, piece.length);
+    if (framing == BODY_CHUNKED && piece.length)
+        http_end_chunk(out);
+    if (framing == BODY_CHUNKED && is_last) {
+        http_begin_chunk(out, 0);
+        http_end_chunk(out);
+    }
+}

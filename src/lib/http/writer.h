@@ -19,3 +19,6 @@ void http_put_continue(struct buffer *out);
 /* The caller sends `length` bytes between these two. A chunk of length 0 ends the body. */
 void http_begin_chunk(struct buffer *out, size_t length);
 void http_end_chunk(struct buffer *out);
+
+/* Adds a piece of a body, which may be empty, with the framing that it needs. */
+void http_put_body(struct buffer *out, enum framing framing, struct span piece, bool is_last);

@@ -5,6 +5,10 @@
 
 #define LOCAL_DOMAIN "motte.localhost"
 
+/* These name a sandbox and its port, where the Host does not. */
+#define BOX_FIELD "E2b-Sandbox-Id"
+#define PORT_FIELD "E2b-Sandbox-Port"
+
 enum { ENVD_PORT = 49983, INTERPRETER_PORT = 49999, SANDBOX_ID_LENGTH = 20 };
 
 struct port_name {

@@ -1,4 +1,4 @@
-#include "frontends/serve/port_name.h"
+#include "lib/http/port_name.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/buffer.h"

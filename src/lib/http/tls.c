@@ -1,9 +1,9 @@
-#include "frontends/serve/tls.h"
+#include "lib/http/tls.h"
 
-#include "frontends/serve/port_name.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/http/port_name.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
