@@ -103,6 +103,15 @@ static void redact_fields(struct actions *actions, json_t *fields)
         json_object_del(fields, "message"); /* of a dialog: a part of the screen */
 }
 
+/* The command of its box is only the exec server, which ends well whatever the client did. */
+static void note_failure(struct actions *actions, const json_t *fields)
+{
+    json_int_t status = json_integer_value(json_object_get(fields, "status"));
+
+    if (text_is(json_word(fields, "action"), "fail"))
+        actions->failure_status = status > 0 && status <= UINT8_MAX ? (int)status : EXIT_ERROR;
+}
+
 int actions_record(struct actions *actions, const json_t *request)
 {
     json_auto_t *fields = json_deep_copy(json_object_get(request, "fields"));
@@ -114,6 +123,7 @@ int actions_record(struct actions *actions, const json_t *request)
     if (!json_is_object(fields))
         return fail_softly("an action needs its fields");
     json_object_del(fields, "kept"); /* only this process says which files are kept */
+    note_failure(actions, fields);
     if (typing_ends_at(&actions->typing, fields, record_secrets(actions->store.record)) &&
         end_typing(actions) < 0)
         return -1;

@@ -16,6 +16,7 @@ struct actions {
     struct typing typing;
     bool is_redacting; /* the run has secrets, or keeps no content */
     bool has_seen_secret;
+    int failure_status;                   /* with which a browser or a desktop has failed, or 0 */
     uint8_t text_key[SHA256_DIGEST_SIZE]; /* for the hashes of typed text, and never stored */
 };
 
