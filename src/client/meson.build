@@ -5,6 +5,7 @@ core_sources += files(
   'client.c',
   'daemon.c',
   'connector.c',
+  'live_screen.c',
   'notes.c',
   'owned_box.c',
   'snapshot.c',

@@ -86,13 +86,19 @@ bool owned_box_await_reset(struct owned_box *owned, int stop)
 
 void owned_box_record_failure(const struct owned_box *owned, const char *via)
 {
+    owned_box_record_status(owned, via, EXIT_ERROR);
+}
+
+void owned_box_record_status(const struct owned_box *owned, const char *via, int status)
+{
     AUTO_FREE char *error = xstrdup(error_text());
     AUTO_CLIENT struct client client = CLIENT_CLOSED;
     struct action action;
 
     if (client_open_info(&client, owned->info, via) == 0) {
         action_open(&action, &client, "fail");
-        (void)action_record(&action, json_pack("{so}", "error", json_bytes(error)));
+        (void)action_record(&action,
+                            json_pack("{so si}", "error", json_bytes(error), "status", status));
     }
     (void)fail("%s", error);
 }

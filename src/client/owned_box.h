@@ -28,8 +28,9 @@ bool owned_box_refresh(struct owned_box *owned);
  */
 bool owned_box_await_reset(struct owned_box *owned, int stop);
 
-/* Records the pending error as an action, and keeps it. The box itself will end without one. */
+/* Both record the pending error as an action, and keep it. The run ends with 125, or `status`. */
 void owned_box_record_failure(const struct owned_box *owned, const char *via);
+void owned_box_record_status(const struct owned_box *owned, const char *via, int status);
 
 /* Returns once the record is complete. */
 void owned_box_end(struct owned_box *owned);
