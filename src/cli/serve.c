@@ -54,6 +54,7 @@ const struct command serve_command = {
             {"emulate", 0, NULL, "run a microvm without KVM, which gives no hardware isolation"},
             {"key-file", 0, "FILE", "read the API key from this file"},
             {"config", 0, "FILE", "read tenants, templates and quotas from this file"},
+            {"name", 0, "NAME", "run as one of several servers behind a router, under this name"},
             {"listen", 0, "PLACE",
              "listen on PORT, ADDRESS:PORT or unix:PATH (default: 127.0.0.1:7380)"},
             {"domain", 0, "NAME[:PORT]",

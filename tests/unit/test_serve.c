@@ -202,6 +202,7 @@ TEST(a_bad_configuration_names_its_fault)
         {"tenants: {a: {max_boxes: 0}}", "whole number"},
         {"tenants: {a: {max_lifetime: 0}}", "a time from"},
         {"tenants: {a: {templates: {b: {policy: {sandbox: }}}}}", "a path"},
+        {"capacity: {memory: 1}", "the keys here are memory_mb"},
         {"allow_tenants_without_kvm: maybe", "true or false"},
     };
 
@@ -213,6 +214,40 @@ TEST(a_bad_configuration_names_its_fault)
     }
 }
 
+TEST(a_server_keeps_a_part_of_what_it_has)
+{
+    static const struct amounts cases[][2] = {
+        {{{0, 0, 0}}, {{0, 0, 0}}},
+        {{{4096, 8000, 1024}}, {{3584, 7000, 896}}},
+        {{{512, 64, 100}}, {{384, 48, 68}}},
+        {{{1 << 20, 1 << 20, 1 << 20}}, {{(1 << 20) - 1024, 7 << 17, (1 << 20) - 256}}},
+        {{{128, 1, 8}}, {{1, 1, 1}}}, /* and not 0, which would be no bound */
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct amounts room = room_for_boxes(cases[i][0]);
+
+        assert_memory_equal(&room, &cases[i][1], sizeof room);
+    }
+}
+
+TEST(a_box_fits_only_if_each_of_its_limits_does)
+{
+    const struct amounts room = {{1000, 0, 100}}, none = {0};
+    const struct amounts box =
+        room_limits(room, (struct amounts){{0, 0, 20}}, (struct amounts){{250, 9, 9}});
+
+    assert_memory_equal(&box, &((struct amounts){{250, 0, 20}}), sizeof box);
+    assert_int_equal(room_lacks(room, amounts_add(none, box, 3), box), RESOURCE_COUNT);
+    assert_int_equal(room_lacks(room, amounts_add(none, box, 4), box), RESOURCE_MEMORY);
+    assert_int_equal(room_lacks(room, amounts_add(none, box, 9), box), RESOURCE_MEMORY);
+    assert_int_equal(room_lacks(room, (struct amounts){{0, 1 << 30, 81}}, box), RESOURCE_PROCESSES);
+    assert_int_equal(room_lacks(none, amounts_add(none, box, 256), box), RESOURCE_COUNT);
+    assert_true(room_load(room, (struct amounts){{250, 1 << 30, 50}}) == 0.5);
+    assert_true(room_load(room, amounts_add(none, box, 9)) == 1);
+    assert_true(room_load(none, box) == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -222,6 +257,8 @@ int main(void)
         cmocka_unit_test(the_names_of_ports),
         cmocka_unit_test(a_configuration_as_people_save_it),
         cmocka_unit_test(a_bad_configuration_names_its_fault),
+        cmocka_unit_test(a_server_keeps_a_part_of_what_it_has),
+        cmocka_unit_test(a_box_fits_only_if_each_of_its_limits_does),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -38,8 +38,8 @@ json_t *api_describe_sizes(const struct box_template *template)
 {
     return json_pack("{ss sI sI sI}", "envdVersion", ENVD_VERSION, "cpuCount",
                      (json_int_t)(template->cpu + 0.999), "memoryMB",
-                     (json_int_t) template->memory_mb, "diskSizeMB",
-                     (json_int_t) template->disk_mb);
+                     (json_int_t) template->limits.of[RESOURCE_MEMORY], "diskSizeMB",
+                     (json_int_t) template->limits.of[RESOURCE_DISK]);
 }
 
 static json_t *describe(const struct sandbox *sandbox)
@@ -52,6 +52,7 @@ static json_t *describe(const struct sandbox *sandbox)
                   time_at(sandbox->ends + sandbox->clock_offset), "metadata", sandbox->metadata,
                   "network", sandbox->network, "allowInternetAccess", sandbox->internet);
 
+    json_object_set_new(description, "serial", json_integer((json_int_t)sandbox->serial));
     json_object_set_new(description, "lifecycle",
                         json_pack("{sb ss}", "autoResume", sandbox->resumes_on_use, "onTimeout",
                                   sandbox->on_expire == EXPIRE_STOP ? "kill" : "pause"));

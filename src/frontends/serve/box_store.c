@@ -6,11 +6,19 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "state/box_snapshot.h"
+#include "state/space.h"
 
 #include <fcntl.h>
 
 /* A request's text is a name. A reply's type is 0, or else its text is an error. */
-enum { BOXES_LIST = 1, BOXES_INSPECT, BOXES_REQUEST, BOXES_NOTE_BOX, BOXES_NOTE_SNAPSHOT };
+enum {
+    BOXES_LIST = 1,
+    BOXES_INSPECT,
+    BOXES_REQUEST,
+    BOXES_NOTE_BOX,
+    BOXES_NOTE_SNAPSHOT,
+    BOXES_MEASURE,
+};
 enum { LIST_MAX = 1 << 30 };
 
 /* The frontend's side */
@@ -56,6 +64,14 @@ int box_store_request(const char *name, enum daemon_message type, int64_t ms,
                       name, -1, &connection) < 0)
         return -1;
     return connection < 0 ? fail("the server has no descriptor left") : connection;
+}
+
+bool box_store_disk_is_full(void)
+{
+    struct message message = {BOXES_MEASURE};
+    AUTO_FD int none = -1;
+
+    return ask_box_store(&message, server.box_prefix, -1, &none) < 0 || message.value;
 }
 
 int box_store_write_note(const char *name, bool is_snapshot, const json_t *note)
@@ -139,6 +155,13 @@ static int serve_box(const struct message *request, const json_t *note, struct m
     return 0;
 }
 
+static bool measure_disk(void)
+{
+    struct disk disk = space_measure(server.state.fd);
+
+    return disk.free.bytes < 2 * disk.floor.bytes || disk.free.inodes < 2 * disk.floor.inodes;
+}
+
 static int serve_box_store(const struct message *request, int *given, struct message *reply,
                            int *answer)
 {
@@ -147,6 +170,8 @@ static int serve_box_store(const struct message *request, int *given, struct mes
 
     if (!text_after(request->text, server.box_prefix))
         return fail("that is not one of the server's boxes");
+    if (request->type == BOXES_MEASURE)
+        return reply->value = measure_disk();
     if (request->type == BOXES_LIST)
         return *answer = list_notes();
     if (request->type != BOXES_NOTE_SNAPSHOT)

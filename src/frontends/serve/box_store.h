@@ -27,4 +27,7 @@ int box_store_inspect(const char *name, struct daemon_reply *status, int *follow
 int box_store_request(const char *name, enum daemon_message type, int64_t ms,
                       enum on_expire on_expire);
 
+/* Whether the state folder's disk is near the point at which boxes that write are ended. */
+bool box_store_disk_is_full(void);
+
 int box_store_write_note(const char *name, bool is_snapshot, const json_t *note);

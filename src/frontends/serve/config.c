@@ -298,11 +298,32 @@ static int set_tenants(const struct yaml_node *node, void *config)
     return 0;
 }
 
+static int set_capacity(const struct yaml_node *node, void *record)
+{
+#define AMOUNT(which, resource) set_count, offsetof(struct server_config, which.of[resource])
+    static const struct option options[] = {
+        {"memory_mb", AMOUNT(capacity, RESOURCE_MEMORY)},
+        {"disk_mb", AMOUNT(capacity, RESOURCE_DISK)},
+        {"processes", AMOUNT(capacity, RESOURCE_PROCESSES)},
+        {"box_memory_mb", AMOUNT(defaults, RESOURCE_MEMORY)},
+        {"box_disk_mb", AMOUNT(defaults, RESOURCE_DISK)},
+        {"box_processes", AMOUNT(defaults, RESOURCE_PROCESSES)},
+        {0},
+    };
+    struct server_config *config = record;
+
+    config->reserves = true;
+    return apply(node, options, config);
+}
+
 int server_config_read(const char *path, struct server_config *config)
 {
     static const struct option options[] = {
         {"version", set_version},
         {"listen", set_word, offsetof(struct server_config, listen)},
+        {"name", set_word, offsetof(struct server_config, name)},
+        {"drain", set_time, offsetof(struct server_config, drain_s)},
+        {"capacity", set_capacity},
         {"domain", set_word, offsetof(struct server_config, domain)},
         {"tls_certificate", set_path, offsetof(struct server_config, tls_certificate)},
         {"tls_key", set_path, offsetof(struct server_config, tls_key)},
@@ -354,6 +375,7 @@ void config_free(struct server_config *config)
         strv_free(&tenant->builds.images);
     }
     free(config->listen);
+    free(config->name);
     free(config->domain);
     free(config->tls_certificate);
     free(config->tls_key);

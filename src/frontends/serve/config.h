@@ -1,6 +1,7 @@
 /* What the operator has decided: where to listen, and the tenants with their templates. */
 #pragma once
 
+#include "frontends/serve/room.h"
 #include "lib/base/hash.h"
 #include "lib/base/json.h"
 
@@ -21,7 +22,7 @@ struct box_template { /* a template */
     /* What template_check has found in its policy. */
     bool has_client_home, has_root;
     double wall_clock_s, cpu;
-    uint64_t memory_mb, disk_mb;
+    struct amounts limits, needs; /* of each box; the second with what motte adds */
 };
 
 struct tenant {
@@ -45,9 +46,13 @@ struct tenant {
 };
 
 struct server_config {
-    char *listen;
+    char *listen, *name;
     char *domain, *tls_certificate, *tls_key; /* each may be NULL */
     bool has_public_ports, allow_tenants_without_kvm;
+    double drain_s;
+    bool reserves;                     /* it admits a box only if its limits fit in the `room` */
+    struct amounts capacity, defaults; /* as written; the second for boxes that lack a limit */
+    struct amounts room;
     struct tenant *tenants;
     size_t tenant_count;
     struct strv private_files; /* which no box may see */

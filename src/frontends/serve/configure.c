@@ -5,6 +5,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "policy/types.h"
 
 const char *server_flag(const char *name)
 {
@@ -55,13 +56,43 @@ static int configure_access(struct server_config *config)
     return 0;
 }
 
+static int check_name(const char *name)
+{
+    enum { NAME_LENGTH_MAX = 253 };
+    size_t length = strspn(name, LETTERS DIGITS "._-");
+
+    return length && length <= NAME_LENGTH_MAX && !name[length]
+               ? 0
+               : fail("a server's name cannot be '%.64s'; use up to %d letters, digits and ._-",
+                      name, NAME_LENGTH_MAX);
+}
+
+/* A server with a name is one of many, which relies on its refusals. */
+static int configure_room(struct server_config *config)
+{
+    static const struct amounts usual = {{512, 2048, 512}};
+    struct amounts total = config->capacity;
+
+    override(&config->name, server_flag("name"));
+    if (config->name && check_name(config->name) < 0)
+        return -1;
+    config->reserves |= config->name != NULL;
+    if (!config->reserves)
+        return 0;
+    total.of[RESOURCE_MEMORY] = total.of[RESOURCE_MEMORY] ?: server.machine.memory_bytes >> 20;
+    total.of[RESOURCE_PROCESSES] = total.of[RESOURCE_PROCESSES] ?: server.machine.processes;
+    config->room = room_for_boxes(total);
+    config->defaults = room_limits(usual, config->defaults, usual);
+    return 0;
+}
+
 int configure(struct server_config *config)
 {
     if (!server_flag("config"))
         configure_from_flags(config);
     else if (server_config_read(server_flag("config"), config) < 0)
         return -1;
-    if (configure_access(config) < 0 || config_load_keys(config) < 0)
+    if (configure_access(config) < 0 || configure_room(config) < 0 || config_load_keys(config) < 0)
         return -1;
     TENANTS_FOREACH (tenant, config)
         TEMPLATES_FOREACH (template, tenant)

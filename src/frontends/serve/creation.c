@@ -1,5 +1,6 @@
 #include "frontends/serve/creation.h"
 
+#include "frontends/serve/admission.h"
 #include "frontends/serve/builds/catalog.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/message.h"
@@ -121,14 +122,21 @@ static int charge_start(struct tenant *tenant, bool is_new)
     return 0;
 }
 
-int creation_charge(struct peer *peer, bool is_new)
+int creation_charge(struct peer *peer, const struct box_template *template, bool is_new)
 {
-    if (server.is_stopping)
-        return refuse(peer, UNAVAILABLE, "the server is stopping");
+    struct amounts wanted = template->needs;
+
+    if (!is_new)
+        wanted.of[RESOURCE_DISK] = 0;
+    if (admission_admit(peer, wanted) < 0) {
+        end_unused(peer->request.tenant);
+        return -1;
+    }
     if (retention_check_room(peer->request.tenant) == 0 &&
         charge_start(peer->request.tenant, is_new) == 0)
         return 0;
     metrics.quota_refusals++;
+    admission_note_refusal(peer, "quota");
     return refuse_as(peer, TOO_MANY);
 }
 
@@ -230,7 +238,8 @@ int api_create(struct peer *peer)
     const struct box_template *template =
         origin ? inherit(peer, origin, &built) : catalog_find(peer, name, &built);
     if (!template || api_read_timeout(peer, template, &seconds) < 0 ||
-        narrowing_from_request(request, &narrowing) < 0 || creation_charge(peer, true) < 0)
+        narrowing_from_request(request, &narrowing) < 0 ||
+        creation_charge(peer, template, true) < 0)
         return -1;
 
     struct sandbox *sandbox = sandbox_make(

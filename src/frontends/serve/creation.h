@@ -3,8 +3,11 @@
 
 #include "frontends/serve/snapshots.h"
 
-/* Counts one more sandbox toward the quotas of the request's tenant, or fails. */
-int creation_charge(struct peer *peer, bool is_new); /* or else it starts again on its files */
+/*
+ * Counts one more sandbox toward the quotas of the request's tenant, or fails, as it does if the
+ * server has no room. One that is not new starts again on its files.
+ */
+int creation_charge(struct peer *peer, const struct box_template *template, bool is_new);
 
 /* Returns 1 once it has started, and 0 until then. */
 int creation_await(struct peer *peer, const struct sandbox *sandbox);

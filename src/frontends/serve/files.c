@@ -36,7 +36,7 @@ static int collect(struct file_call *file, const struct entry *entry)
     json_auto_t *description = file_describe(entry);
     AUTO_FREE char *text = allocated(json_dumps(description, JSON_COMPACT));
 
-    if (buffer_length(&file->answer) > LISTING_MAX || buffers_held() > BUFFERED_MAX)
+    if (buffer_length(&file->answer) > LISTING_MAX || buffers_held() > server.buffered_max)
         return refuse(file->peer, TOO_LARGE, "the listing is over %s; ask for less depth",
                       text_size(LISTING_MAX).text);
     buffer_add_text(&file->answer, buffer_length(&file->answer) ? "," : "", text);

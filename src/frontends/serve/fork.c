@@ -1,4 +1,5 @@
 /* A fork is a snapshot that no client sees, and sandboxes that start from it. */
+#include "frontends/serve/admission.h"
 #include "frontends/serve/creation.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/mcp_relay.h"
@@ -37,6 +38,7 @@ static void note_error(struct peer *peer, struct fork_child *child)
     child->error = json_pack("{s{si so}}", "error", "code", peer->request.fault ?: BAD_REQUEST,
                              "message", json_bytes(message));
     peer->request.fault = 0;
+    buffer_free(&peer->request.fields);
 }
 
 static struct sandbox *start_child(const struct sandbox *parent, struct snapshot *snapshot)
@@ -58,7 +60,7 @@ static void start_children(struct peer *peer, struct forking *forking)
 {
     for (struct fork_child *child = forking->children; child < forking->children + forking->count;
          child++) {
-        if (creation_charge(peer, true) < 0) {
+        if (creation_charge(peer, peer->request.sandbox->template, true) < 0) {
             note_error(peer, child);
             continue;
         }
@@ -117,6 +119,10 @@ int api_fork(struct peer *peer)
         return -1;
     if (!count)
         return fail("`count` must be at least 1");
+    if (admission_admit(peer,
+                        amounts_add((struct amounts){0}, peer->request.sandbox->template->needs,
+                                    (uint64_t)count)) < 0)
+        return -1;
 
     struct forking *forking = peer->request.job = xalloc(sizeof *forking);
     forking->snapshot = snapshot_begin(peer->request.sandbox);

@@ -203,7 +203,7 @@ static int read_query(struct log_reading *reading)
 int api_logs(struct peer *peer)
 {
     /* Answers that nobody reads must leave room for all other requests. */
-    if (readings >= READINGS_MAX || buffers_held() > BUFFERED_MAX / 2)
+    if (readings >= READINGS_MAX || buffers_held() > server.buffered_max / 2)
         return refuse(peer, TOO_MANY, "the server is busy with logs; ask again");
 
     struct log_reading *reading = xalloc(sizeof *reading);

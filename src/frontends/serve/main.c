@@ -4,7 +4,7 @@
 #include "frontends/serve/box_store.h"
 #include "frontends/serve/builds/build.h"
 #include "frontends/serve/configure.h"
-#include "frontends/serve/local_user.h"
+#include "frontends/serve/drain.h"
 #include "frontends/serve/reload.h"
 #include "frontends/serve/retention.h"
 #include "frontends/serve/sandbox_note.h"
@@ -18,6 +18,7 @@
 #include "lib/base/text.h"
 #include "lib/http/listener.h"
 #include "lib/http/tls.h"
+#include "lib/net/local_user.h"
 #include "lib/os/confine.h"
 #include "lib/os/stop_signals.h"
 
@@ -36,6 +37,7 @@ enum {
     RETRY_MS = 100,
     ACCEPTS_A_TURN = 64,
     DESCRIPTORS_MAX = 64 << 10,
+    BUFFERED_MAX = 512 << 20,
 };
 
 struct server server;
@@ -52,7 +54,7 @@ static bool can_be_restarted(void)
     const char *place = server.config.listen ?: DEFAULT_LISTEN, *colon = strrchr(place, ':');
 
     return !server.config.made_key &&
-           (listener.path || strtoul(colon ? colon + 1 : place, NULL, 10));
+           (server.config.name || listener.path || strtoul(colon ? colon + 1 : place, NULL, 10));
 }
 
 /* Its address and the source of its keys. Links are not resolved, since an update may move them. */
@@ -67,7 +69,7 @@ static int register_server(void)
     AUTO_FREE char *identity = xformat("%s\n%s", place, keys);
 
     server.leaves = can_be_restarted() ? LEAVES_ALL : LEAVES_NOTHING;
-    return registration_open(identity);
+    return registration_open(server.config.name, identity);
 }
 
 /* Returns the channel to the reloader. */
@@ -102,9 +104,16 @@ static void measure_machine(void)
     struct statvfs disk = {0};
 
     fstatvfs(server.state.fd, &disk);
-    server.machine.cores = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
-    server.machine.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    server.machine.disk = (uint64_t)disk.f_blocks * disk.f_frsize;
+    server.machine = capacity_measure();
+    server.disk_bytes = (uint64_t)disk.f_blocks * disk.f_frsize;
+}
+
+/* Buffers may take about half of the memory that the server keeps for itself. */
+static void set_buffer_limit(void)
+{
+    uint64_t room = server.config.room.of[RESOURCE_MEMORY] << 20;
+
+    server.buffered_max = room ? MIN(MAX(room / 14, BUFFERED_MAX / 8), BUFFERED_MAX) : BUFFERED_MAX;
 }
 
 /* The first stop signal lets what is under way finish. The second does not. */
@@ -118,6 +127,11 @@ static void stop(bool is_from_person)
     loop_unwatch(&incoming);
     task_set_timeout(&acceptor, GRACE_MS);
     loop_wake_all();
+}
+
+static void stop_drained(void)
+{
+    stop(false);
 }
 
 /* A helper that a reload has replaced exits with status 0. */
@@ -139,7 +153,7 @@ static void read_signals(void)
             reap_helpers();
         else if (signal.ssi_signo == SIGHUP && poll(&(struct pollfd){terminal}, 1, 0) < 1)
             reload_request();
-        else
+        else if (signal.ssi_signo != SIGTERM || !drain_advance(stop_drained))
             stop(signal.ssi_signo != SIGTERM);
     }
     signals.readable = false;
@@ -281,8 +295,10 @@ static int open_server(void)
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
-    if (configure(&server.config) < 0 || state_open(&server.state) < 0 ||
-        identity_choose(&server.identity) < 0 ||
+    if (state_open(&server.state) < 0)
+        return -1;
+    measure_machine();
+    if (configure(&server.config) < 0 || identity_choose(&server.identity) < 0 ||
         listener_open(server.config.listen ?: DEFAULT_LISTEN, &listener) < 0 ||
         choose_domain() < 0 || register_server() < 0)
         return -1;
@@ -295,7 +311,7 @@ static int open_server(void)
     if (server.is_on_loopback)
         local_user_open(listener.fd);
     set_descriptor_limits();
-    measure_machine();
+    set_buffer_limit();
     if (loop_open() < 0 || loop_watch(&incoming, listener.fd, &acceptor) < 0 ||
         loop_watch(&signals, signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC), &acceptor) < 0 ||
         reload_open(reloader) < 0)

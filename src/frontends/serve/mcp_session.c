@@ -1,5 +1,6 @@
 #include "frontends/serve/mcp_session.h"
 
+#include "frontends/serve/admission.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/mcp_relay.h"
 #include "frontends/serve/pausing.h"
@@ -14,7 +15,8 @@
 #include "policy/types.h"
 
 #define SESSION_FIELD "Mcp-Session-Id"
-#define TEMPLATE_KEY "mcp_template" /* in the metadata, as the client wrote it */
+#define EXISTING_FIELD "Motte-Only-Existing" /* from a router that looks for a session */
+#define TEMPLATE_KEY "mcp_template"          /* in the metadata, as the client wrote it */
 
 int mcp_check_key(struct peer *peer)
 {
@@ -98,8 +100,9 @@ static int open_session(struct peer *peer)
 
     if (!query || (name && check_label("a session's name", name) < 0))
         return -1;
-    if (name && text_after(name, server.box_prefix))
-        return refuse(peer, NOT_FOUND, "there is no sandbox %s", name);
+    if (name && (text_after(name, server.box_prefix) ||
+                 (server.config.name && registration_is_named_id(name))))
+        return refuse_missing(peer, NOT_FOUND, "there is no sandbox %s", name);
     json_decref(peer->request.message);
     peer->request.message =
         json_pack("{ss s{ss sO*}}", "templateID", json_word(query, "template"), "metadata",
@@ -132,7 +135,9 @@ int mcp_post(struct peer *peer)
     if (*version && check_fields(peer, version) < 0)
         return refuse_rpc(peer, RPC_HEADER_MISMATCH, NULL);
     if (!sandbox && !name_in_path(peer) && *peer_field(peer, SESSION_FIELD))
-        return refuse(peer, NOT_FOUND, "that session has ended, and its sandbox with it");
+        return refuse_missing(peer, NOT_FOUND, "that session has ended, and its sandbox with it");
+    if (!sandbox && *peer_field(peer, EXISTING_FIELD))
+        return refuse_missing(peer, NOT_FOUND, "there is no such session");
     if (!json_object_get(request->message, "id") || !*method) {
         if (sandbox && text_is(method, "notifications/cancelled"))
             mcp_relay_cancel(sandbox, json_object_get(params, "requestId"));
@@ -166,7 +171,7 @@ int mcp_delete(struct peer *peer)
     struct sandbox *sandbox = find_session(peer);
 
     if (!sandbox)
-        return refuse(peer, NOT_FOUND, "there is no such session");
+        return refuse_missing(peer, NOT_FOUND, "there is no such session");
     sandbox_attach(sandbox, peer);
     return api_kill(peer);
 }

@@ -2,9 +2,11 @@ serve_unit_sources = files(
   'config.c',
   'config_keys.c',
   'narrowing.c',
+  'room.c',
 )
 helpers += {'motte-serve': {
   'sources': [serve_unit_sources, files(
+    'admission.c',
     'api.c',
     'box_store.c',
     'builds/build.c',
@@ -19,6 +21,7 @@ helpers += {'motte-serve': {
     'config_json.c',
     'configure.c',
     'creation.c',
+    'drain.c',
     'file_call.c',
     'file_description.c',
     'files.c',
@@ -26,7 +29,6 @@ helpers += {'motte-serve': {
     'helpers.c',
     'launcher.c',
     'leftovers.c',
-    'local_user.c',
     'logs.c',
     'main.c',
     'mcp_relay.c',

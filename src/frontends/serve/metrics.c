@@ -1,8 +1,10 @@
 #include "frontends/serve/metrics.h"
 
+#include "frontends/serve/admission.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/retention.h"
 #include "frontends/serve/sandbox_call.h"
+#include "frontends/serve/server.h"
 #include "frontends/serve/snapshots.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
@@ -27,14 +29,34 @@ static size_t count_paused(void)
     return count;
 }
 
+static double in_bytes(struct amounts amounts, enum room_resource resource)
+{
+    return (double)(amounts.of[resource] << 20);
+}
+
 int metrics_show(struct peer *peer)
 {
+    const struct amounts room = server.config.room, reserved = admission_reserved();
     const struct {
         const char *name, *help;
         double value;
     } rows[] = {
         {"boxes", "Boxes that are starting, running, paused or ending.", (double)sandboxes_count()},
         {"boxes_paused", "Boxes that are paused.", (double)count_paused()},
+        {"load", "The reserved share of the fullest resource.", admission_load()},
+        {"draining", "1 if the server is draining.", server.drain != DRAIN_NOT_BEGUN},
+        {"memory_capacity_bytes", "Memory for boxes, or 0 if unbounded.",
+         in_bytes(room, RESOURCE_MEMORY)},
+        {"memory_reserved_bytes", "Memory that boxes have reserved.",
+         in_bytes(reserved, RESOURCE_MEMORY)},
+        {"disk_capacity_bytes", "Disk space for boxes, or 0 if unbounded.",
+         in_bytes(room, RESOURCE_DISK)},
+        {"disk_reserved_bytes", "Disk space that boxes have reserved.",
+         in_bytes(reserved, RESOURCE_DISK)},
+        {"processes_capacity", "Processes for boxes, or 0 if unbounded.",
+         (double)room.of[RESOURCE_PROCESSES]},
+        {"processes_reserved", "Processes that boxes have reserved.",
+         (double)reserved.of[RESOURCE_PROCESSES]},
         {"snapshots", "Snapshots that clients have.", (double)snapshots_count(true)},
         {"calls", "Commands and file operations in progress.", (double)sandbox_calls_count()},
         {"connections", "Open connections.", (double)peers_count()},
@@ -59,6 +81,10 @@ int metrics_show(struct peer *peer)
         describe(out, rows[i].name, rows[i].help);
         fprintf(out, "motte_%s %.15g\n", rows[i].name, rows[i].value);
     }
+    describe(out, "refusals_total", "Requests left for another server, by reason.");
+    fprintf(out, "motte_refusals_total{reason=\"full\"} %ju\n", (uintmax_t)metrics.refused_full);
+    fprintf(out, "motte_refusals_total{reason=\"draining\"} %ju\n",
+            (uintmax_t)metrics.refused_draining);
     describe(out, "responses_total", "Responses, by the class of their status.");
     for (const char *digit = "245"; *digit; digit++)
         fprintf(out, "motte_responses_total{class=\"%cxx\"} %ju\n", *digit,

@@ -1,5 +1,6 @@
 #include "frontends/serve/pausing.h"
 
+#include "frontends/serve/admission.h"
 #include "frontends/serve/creation.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/reply.h"
@@ -22,9 +23,10 @@ int sandbox_await_settled(struct peer *peer)
 
 static int resume(struct peer *peer, int64_t timeout_s)
 {
-    if (server.is_stopping)
-        return refuse(peer, UNAVAILABLE, "the server is stopping");
-    if (peer->request.sandbox->state == BOX_IS_SAVED && creation_charge(peer, false) < 0)
+    if (server.is_stopping || server.drain == DRAIN_SAVING)
+        return admission_admit(peer, (struct amounts){0});
+    if (peer->request.sandbox->state == BOX_IS_SAVED &&
+        creation_charge(peer, peer->request.sandbox->template, false) < 0)
         return -1;
     peer->request.has_resumed = true;
     sandbox_resume(peer->request.sandbox, timeout_s);

@@ -54,7 +54,8 @@ struct request {
     struct port_name target; /* the sandbox and the port that its Host or its headers name */
     struct strv parts;       /* of its path, decoded: one for each * of the route */
     const char *query;
-    char user[65]; /* see user.h */
+    json_t *signed_query; /* the same, parsed, if it has a signature */
+    char user[65];        /* see user.h */
     struct buffer body;
     json_t *message; /* the body, parsed */
     enum status fault;

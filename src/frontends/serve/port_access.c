@@ -4,12 +4,13 @@
  * ports public, a request without a token must come from the server's own user, and from no other
  * site's page.
  */
+#include "frontends/serve/admission.h"
 #include "frontends/serve/handlers.h"
-#include "frontends/serve/local_user.h"
 #include "frontends/serve/port_traffic.h"
 #include "frontends/serve/routes.h"
 #include "frontends/serve/server.h"
 #include "lib/base/text.h"
+#include "lib/net/local_user.h"
 
 enum { REQUESTS_A_BOX = 512 };
 
@@ -67,7 +68,8 @@ static int check_tokens(struct peer *peer, const struct sandbox *sandbox)
 static int check_room(struct peer *peer, const struct sandbox *sandbox)
 {
     if (sandbox->port_requests >= REQUESTS_A_BOX ||
-        sandbox->tenant->requests >= routes_requests_max() / 2 || buffers_held() > BUFFERED_MAX)
+        sandbox->tenant->requests >= routes_requests_max() / 2 ||
+        buffers_held() > server.buffered_max)
         return refuse(peer, TOO_MANY, "the sandbox's ports have too many requests in progress");
     return 0;
 }
@@ -83,8 +85,8 @@ int ports_check(struct peer *peer)
         return fail("the header " PORT_FIELD " needs " BOX_FIELD " too");
     peer->request.details =
         json_pack("{so si}", "sandboxId", json_bytes(target->id), "port", (int)target->port);
-    if (!sandbox)
-        return refuse(peer, BOX_GONE, "The sandbox was not found"); /* as clients know it */
+    if (!sandbox) /* as clients know it */
+        return refuse_missing(peer, BOX_GONE, "The sandbox was not found");
     if (check_tokens(peer, sandbox) < 0 || check_room(peer, sandbox) < 0) {
         port_traffic_count(sandbox, target->port, "refused", 1);
         return -1;

@@ -1,5 +1,6 @@
 #include "frontends/serve/port_heads.h"
 
+#include "frontends/serve/admission.h"
 #include "frontends/serve/metrics.h"
 #include "frontends/serve/routes.h"
 #include "frontends/serve/sandbox.h"
@@ -108,11 +109,13 @@ static void put_cookie(struct buffer *out, const char *value)
     http_put_field(out, "Set-Cookie", cookie);
 }
 
-/* The fields that are left out would bind a browser for the server's other names too. */
+/* The fields that are left out would bind a browser for the server's other names, or steer a
+ * router. */
 enum framing port_put_response(struct peer *peer, const struct http *response)
 {
-    static const char *const ours[] = {"Alt-Svc", "Clear-Site-Data", "Strict-Transport-Security",
-                                       NULL};
+    static const char *const ours[] = {
+        "Alt-Svc",     "Clear-Site-Data",       "Strict-Transport-Security",
+        REFUSED_FIELD, "Motte-Missing-Servers", NULL};
     enum framing framing = framing_for_client(peer, response);
     bool is_upgrade = response->status == HTTP_STATUS_SWITCHING_PROTOCOLS;
 

@@ -111,7 +111,8 @@ static void pass_output(struct process *process, const struct call_event *event)
         reply_message_text(peer, message.data);
     if (process->is_unclaimed)
         buffer_add(&process->held, message.data, buffer_length(&message));
-    while (buffer_length(&process->held) > (buffers_held() > BUFFERED_MAX / 2 ? 0 : HELD_MAX))
+    while (buffer_length(&process->held) >
+           (buffers_held() > server.buffered_max / 2 ? 0 : HELD_MAX))
         take_held(process);
     buffer_free_if_empty(&process->held);
 }

@@ -6,6 +6,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/http/port_name.h"
 
 #include <sys/file.h>
 
@@ -67,14 +68,33 @@ static int take_prefix(const struct hash *identity, bool may_wait)
                : try_lock(folder, server.box_prefix);
 }
 
-int registration_open(const char *identity)
+static int take_named_prefix(const struct hash *identity, bool may_wait)
 {
-    struct hash hash = hash_bytes(identity, strlen(identity));
+    AUTO_FD int folder = lock_registrations();
+
+    snprintf(server.id_prefix, sizeof server.id_prefix, "%.*s", ID_PREFIX_LENGTH, identity->hex);
+    snprintf(server.box_prefix, sizeof server.box_prefix, "%ss", server.id_prefix);
+    if (folder < 0 ||
+        (faccessat(folder, server.box_prefix, F_OK, 0) < 0 &&
+         replace_file(folder, server.box_prefix, identity->hex, strlen(identity->hex)) < 0))
+        return -1;
+
+    int fd = try_lock(folder, server.box_prefix);
+    return fd < 0 && errno == EWOULDBLOCK && may_wait ? STILL_TAKEN : fd;
+}
+
+int registration_open(const char *name, const char *identity)
+{
+    struct hash hash = hash_bytes(name ?: identity, strlen(name ?: identity));
     int lock;
 
-    for (int waited = 0; (lock = take_prefix(&hash, waited < WAIT_MS)) == STILL_TAKEN;
+    for (int waited = 0;
+         (lock = (name ? take_named_prefix : take_prefix)(&hash, waited < WAIT_MS)) == STILL_TAKEN;
          waited += RETRY_MS)
         usleep(RETRY_MS * 1000);
+    if (lock < 0 && errno == EWOULDBLOCK && name)
+        return fail("a server called %s is still running in %s; give each server its own name",
+                    name, server.state.path);
     if (lock < 0)
         return fail_errno("cannot register the server in %s", server.state.path);
     for (int waited = 0; waited < WAIT_MS && is_held(lock); waited += RETRY_MS)
@@ -89,6 +109,23 @@ int registration_hold(void)
 
     fcntl(fd, F_OFD_SETLK, &(struct flock){F_RDLCK});
     return fd;
+}
+
+struct token registration_make_id(void)
+{
+    struct token id = token_make();
+
+    memcpy(id.text, server.id_prefix, strlen(server.id_prefix));
+    return id;
+}
+
+bool registration_is_named_id(const char *text)
+{
+    static const char hex[] = "0123456789abcdef";
+
+    return strlen(text) == SANDBOX_ID_LENGTH && strspn(text, hex) == ID_PREFIX_LENGTH &&
+           text[ID_PREFIX_LENGTH] == 's' &&
+           strspn(text + BOX_PREFIX_LENGTH, hex) == SANDBOX_ID_LENGTH - BOX_PREFIX_LENGTH;
 }
 
 bool registration_is_vacant(const char *name)

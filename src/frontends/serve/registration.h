@@ -1,22 +1,29 @@
 /*
  * How a server knows its own boxes and snapshots: their names begin with its prefix. The file
  * servers/PREFIX in the state folder has a hash of what identifies that server, and is locked while
- * it runs. A later server with the same identity takes the prefix over.
+ * it runs. A later server with the same identity takes the prefix over. If a server has a name,
+ * that alone identifies it, and its prefix begins with a hash of the name.
  */
 #pragma once
 
-#include "lib/base/strv.h"
+#include "frontends/serve/config.h"
 
-enum { BOX_PREFIX_LENGTH = 9 };
+enum { BOX_PREFIX_LENGTH = 9, ID_PREFIX_LENGTH = 8 };
 
 /*
  * Sets the server's prefix, which it has until this process ends. It waits for the commands that an
- * earlier server has left at work.
+ * earlier server has left at work. `name` may be NULL.
  */
-int registration_open(const char *identity);
+int registration_open(const char *name, const char *identity);
 
 /* A later server waits for every process that has the returned descriptor. */
 int registration_hold(void);
+
+/* For a build or an upload. It begins with the server's `id_prefix`. */
+struct token registration_make_id(void);
+
+/* Whether it has the form of the names that servers with a name give to boxes and snapshots. */
+bool registration_is_named_id(const char *text);
 
 /* Whether a server gave this name to a box or a snapshot, and is not running. */
 bool registration_is_vacant(const char *name);

@@ -21,6 +21,7 @@ enum { CONFIG_JSON_MAX = 256 << 20 };
 static int check_unchanged(const struct server_config *old, const struct server_config *fresh)
 {
     const char *key = !text_is(old->listen ?: "", fresh->listen ?: "")   ? "listen"
+                      : !text_is(old->name ?: "", fresh->name ?: "")     ? "name"
                       : !text_is(old->domain ?: "", fresh->domain ?: "") ? "domain"
                       : !old->tls_certificate != !fresh->tls_certificate ? "whether it uses TLS"
                                                                          : NULL;

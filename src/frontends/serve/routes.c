@@ -1,5 +1,6 @@
 #include "frontends/serve/routes.h"
 
+#include "frontends/serve/admission.h"
 #include "frontends/serve/builds/build.h"
 #include "frontends/serve/builds/catalog.h"
 #include "frontends/serve/builds/spool.h"
@@ -57,6 +58,8 @@ static const struct endpoint_route routes[] = {
     {"HEAD", "/health", TOKEN, REST, show_box_health},
     {"HEAD", "/health", NOTHING, REST, show_health},
     {"GET", "/metrics", NOTHING, REST, metrics_show},
+    {"GET", "/load", NOTHING, REST, admission_show_load},
+    {"GET", "/ready", NOTHING, REST, admission_show_ready},
     {"POST", "/sandboxes", KEY, REST, api_create},
     {"POST", "/v2/sandboxes", KEY, REST, api_create},
     {"GET", "/sandboxes", KEY, REST, api_list},
@@ -241,7 +244,7 @@ static int check_key_and_sandbox(struct peer *peer)
     if (routes_check_key(peer) < 0)
         return -1;
     if (!sandbox || sandbox->tenant != peer->request.tenant)
-        return refuse(peer, NOT_FOUND, "there is no sandbox %.64s", id);
+        return refuse_missing(peer, NOT_FOUND, "there is no sandbox %.64s", id);
     sandbox_attach(sandbox, peer);
     return 0;
 }
@@ -254,7 +257,7 @@ static struct sandbox *find_by_token(struct peer *peer)
     if (!*id || !*token)
         (void)refuse(peer, UNAUTHORIZED, "this needs " BOX_FIELD " and " ACCESS_TOKEN_FIELD);
     else if (!sandbox)
-        (void)refuse(peer, BOX_GONE, "there is no sandbox %.64s", id);
+        (void)refuse_missing(peer, BOX_GONE, "there is no sandbox %.64s", id);
     else if (!token_is(&sandbox->token, token))
         (void)refuse(peer, UNAUTHORIZED, ACCESS_TOKEN_FIELD " is not valid for this sandbox");
     else
@@ -265,13 +268,13 @@ static struct sandbox *find_by_token(struct peer *peer)
 static int check_token(struct peer *peer)
 {
     struct sandbox *sandbox =
-        signature_is_given(peer) ? signature_check(peer) : find_by_token(peer);
+        peer->request.signed_query ? signature_check(peer) : find_by_token(peer);
 
     if (!sandbox)
         return -1;
     sandbox_attach(sandbox, peer);
     /* A signature covers only the user in the query. */
-    if (!signature_is_given(peer) && user_choose_by_field(peer) < 0)
+    if (!peer->request.signed_query && user_choose_by_field(peer) < 0)
         return -1;
     return routes_set_tenant(peer, sandbox->tenant);
 }
@@ -308,7 +311,7 @@ int routes_check_size(struct peer *peer, uint64_t size)
         return refuse(peer, TOO_LARGE, "the request's body is over %s", text_size(limit).text);
     if (size && peer->request.route->need == NOTHING)
         return fail("this request takes no body");
-    if (size && buffers_held() > BUFFERED_MAX)
+    if (size && buffers_held() > server.buffered_max)
         return refuse(peer, TOO_MANY, "the server's buffers are full");
     return 0;
 }
@@ -339,7 +342,7 @@ static int check_origin(struct peer *peer)
 {
     if (!*peer_field(peer, "Origin"))
         return 0;
-    if (!signature_is_given(peer))
+    if (!peer->request.signed_query)
         return refuse(peer, FORBIDDEN, "this server does not accept requests from web pages");
     http_put_field(&peer->request.fields, "Access-Control-Allow-Origin", "*");
     return 0;
@@ -353,7 +356,7 @@ int routes_admit(struct peer *peer)
 
     request->wants_no_body = text_is(http_method(&peer->http), "HEAD");
     if (server.is_stopping) /* its sandbox may have been let go, and must not seem to have ended */
-        return refuse(peer, UNAVAILABLE, "the server is stopping");
+        return admission_admit(peer, (struct amounts){0});
     if (server.config.tls_certificate && !peer->tls)
         return fail("this server speaks only HTTPS");
     if (http_find(&peer->http, "Host", &host) > 1)
@@ -365,6 +368,7 @@ int routes_admit(struct peer *peer)
     if (*query)
         *query++ = '\0';
     request->query = query;
+    request->signed_query = signature_read_query(peer);
     if (check_origin(peer) < 0)
         return -1;
     if (!(request->route = find_route(peer, path)))
@@ -453,4 +457,5 @@ void routes_release(struct peer *peer)
     if (peer->request.tenant)
         peer->request.tenant->requests--;
     strv_free(&peer->request.parts);
+    json_decref(take(&peer->request.signed_query));
 }

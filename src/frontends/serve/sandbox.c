@@ -1,6 +1,7 @@
 #include "frontends/serve/sandbox.h"
 
 #include "client/action.h"
+#include "frontends/serve/drain.h"
 #include "frontends/serve/message.h"
 #include "frontends/serve/port_connection.h"
 #include "frontends/serve/port_traffic.h"
@@ -323,6 +324,8 @@ static void run(struct task *task)
         prepare(sandbox);
     if (traffic_due(sandbox) <= loop_now())
         port_traffic_record(sandbox);
+    if (server.drain && !server.is_stopping)
+        drain_step(sandbox);
     if (sandbox->phase == SANDBOX_READY && server.is_stopping && LIST_EMPTY(&sandbox->peers) &&
         !sandbox->creator && !sandbox->snapshots)
         shut_down(sandbox);
@@ -345,6 +348,7 @@ struct sandbox *sandbox_make(struct tenant *tenant, const struct box_template *t
         .seed = token_make(),
         .tenant = tenant,
         .template = template,
+        .needs = template->needs,
         .options = options,
         .serial = serial_next(),
         .began = loop_now(),

@@ -29,6 +29,7 @@ struct sandbox {
     struct token seed, token, traffic_token;
     struct tenant *tenant, former_tenant; /* the second, if a reload has removed it */
     const struct box_template *template;
+    struct amounts needs;                  /* its template's, when it last started */
     json_t *options;                       /* as in launcher.h */
     json_t *metadata, *network, *internet; /* as the client gave them */
     bool is_handed_over, is_abandoned;     /* a client has been given it, or has left before that */
@@ -59,6 +60,7 @@ struct sandbox {
     struct watch end_record; /* the box is kept until the record says why it ends */
     int64_t end_record_due;
     bool is_told_to_end;
+    unsigned drain_attempts;
     struct box_end end; /* if it ended by itself */
 
     /* Its current run */

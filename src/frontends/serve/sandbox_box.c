@@ -248,6 +248,7 @@ static void note_layout(struct sandbox *sandbox)
     const struct box_template *template = sandbox->template;
     json_auto_t *shared = sandbox->options; /* with a parent */
 
+    sandbox->needs = template->needs;
     sandbox->options = json_copy(shared);
     json_object_update_new(sandbox->options, json_pack("{sb sb sb}", "has_root", template->has_root,
                                                        "has_client_home", template->has_client_home,

@@ -21,13 +21,11 @@
 #pragma once
 
 #include "box/identity.h"
+#include "box/limits/capacity.h"
 #include "client/connector.h"
 #include "frontends/serve/config.h"
 #include "frontends/serve/helpers.h"
 #include "frontends/serve/registration.h"
-
-/* All buffers together. Past it, nothing new is taken on. */
-enum { BUFFERED_MAX = 512 << 20 };
 
 /* Requests to the connector. */
 enum {
@@ -45,11 +43,13 @@ struct server {
     struct configured_helpers helpers;
     /* The helpers serve only boxes and snapshots whose names begin with this. */
     char box_prefix[BOX_PREFIX_LENGTH + 1];
+    char id_prefix[ID_PREFIX_LENGTH + 1]; /* of every id, if the server has a name; or else empty */
     char *domain, *domain_host; /* of the names of ports: as clients get it, and without a port */
-    struct {
-        uint64_t cores, memory, disk;
-    } machine; /* what a box has if its template sets no limit */
+    struct capacity machine;
+    uint64_t disk_bytes;
     size_t peers_max, calls_max;
+    size_t buffered_max; /* for all buffers together; past it, nothing new is taken on */
+    enum { DRAIN_NOT_BEGUN, DRAIN_WAITING, DRAIN_SAVING } drain;
     bool is_on_loopback, is_stopping, has_reloaded;
     enum {
         LEAVES_NOTHING,

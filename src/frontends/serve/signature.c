@@ -1,5 +1,6 @@
 #include "frontends/serve/signature.h"
 
+#include "frontends/serve/admission.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/http/query.h"
@@ -13,12 +14,12 @@
 
 enum { SIGNATURE_LENGTH = BASE64_ENCODE_RAW_LENGTH(SHA256_DIGEST_SIZE) - 1 }; /* without its = */
 
-bool signature_is_given(const struct peer *peer)
+json_t *signature_read_query(const struct peer *peer)
 {
     json_auto_t *query =
         text_is(http_start(&peer->http), "/files") ? query_object(peer->request.query) : NULL;
 
-    return json_object_get(query, "signature");
+    return json_object_get(query, "signature") ? json_incref(query) : NULL;
 }
 
 static void add_text(struct sha256_ctx *hash, const char *text, const char *after)
@@ -65,13 +66,15 @@ static struct sandbox *find_signer(const struct peer *peer, const json_t *query,
  */
 struct sandbox *signature_check(struct peer *peer)
 {
-    json_auto_t *query = query_object(peer->request.query);
+    const json_t *query = peer->request.signed_query;
     const char *expiry = json_word(query, "signature_expiration");
     struct sandbox *sandbox =
         expiry[strspn(expiry, "-0123456789")] ? NULL : find_signer(peer, query, expiry);
 
     if (sandbox && (!*expiry || strtoll(expiry, NULL, 10) >= time(NULL)))
         return sandbox;
+    if (!sandbox)
+        admission_note_refusal(peer, "absent");
     (void)refuse(peer, UNAUTHORIZED, "%s",
                  sandbox ? "signature is already expired" /* as clients know it */
                          : "the signature is not valid, or its sandbox has ended");

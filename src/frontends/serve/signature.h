@@ -3,7 +3,8 @@
 
 #include "frontends/serve/sandbox.h"
 
-bool signature_is_given(const struct peer *peer);
+/* The request's query if it has a signature, or else NULL. */
+json_t *signature_read_query(const struct peer *peer);
 
 /* The sandbox whose token has signed the request's query; or NULL with an error. */
 struct sandbox *signature_check(struct peer *peer);

@@ -229,7 +229,8 @@ static json_t *describe(const struct snapshot *snapshot)
     AUTO_FREE char *id =
         xformat("%s:%s", json_word(snapshot->note, "name"), json_word(snapshot->note, "tag"));
 
-    return json_pack("{ss so}", "snapshotID", id, "names",
+    return json_pack("{ss sI so}", "snapshotID", id, "serial", (json_int_t)serial_of(snapshot),
+                     "names",
                      has(snapshot, "name", snapshot->name) ? json_array() : json_pack("[s]", id));
 }
 

@@ -79,6 +79,34 @@ static void note_sources(struct server_config *config, const struct policy *poli
     config->sources = hiding.hide;
 }
 
+static struct amounts limits_of(const struct policy *policy)
+{
+    return (struct amounts){
+        {policy->limits.memory_mb, policy->limits.disk_mb, policy->limits.max_processes}};
+}
+
+static void add_default_limits(const struct server_config *config, struct policy *policy)
+{
+    struct amounts limits = room_limits(config->room, limits_of(policy), config->defaults);
+
+    policy->limits.memory_mb = limits.of[RESOURCE_MEMORY];
+    policy->limits.disk_mb = limits.of[RESOURCE_DISK];
+    policy->limits.max_processes = limits.of[RESOURCE_PROCESSES];
+}
+
+/* A box's daemon, supervisor, watchdog and gateway, and its runtime, are outside its limits. */
+static struct amounts needs_of(const struct policy *policy)
+{
+    enum { OWN_MB = 16, OWN_PROCESSES = 8 };
+    const struct boundary_caps *caps = caps_of(policy);
+    struct amounts overhead = {{OWN_MB + (caps->boots_guest    ? 384
+                                          : caps->has_launcher ? 64
+                                                               : 0),
+                                0, OWN_PROCESSES + (caps->has_launcher ? 128 : 0)}};
+
+    return amounts_add(limits_of(policy), overhead, 1);
+}
+
 int template_load(struct server_config *config, const struct box_template *template,
                   struct policy *policy)
 {
@@ -95,6 +123,7 @@ int template_load(struct server_config *config, const struct box_template *templ
                     policy) < 0)
         return -1;
     note_sources(config, policy, workspace);
+    add_default_limits(config, policy);
     if (policy->lifetime == LIFETIME_PER_TASK)
         return fail("it sets `lifetime: per_task`, but a sandbox runs many commands; use "
                     "per_session, or leave it out");
@@ -132,9 +161,18 @@ int template_check(struct server_config *config, struct box_template *template)
     template->has_root = policy.root;
     template->wall_clock_s = policy.limits.wall_clock_s;
     template->cpu = policy.limits.cpu;
-    template->memory_mb = policy.limits.memory_mb;
-    template->disk_mb = policy.limits.disk_mb;
-    return 0;
+    template->limits = limits_of(&policy);
+    template->needs = needs_of(&policy);
+
+    enum room_resource lacking = room_lacks(config->room, (struct amounts){0}, template->needs);
+    if (lacking == RESOURCE_COUNT)
+        return 0;
+
+    const char *unit = lacking == RESOURCE_PROCESSES ? "" : "MiB of ";
+    return fail("a box needs %ju %s%s, and this server has room for %ju; lower the template's "
+                "limits, or give the server more",
+                (uintmax_t) template->needs.of[lacking], unit, resource_name(lacking),
+                (uintmax_t)config->room.of[lacking]);
 }
 
 /* A client expects to write wherever its steps did. */
@@ -148,6 +186,11 @@ static void use_built_image(const struct policy *policy, const char *digest, jso
         json_object_set_new(sandbox, "setup", json_pack("{ss}", "result", digest));
     else
         json_object_set_new(filesystem, "image", json_string(digest));
+}
+
+static json_t *limit_or_null(uint64_t limit)
+{
+    return limit ? json_integer((json_int_t)limit) : NULL;
 }
 
 json_t *template_supplement(const struct server_config *config, const struct policy *policy,
@@ -173,6 +216,12 @@ json_t *template_supplement(const struct server_config *config, const struct pol
                                 caps_of(policy)->has_namespaces ? CLIENT_USER : NULL, "filesystem",
                                 "etc", PROFILE_NAME, can_have_profile(policy) ? profile : NULL,
                                 "hide", json_bytes_list(hiding.hide.items), "env", "set", set);
+    if (config->reserves)
+        json_object_set_new(sandbox, "limits",
+                            json_pack("{so* so* so*}", "memory_mb",
+                                      limit_or_null(policy->limits.memory_mb), "disk_mb",
+                                      limit_or_null(policy->limits.disk_mb), "max_processes",
+                                      limit_or_null(policy->limits.max_processes)));
     if (is_image_digest(digest))
         use_built_image(policy, digest, sandbox);
     return json_pack("{so}", "sandbox", sandbox);

@@ -53,7 +53,7 @@ static int note_written(struct file_call *file, const struct entry *entry)
                   "path", json_bytes(entry->path), "metadata", file_describe_metadata(entry));
     AUTO_FREE char *text = allocated(json_dumps(listing, JSON_COMPACT));
 
-    if (upload->file_count == FILES_MAX || buffers_held() > BUFFERED_MAX)
+    if (upload->file_count == FILES_MAX || buffers_held() > server.buffered_max)
         return refuse(file->peer, TOO_LARGE, "write fewer files in one request; %d at most",
                       FILES_MAX);
     buffer_add_text(&upload->written, upload->file_count++ ? "," : "", text);

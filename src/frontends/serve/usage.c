@@ -24,7 +24,8 @@ static json_int_t member(const json_t *object, const char *name)
 static void add_sample(struct sandbox *sandbox, const json_t *used)
 {
     const struct box_template *template = sandbox->template;
-    double cores = template->cpu > 0 ? template->cpu : (double)server.machine.cores;
+    const struct amounts *limits = &template->limits;
+    double cores = template->cpu > 0 ? template->cpu : server.machine.cores;
     double passed_ms = (double)(loop_now() - (sandbox->measured ?: sandbox->began)) / NS_PER_MS;
     double busy_ms = (double)(member(used, "processor_ms") - sandbox->processor_ms);
     double percent = MIN(MAX(100 * busy_ms / (MAX(passed_ms, 1) * cores), 0), 100);
@@ -37,14 +38,15 @@ static void add_sample(struct sandbox *sandbox, const json_t *used)
         json_array_remove(sandbox->samples, 0);
     json_array_append_new(
         sandbox->samples,
-        json_pack(
-            "{so sI sI sf sI sI si sI sI}", "timestamp", message_time((struct timespec){now}),
-            "timestampUnix", (json_int_t)now, "cpuCount", (json_int_t)(cores + 0.999), "cpuUsedPct",
-            (double)(int)(percent * 100) / 100, "memUsed", member(used, "memory"), "memTotal",
-            (json_int_t)(template->memory_mb ? template->memory_mb * MEBIBYTE
-                                             : server.machine.memory),
-            "memCache", 0, "diskUsed", member(used, "disk"), "diskTotal",
-            (json_int_t)(template->disk_mb ? template->disk_mb * MEBIBYTE : server.machine.disk)));
+        json_pack("{so sI sI sf sI sI si sI sI}", "timestamp", message_time((struct timespec){now}),
+                  "timestampUnix", (json_int_t)now, "cpuCount", (json_int_t)(cores + 0.999),
+                  "cpuUsedPct", (double)(int)(percent * 100) / 100, "memUsed",
+                  member(used, "memory"), "memTotal",
+                  (json_int_t)(limits->of[RESOURCE_MEMORY] ? limits->of[RESOURCE_MEMORY] * MEBIBYTE
+                                                           : server.machine.memory_bytes),
+                  "memCache", 0, "diskUsed", member(used, "disk"), "diskTotal",
+                  (json_int_t)(limits->of[RESOURCE_DISK] ? limits->of[RESOURCE_DISK] * MEBIBYTE
+                                                         : server.disk_bytes)));
 }
 
 static int reply_with_samples(struct peer *peer)

@@ -57,7 +57,7 @@ static int hold_change(struct file_call *file, const struct entry *entry)
         watcher->unanswered -= watcher->unanswered > 0;
         return 0;
     }
-    if (buffer_length(&file->answer) > EVENTS_BYTES_MAX || buffers_held() > BUFFERED_MAX) {
+    if (buffer_length(&file->answer) > EVENTS_BYTES_MAX || buffers_held() > server.buffered_max) {
         file->fault = TOO_MANY;
         return fail("the watcher has ended, because over %s of its events were not fetched",
                     text_size(EVENTS_BYTES_MAX).text);

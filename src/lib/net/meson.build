@@ -3,6 +3,7 @@ lib_sources += files(
   'certificate.c',
   'decision.c',
   'host.c',
+  'local_user.c',
   'meaning.c',
   'proxy.c',
   'reason.c',

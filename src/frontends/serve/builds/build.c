@@ -1,5 +1,6 @@
 #include "frontends/serve/builds/build.h"
 
+#include "frontends/serve/admission.h"
 #include "frontends/serve/builds/catalog.h"
 #include "frontends/serve/builds/spool.h"
 #include "frontends/serve/builds/store.h"
@@ -9,6 +10,7 @@
 #include "frontends/serve/server.h"
 #include "frontends/serve/snapshots.h"
 #include "lib/base/alloc.h"
+#include "lib/base/clock.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
 #include "lib/http/query.h"
@@ -18,6 +20,7 @@
 enum {
     BUILD_MS = 60 * 60 * 1000, /* to wait for its steps, to run them, and to be remembered */
     BUILDS_KEPT = 32,          /* of a tenant, that are not running */
+    AWAITED_S = 3,
     STEPS_MAX = 200,
     LOG_BYTES_MAX = 1 << 20,
     LOG_ENTRY_BYTES = 100, /* beside its text */
@@ -40,6 +43,7 @@ struct client_build {
     struct buffer printed; /* the start of a line */
     json_t *log, *reason;
     size_t log_bytes;
+    int64_t awaited_until; /* once it has ended: its client may yet ask for the result */
     TAILQ_ENTRY(client_build) in_all;
 };
 
@@ -119,6 +123,7 @@ static void conclude(struct client_build *build, const char *step)
         build->reason = json_pack("{so ss}", "message", json_bytes(message), "step", step);
     }
     build->phase = step ? BUILD_FAILED : BUILD_READY;
+    build->awaited_until = loop_now() + (int64_t)AWAITED_S * NS_PER_S;
     release(build);
     task_set_timeout(&build->task, BUILD_MS);
 }
@@ -192,6 +197,32 @@ static size_t count_running(const struct tenant *tenant)
     return count;
 }
 
+static struct amounts needs_of_build(const struct tenant *tenant)
+{
+    return tenant_template(tenant, tenant->builds.template)->needs;
+}
+
+struct amounts builds_reserved(void)
+{
+    struct amounts reserved = {0};
+    const struct client_build *build;
+
+    TAILQ_FOREACH (build, &builds, in_all)
+        if (build->phase == BUILD_RUNNING)
+            reserved = amounts_add(reserved, needs_of_build(build->tenant), 1);
+    return reserved;
+}
+
+bool builds_are_under_way(void)
+{
+    const struct client_build *build;
+
+    TAILQ_FOREACH (build, &builds, in_all)
+        if (build->phase <= BUILD_RUNNING || loop_now() < build->awaited_until)
+            return true;
+    return false;
+}
+
 static void forget_oldest(const struct tenant *tenant)
 {
     struct client_build *oldest = NULL;
@@ -240,7 +271,8 @@ int builds_request(struct peer *peer)
             json_word(request, json_object_get(request, "name") ? "name" : "alias"), &reference) <
             0 ||
         check_name(peer, reference.name) < 0 ||
-        catalog_read_tags(json_object_get(request, "tags"), &tags) < 0)
+        catalog_read_tags(json_object_get(request, "tags"), &tags) < 0 ||
+        admission_admit(peer, needs_of_build(tenant)) < 0)
         return -1;
     if (*reference.tag || !tags.count)
         strv_add_once(&tags, *reference.tag ? reference.tag : DEFAULT_TAG);
@@ -251,7 +283,7 @@ int builds_request(struct peer *peer)
         return refuse_as(peer, BROKEN);
 
     struct client_build *build = xalloc(sizeof *build);
-    const struct token token = token_make();
+    const struct token token = registration_make_id();
     const char *random = token.text;
     *build = (struct client_build){.tenant = tenant,
                                    .reference = reference,
@@ -278,7 +310,8 @@ int builds_offer_upload(struct peer *peer)
     struct spool *spool = find_spool(peer->request.tenant, parts[0]);
 
     return spool ? spool_offer(spool, peer, parts[1])
-                 : refuse(peer, NOT_FOUND, "no build of %.64s is waiting for files", parts[0]);
+                 : refuse_missing(peer, NOT_FOUND, "no build of %.64s is waiting for files",
+                                  parts[0]);
 }
 
 static struct client_build *find_build(struct peer *peer)
@@ -288,10 +321,11 @@ static struct client_build *find_build(struct peer *peer)
     BUILDS_FOREACH(build, peer->request.tenant)
     if (text_is(build->reference.name, parts[0]) && text_is(build->id, parts[1]))
         return build;
-    (void)refuse(peer, NOT_FOUND,
-                 "there is no build %.64s of %.64s; a build is forgotten after an hour, and when "
-                 "the server restarts",
-                 parts[1], parts[0]);
+    (void)refuse_missing(
+        peer, NOT_FOUND,
+        "there is no build %.64s of %.64s; a build is forgotten after an hour, and when "
+        "the server restarts",
+        parts[1], parts[0]);
     return NULL;
 }
 
@@ -310,7 +344,10 @@ static int check_recipe(struct peer *peer)
     if (count_running(peer->request.tenant) >= peer->request.tenant->builds.at_once)
         return refuse(peer, TOO_MANY, "this key may run %ju builds at once",
                       (uintmax_t)peer->request.tenant->builds.at_once);
-    return 0;
+    /* A server that drains finishes the builds that it has agreed to. */
+    return server.drain == DRAIN_WAITING
+               ? 0
+               : admission_admit(peer, needs_of_build(peer->request.tenant));
 }
 
 static json_t *find_parent(struct peer *peer)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "frontends/serve/peer.h"
+#include "frontends/serve/room.h"
 
 int builds_request(struct peer *peer);
 int builds_offer_upload(struct peer *peer);
@@ -13,5 +14,8 @@ int builds_show_status(struct peer *peer);
 
 /* After a reload, while the old configuration is still in memory. */
 void builds_follow_config(void);
+
+struct amounts builds_reserved(void);
+bool builds_are_under_way(void); /* or a client has yet to learn how one has ended */
 
 void builds_end_all(void);

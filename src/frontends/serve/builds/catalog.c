@@ -1,5 +1,6 @@
 #include "frontends/serve/builds/catalog.h"
 
+#include "frontends/serve/admission.h"
 #include "frontends/serve/builds/store.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/reply.h"
@@ -79,7 +80,8 @@ static json_t *find_tags(struct peer *peer, const json_t *catalog, const char *n
         strv_add(&names, json_object_iter_key(at));
 
     AUTO_FREE char *known = strv_join(&names, ", ");
-    (void)refuse(peer, NOT_FOUND, "there is no template '%.64s'; this key has %.500s", name, known);
+    (void)refuse_missing(peer, NOT_FOUND, "there is no template '%.64s'; this key has %.500s", name,
+                         known);
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "frontends/serve/builds/spool.h"
 
+#include "frontends/serve/admission.h"
 #include "frontends/serve/builds/store.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/routes.h"
@@ -21,7 +22,7 @@ struct spool *spool_hold(struct spool *spool, struct tenant *tenant)
         return NULL;
     if (!spool) {
         spool = xalloc(sizeof *spool);
-        *spool = (struct spool){fd, tenant, token_make(), json_object()};
+        *spool = (struct spool){fd, tenant, registration_make_id(), json_object()};
         LIST_INSERT_HEAD(&spools, spool, in_all);
     }
     spool->holders++;
@@ -94,7 +95,7 @@ int spool_check_upload(struct peer *peer)
         if (token_is(&spool->token, *peer->request.parts.items))
             break;
     if (!spool)
-        return refuse(peer, FORBIDDEN, "no build is waiting for this upload");
+        return refuse_missing(peer, FORBIDDEN, "no build is waiting for this upload");
     if (routes_set_tenant(peer, spool->tenant) < 0 || check_room(peer, spool) < 0 ||
         check_label("a hash", peer->request.parts.items[1]) < 0)
         return -1;

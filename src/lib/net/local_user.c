@@ -1,4 +1,4 @@
-#include "frontends/serve/local_user.h"
+#include "lib/net/local_user.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>

@@ -1,0 +1,28 @@
+/*
+ * Whether the server takes on more work, and what it tells a router of that. A box reserves its
+ * limits whatever it uses, so the sum fits even if every box reaches them at once.
+ */
+#pragma once
+
+#include "frontends/serve/config.h"
+#include "frontends/serve/peer.h"
+
+/* On an answer that means that nothing was done, and that another server may be asked. */
+#define REFUSED_FIELD "Motte-Refused"
+
+struct amounts admission_reserved(void);
+double admission_load(void);
+
+/* Fails with status 503 if the server is draining, or has no room for that much more. */
+int admission_admit(struct peer *peer, struct amounts wanted);
+
+/* `refuse`, if this server does not have what a request names. Another may have it. */
+#define refuse_missing(peer, ...) \
+    (admission_note_refusal(peer, "absent"), refuse(peer, __VA_ARGS__))
+
+/* Sets that field, if the server has a name. */
+void admission_note_refusal(struct peer *peer, const char *reason);
+
+/* Routes */
+int admission_show_load(struct peer *peer);
+int admission_show_ready(struct peer *peer);

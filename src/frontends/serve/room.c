@@ -1,0 +1,62 @@
+#include "frontends/serve/room.h"
+
+#include <sys/param.h>
+
+/* The server keeps an eighth of each, within these bounds. */
+static const struct {
+    const char *name;
+    uint64_t least, most;
+} resources[] = {
+    [RESOURCE_MEMORY] = {"memory", 128, 1024},
+    [RESOURCE_DISK] = {"disk space", 16, UINT64_MAX}, /* for records, images and snapshots too */
+    [RESOURCE_PROCESSES] = {"processes", 32, 256},
+};
+
+const char *resource_name(enum room_resource resource)
+{
+    return resources[resource].name;
+}
+
+struct amounts room_for_boxes(struct amounts total)
+{
+    for (enum room_resource i = 0; i < RESOURCE_COUNT; i++) {
+        uint64_t kept = MIN(MAX(total.of[i] / 8, resources[i].least), resources[i].most);
+
+        if (total.of[i])
+            total.of[i] = total.of[i] > kept ? total.of[i] - kept : 1;
+    }
+    return total;
+}
+
+struct amounts room_limits(struct amounts room, struct amounts own, struct amounts defaults)
+{
+    for (enum room_resource i = 0; i < RESOURCE_COUNT; i++)
+        if (room.of[i] && !own.of[i])
+            own.of[i] = defaults.of[i];
+    return own;
+}
+
+enum room_resource room_lacks(struct amounts room, struct amounts reserved, struct amounts wanted)
+{
+    for (enum room_resource i = 0; i < RESOURCE_COUNT; i++)
+        if (room.of[i] && wanted.of[i] > room.of[i] - MIN(reserved.of[i], room.of[i]))
+            return i;
+    return RESOURCE_COUNT;
+}
+
+double room_load(struct amounts room, struct amounts reserved)
+{
+    double load = 0;
+
+    for (enum room_resource i = 0; i < RESOURCE_COUNT; i++)
+        if (room.of[i])
+            load = MAX(load, (double)reserved.of[i] / (double)room.of[i]);
+    return MIN(load, 1);
+}
+
+struct amounts amounts_add(struct amounts sum, struct amounts more, uint64_t times)
+{
+    for (enum room_resource i = 0; i < RESOURCE_COUNT; i++)
+        sum.of[i] += more.of[i] * times;
+    return sum;
+}
