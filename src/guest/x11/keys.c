@@ -33,10 +33,10 @@ static KeyCode lend_key(Display *display, KeySym keysym)
 {
     KeyCode code = keyboard.spare[keyboard.loans++ % keyboard.spare_count];
 
-    focus_await_program(display, CATCH_UP_MS);
+    ping_program(display, CATCH_UP_MS);
     keyboard.keys[code][0] = keyboard.keys[code][1] = keysym;
     XChangeKeyboardMapping(display, code, LEVELS, keyboard.keys[code], 1);
-    focus_await_program(display, CATCH_UP_MS);
+    ping_program(display, CATCH_UP_MS);
     return code;
 }
 

@@ -1,4 +1,5 @@
-/* motte-x11 'OPTIONS': starts Xvfb as $DISPLAY with those, and drives it. It runs in the box. */
+/* motte-x11 'OPTIONS': starts Xvfb as $DISPLAY with those, and a window manager, and drives the
+ * display. It runs in the box. */
 #include "guest/x11/x11.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -11,7 +12,7 @@
 #include <poll.h>
 #include <stdio.h>
 
-enum { READY_FD = 3, BUTTONS = 7, WHEEL = 4, EFFECT_MS = 1000, SERVER_LOG_MAX = 1 << 16 };
+enum { READY_FD = 3, BUTTONS = 7, EFFECT_MS = 1000, LOG_MAX = 1 << 16 };
 
 /* It listens on an abstract socket alone, which no grant of a folder can share with the host. */
 static int spawn_server(const char *options, int ready, int log)
@@ -33,22 +34,18 @@ static int spawn_server(const char *options, int ready, int log)
     return -1;
 }
 
-static int start_server(const char *options)
+static int start_server(const char *options, int log)
 {
-    AUTO_FREE char *log_text = NULL;
-    AUTO_FD int log = memory_file("", 0); /* it warns of much, also when all is well */
     int ends[2];
     char number;
 
-    if (log < 0 || pipe2(ends, O_CLOEXEC) < 0)
+    if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno("cannot make a pipe");
     if (spawn_server(options, ends[1], log) < 0)
         return -1;
     close(ends[1]);
     if (read(ends[0], &number, 1) == 1) /* the pipe stays open for the rest */
         return 0;
-    if (lseek(log, 0, SEEK_SET) == 0 && read_all(log, SERVER_LOG_MAX, &log_text, NULL) == 0)
-        fputs(log_text, stderr);
     return fail("Xvfb did not start");
 }
 
@@ -110,7 +107,7 @@ static int handle_request(Display *display, const struct screen_command *request
     static bool had_input;
 
     if (had_input && request->verb == SCREEN_SHOT)
-        focus_await_program(display, EFFECT_MS);
+        ping_program(display, EFFECT_MS);
     had_input = request->verb == SCREEN_BUTTON || request->verb == SCREEN_KEY;
     switch (request->verb) {
     case SCREEN_SHOT:
@@ -121,8 +118,6 @@ static int handle_request(Display *display, const struct screen_command *request
     case SCREEN_BUTTON:
         if (!request->code || request->code > BUTTONS)
             return answer(display, false);
-        if (request->is_down && request->code < WHEEL)
-            focus_under_pointer(display);
         XTestFakeButtonEvent(display, request->code, request->is_down != 0, CurrentTime);
         return answer(display, true);
     case SCREEN_KEY:
@@ -141,10 +136,8 @@ static int serve(Display *display)
     for (size_t held = 0;; held %= sizeof request) {
         struct pollfd waits[] = {{STDIN_FILENO, POLLIN}, {ConnectionNumber(display), POLLIN}};
 
-        while (XPending(display)) {
+        while (XPending(display))
             XNextEvent(display, &event);
-            focus_on_event(display, &event);
-        }
         if (poll(waits, 2, -1) <= 0 || !waits[0].revents) /* X has a COUNT of its own */
             continue;
 
@@ -156,16 +149,30 @@ static int serve(Display *display)
     }
 }
 
-static int drive(const char *options)
+static int open_display(const char *options, int log, Display **display)
 {
-    Display *display;
-
-    if (start_server(options) < 0)
+    if (start_server(options, log) < 0)
         return -1;
-    if (!(display = XOpenDisplay(NULL)))
+    if (!(*display = XOpenDisplay(NULL)))
         return fail("cannot open the display");
     XSetErrorHandler(ignore_error);
-    focus_open(display);
+    return window_manager_start(*display, log);
+}
+
+static int drive(const char *options)
+{
+    AUTO_FD int log = memory_file("", 0); /* both warn of much, also when all is well */
+    AUTO_FREE char *log_text = NULL;
+    Display *display;
+
+    if (log < 0)
+        return fail_errno("cannot make a file for the display's log");
+    if (open_display(options, log, &display) < 0) {
+        if (lseek(log, 0, SEEK_SET) == 0 && read_all(log, LOG_MAX, &log_text, NULL) == 0)
+            fputs(log_text, stderr);
+        return -1;
+    }
+    ping_open(display);
     return keys_open(display) < 0 || answer(display, true) < 0 ? -1 : serve(display);
 }
 

@@ -1,8 +1,9 @@
 helpers += {'motte-x11': {
   'sources': files(
-    'focus.c',
     'keys.c',
     'main.c',
+    'ping.c',
+    'window_manager.c',
   ),
   'dependencies': [dependency('x11'), dependency('xtst')],
 }}

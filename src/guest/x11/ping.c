@@ -5,72 +5,26 @@
 
 enum { PING_LOOK_MS = 20, NO_PING_MS = 30 };
 
-void focus_open(Display *display)
+/* A program sends its answer to the root window. */
+void ping_open(Display *display)
 {
     XSelectInput(display, DefaultRootWindow(display), SubstructureNotifyMask);
 }
 
-/* Menus and tooltips override redirection, and see to their own keys. */
-static bool give_focus(Display *display, Window window)
-{
-    XWindowAttributes attributes;
-
-    if (!window || !XGetWindowAttributes(display, window, &attributes) ||
-        attributes.override_redirect || attributes.map_state != IsViewable ||
-        attributes.class != InputOutput)
-        return false;
-    XSetInputFocus(display, window, RevertToPointerRoot, CurrentTime);
-    return true;
-}
-
-static void focus_topmost(Display *display)
-{
-    Window root, parent, *windows;
-    unsigned count;
-
-    if (!XQueryTree(display, DefaultRootWindow(display), &root, &parent, &windows, &count))
-        return;
-    while (count && !give_focus(display, windows[count - 1]))
-        count--;
-    XFree(windows);
-}
-
-static bool is_focus_given(Display *display)
-{
-    Window focus;
-
-    XGetInputFocus(display, &focus, &(int){0});
-    return focus != None && focus != PointerRoot;
-}
-
-void focus_on_event(Display *display, const XEvent *event)
-{
-    if (event->type == MapNotify)
-        give_focus(display, event->xmap.window);
-    else if (event->type == UnmapNotify && !is_focus_given(display))
-        focus_topmost(display);
-}
-
-void focus_under_pointer(Display *display)
-{
-    Window root, child;
-    int place;
-
-    if (XQueryPointer(display, DefaultRootWindow(display), &root, &child, &place, &place, &place,
-                      &place, &(unsigned){0}))
-        give_focus(display, child);
-}
-
+/* The program's own outermost window around the focus, which lies inside the manager's frame. */
 static Window focused_top(Display *display)
 {
     Window window, root, parent, *children;
+    Atom *protocols;
 
     XGetInputFocus(display, &window, &(int){0});
     for (; XQueryTree(display, window, &root, &parent, &children, &(unsigned){0});
          window = parent) {
         XFree(children);
-        if (parent == root)
+        if (XGetWMProtocols(display, window, &protocols, &(int){0})) {
+            XFree(protocols);
             return window;
+        }
     }
     return None;
 }
@@ -94,7 +48,7 @@ static bool supports_ping(Display *display, Window window, Atom ping)
     return count;
 }
 
-void focus_await_program(Display *display, int most_ms)
+void ping_program(Display *display, int most_ms)
 {
     static long serial;
     Atom ping = XInternAtom(display, "_NET_WM_PING", false);

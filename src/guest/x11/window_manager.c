@@ -1,0 +1,93 @@
+#include "guest/x11/x11.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/os/spawn.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+enum { ASK_AGAIN_MS = 10 };
+
+#define RAISE "<action name='Focus'/><action name='Raise'/>"
+
+/*
+ * These bindings replace all of Openbox's own. None opens a menu or starts a program. None moves or
+ * resizes a window either, which would take a button out of a region that needs approval. Only
+ * dialogs get a frame, so a program's own window starts at 0,0 and has the whole screen to use.
+ */
+static const char settings[] =
+    "<openbox_config xmlns='http://openbox.org/3.4/rc'>"
+    "<desktops><number>1</number></desktops>"
+    "<placement><center>no</center></placement>"
+    "<theme><name>Clearlooks</name><titleLayout>LC</titleLayout><keepBorder>no</keepBorder>"
+    "  <animateIconify>no</animateIconify></theme>"
+    "<keyboard>"
+    "  <keybind key='A-Tab'><action name='NextWindow'><dialog>none</dialog></action></keybind>"
+    "  <keybind key='A-F4'><action name='Close'/></keybind>"
+    "</keyboard>"
+    "<mouse>"
+    "  <context name='Client Titlebar'>"
+    "    <mousebind button='Left Middle Right C-Left S-Left' action='Press'>" RAISE "</mousebind>"
+    "  </context>"
+    "  <context name='Close'>"
+    "    <mousebind button='Left' action='Click'><action name='Close'/></mousebind>"
+    "  </context>"
+    "</mouse>"
+    "<applications>"
+    "  <application class='*'><focus>yes</focus></application>"
+    "  <application type='normal'><decor>no</decor></application>"
+    "</applications>"
+    "</openbox_config>";
+
+/* It finds no other settings to fall back on, since the system's have a menu of programs. */
+static pid_t spawn_openbox(int log)
+{
+    static const char *const folders[] = {"XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "XDG_CACHE_HOME"};
+    AUTO_FD int file = memory_file(settings, sizeof settings - 1);
+
+    if (file < 0)
+        return fail_errno("cannot make the window manager's settings");
+    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++)
+        setenv(folders[i], "/dev/null", true);
+    return spawn(
+        &(struct spawn){(char *[]){(char[]){"openbox"}, (char[]){"--sm-disable"},
+                                   (char[]){"--config-file"}, (char[]){"/proc/self/fd/0"}, NULL},
+                        .searches_path = true, .fds = FDS(file, log, log), .outlives_parent = true},
+        NULL);
+}
+
+/* Openbox announces itself before it serves windows, so only an answer shows that it is ready. */
+static bool await_answer(Display *display, pid_t manager)
+{
+    Window root = DefaultRootWindow(display);
+    Window probe = XCreateSimpleWindow(display, root, 0, 0, 1, 1, 0, 0, 0);
+    XEvent answer,
+        question = {
+            .xclient = {ClientMessage, .window = probe, .format = 32,
+                        .message_type = XInternAtom(display, "_NET_REQUEST_FRAME_EXTENTS", false)}};
+    bool has_answered = false;
+
+    XSelectInput(display, probe, PropertyChangeMask);
+    while (!has_answered && waitpid(manager, NULL, WNOHANG) == 0) {
+        XSendEvent(display, root, false, SubstructureRedirectMask, &question);
+        XFlush(display);
+        poll(&(struct pollfd){ConnectionNumber(display), POLLIN}, 1, ASK_AGAIN_MS);
+        has_answered = XCheckTypedWindowEvent(display, probe, PropertyNotify, &answer);
+    }
+    XDestroyWindow(display, probe);
+    return has_answered;
+}
+
+int window_manager_start(Display *display, int log)
+{
+    pid_t manager = spawn_openbox(log);
+
+    if (manager < 0 && errno == ENOENT) {
+        fputs("the box has no window manager, so dialogs may not fit on the screen, and keys go to "
+              "the window under the pointer; install Openbox (on Debian, the package openbox)\n",
+              stderr);
+        return 0;
+    }
+    return manager < 0 ? -1 : await_answer(display, manager) ? 0 : fail("Openbox did not start");
+}
