@@ -103,13 +103,15 @@ static int start_companion(struct spawn child, int *pidfd)
     return spawn(&child, pidfd) < 0 ? -1 : 0;
 }
 
-static int announce(const struct owned_box *owned)
+static int announce(const struct owned_box *owned, const struct strv *placeholders)
 {
     char *name = (char *)json_word(owned->info, "name");
 
     if (puts(name) < 0 || fflush(stdout) != 0)
         return fail_errno("cannot write the output");
     say("the screen is ready; try `motte screen %s screenshot -o screen.png`", name);
+    STRV_FOREACH (sentence, placeholders)
+        say("%s", sentence);
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return 0;
     return start_companion(
@@ -129,7 +131,7 @@ static int serve_tools(void *context)
 {
     const struct screen_server *server = context;
 
-    return screen_tools_serve(server->owned->info, server->policy) < 0 ? say_error() : 0;
+    return screen_tools_serve(server->owned->info, &server->policy->desktop) < 0 ? say_error() : 0;
 }
 
 /*
@@ -159,7 +161,7 @@ static int run_desktop(struct desktop_launch *launch, const struct policy *polic
     struct signalfd_siginfo ending;
     struct screen_server server = {
         .owned = owned,
-        .policy = &policy->desktop,
+        .policy = policy,
         .driver = launch->driver.items,
         .program = launch->arguments->word_count ? launch->arguments->words : NULL,
         .stop = stop,

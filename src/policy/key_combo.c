@@ -77,6 +77,21 @@ int key_combo_parse(const char *text, struct key_combo *key_combo)
     return 0;
 }
 
+int key_combo_parse_modifiers(const char *text, unsigned *modifiers)
+{
+    struct key_combo parsed;
+
+    if (key_combo_parse(text, &parsed) == 0)
+        for (unsigned i = 0; i < MODIFIERS; i++)
+            if (parsed.keysym == keys[i].keysym) {
+                *modifiers = parsed.modifiers | 1U << i;
+                return 0;
+            }
+    return fail("'%.64s' cannot be held: give ctrl, alt, shift or super, or several as in "
+                "ctrl+shift",
+                text);
+}
+
 bool key_combo_for_character(uint32_t character, struct key_combo *key_combo)
 {
     *key_combo = (struct key_combo){.keysym = character == '\n'   ? KEY_RETURN
@@ -98,7 +113,8 @@ char *key_combo_text(struct key_combo key_combo)
         if (keys[i].keysym == key_combo.keysym)
             name = *keys[i].names;
     }
-    strv_add(&parts, name);
+    if (key_combo.keysym != NO_KEY)
+        strv_add(&parts, name);
     return strv_join(&parts, "+");
 }
 

@@ -9,6 +9,8 @@
 
 enum { MOD_CTRL = 1, MOD_ALT = 2, MOD_SHIFT = 4, MOD_SUPER = 8, MODIFIERS = 4 };
 
+enum { NO_KEY = 0xffffff }; /* the keysym of modifiers that are held alone */
+
 struct key_combo {
     unsigned modifiers;
     uint32_t keysym; /* as in X */
@@ -17,10 +19,13 @@ struct key_combo {
 /* Letter case counts only in a letter that stands alone. */
 int key_combo_parse(const char *text, struct key_combo *key_combo);
 
+/* Only modifiers, as in ctrl+shift. */
+int key_combo_parse_modifiers(const char *text, unsigned *modifiers);
+
 /* What types a character. False for a control character other than a newline and a tab. */
 bool key_combo_for_character(uint32_t character, struct key_combo *key_combo);
 
-/* The canonical spelling, as a new string. The combination must come from key_combo_parse. */
+/* The canonical spelling, as a new string. The combination must be one that was parsed. */
 char *key_combo_text(struct key_combo key_combo);
 
 /* Whether a program could take `pressed` for `listed`. */

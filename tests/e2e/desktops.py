@@ -1,6 +1,9 @@
 """Starting `motte desktop` with desktop_witness.py in it, and reading its screenshots."""
+import base64
 import importlib.util
 import json
+import os
+import socket
 import struct
 import subprocess
 import zlib
@@ -8,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from conftest import need, wait_for
+from conftest import MOTTE, need, wait_for
+from mcp_clients import Official, Session, beside_the_sdk
 
 POST = {"name": "Post", "x": 300, "y": 200, "width": 80, "height": 40}
 WITNESS = ["--", "python3", "witness.py"]
@@ -88,3 +92,48 @@ class Desktop:
         self.do("key", "F2")
         *others, (_, text) = self.until("text")
         return text, others
+
+
+class OfficialDesktop(Official):
+    def __init__(self, user, *flags):
+        Session.__init__(self, user, [*beside_the_sdk(user, "tests/e2e/mcp_bridge.mjs"), MOTTE,
+                                      "desktop", "--mcp", *flags, *WITNESS])
+
+    def see(self, tool, /, **arguments):
+        result = self.call(tool, **arguments)
+        image, = [part for part in result["content"] if part["type"] == "image"]
+        assert not result["isError"] and image["mimeType"] == "image/png"
+        return Png(base64.b64decode(image["data"]))
+
+
+class LiveScreen:
+    """The console's side of lib/proto/live_screen.h."""
+    STATE, FRAME, SET_MODE, POINTER, SCROLL, KEY, TEXT = range(1, 8)
+    AGENT, PAUSED, PERSON = range(3)
+    HEAD = struct.Struct("iii4xQ")
+
+    def __init__(self, user):
+        self.folder = user.state / "runs" / user.runs()[0]["id"]
+
+    def connect(self):
+        line = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        folder = os.open(self.folder, os.O_PATH)
+        line.connect(f"/proc/self/fd/{folder}/live-screen")
+        os.close(folder)
+        line.settimeout(30)
+        return line
+
+    def ask(self, kind, value=0, extra=0, number=0, text=""):
+        """Returns why it was refused, or None; and keeps the rest of the reply."""
+        with self.connect() as line:
+            line.send(self.HEAD.pack(kind, value, extra, number) + text.encode())
+            reply, files, *_ = socket.recv_fds(line, 8192, 1)
+        outcome, self.mode, _, self.frame_id = self.HEAD.unpack_from(reply)
+        self.frame = None
+        for file in files:
+            with open(file, "rb") as picture:
+                self.frame = Png(picture.read())
+        return None if outcome == 1 else reply[self.HEAD.size:].decode()
+
+    def do(self, *request, **more):
+        assert self.ask(*request, **more) is None

@@ -1,5 +1,4 @@
 """motte desktop and motte screen, on a real Xvfb. Each test checks several things in one box."""
-import base64
 import json
 import signal
 import subprocess
@@ -8,8 +7,8 @@ import pytest
 
 import microvm
 from conftest import MOTTE, SOURCE, need, wait_for
-from desktops import POST, WITNESS, Desktop, Png, need_display, witness_flags
-from mcp_clients import Official, Session, beside_the_sdk, text_of
+from desktops import POST, WITNESS, Desktop, OfficialDesktop, Png, need_display, witness_flags
+from mcp_clients import text_of
 from reports import read_report
 from test_approvals import waiting
 
@@ -32,12 +31,22 @@ def test_the_mouse_and_the_record_of_it(user):
     down, *moves, up = desktop.until("up")
     assert (down, moves[0], up) == (["down", 1, 100, 150], ["dragging"], ["up", 200, 250])
 
+    desktop.do("click", 50, 200, "--hold", "Shift+Control")
+    desktop.do("scroll", 50, 210, "up", "--count", 1, "--hold", "alt")
+    desktop.do("hover", 60, 50)
+    assert desktop.until("over") == [
+        ["down", 1, 50, 200, "ctrl", "shift"], ["up", 50, 200, "ctrl", "shift"],
+        ["down", 4, 50, 210, "alt"], ["over", 60, 50]]
+    desktop.do("wait", 0.1, "-o", "later.png")
+    assert Png((user.work / "later.png").read_bytes()).at(390, 290) == "123456"
+
     desktop.do("key", "F4")
     assert desktop.process.wait(20) == 7 and user.motte("ps", "--json").stdout.strip() == "[]"
     actions = user.events("action")
     assert [actions[0]["argv"], actions[-1]["status"]] == [WITNESS[1:], 7]
     assert ({event["id"] for event in actions if "kept" in event}
-            == {event["id"] for event in actions if event["action"] != "exec"})
+            == {event["id"] for event in actions if event["action"] not in ("exec", "fail")})
+    assert [event["hold"] for event in actions if "hold" in event] == ["ctrl+shift", "alt"]
     begun, ended = [event for event in actions if event["action"] == "drag"]
     assert (begun["point"], begun["to"], begun["via"]) == ([100, 150], [200, 250], "command")
     kept = user.motte("log", "last", "--kept", ended["kept"]["screenshot"]["hash"], errors=None)
@@ -62,6 +71,48 @@ def test_the_keyboard_and_dialogs(user):
     assert desktop.text()[0] == ANY_TEXT + "\n-back"
 
 
+def test_the_window_manager_fits_a_dialog_and_starts_nothing(user):
+    desktop = Desktop(user, *user.policy(desktop={"width": 500}))
+    before = desktop.look()
+    for button in ("right", "middle"):
+        desktop.do("click", 450, 10, "--button", button)
+    desktop.do("drag", 100, 150, 200, 250, "--hold", "alt")
+    assert desktop.until("up")[-1] == ["up", 200, 250, "alt"]
+    assert desktop.look().rows[20:] == before.rows[20:]
+
+    desktop.do("key", "F7")
+    shown = wait_for(lambda: (seen := desktop.look()).has("ffff00") and seen)
+    assert (shown.at(5, 30), shown.at(494, 290)) == ("00ff00", "ffff00")
+    desktop.do("click", 489, 9)
+    wait_for(lambda: not desktop.look().has("00ff00"))
+    assert desktop.text() == ("", [])
+    assert {event["path"].rsplit("/")[-1] for event in user.events("exec")} <= {
+        "guest", "motte-x11", "Xvfb", "sh", "xkbcomp", "openbox", "python3"}
+
+
+@pytest.mark.soak
+def test_a_window_that_is_covered_can_be_reached_and_closed(user):
+    desktop = Desktop(user)
+    desktop.do("key", "F8")
+    wait_for(lambda: desktop.look().has("00ff00"))
+    desktop.do("click", 10, 120, "--button", "right")
+    assert not desktop.look().has("00ff00") and desktop.text() == ("", [["down", 3, 10, 120]])
+    desktop.do("key", "alt+Tab")
+    desktop.do("key", "F2")
+    assert desktop.look().has("00ff00") and desktop.until("other window")
+    desktop.do("key", "alt+F4")
+    assert not desktop.look().has("00ff00") and desktop.text() == ("", [])
+
+
+@pytest.mark.soak
+def test_a_box_without_a_window_manager_works_and_says_so(user):
+    desktop = Desktop(user, "--hide", need("openbox"))
+    desktop.do("click", 10, 120)
+    desktop.do("click", 10, 10)
+    desktop.do("type", "still")
+    assert desktop.text()[0] == "still" and "install Openbox" in desktop.log.read_text()
+
+
 def test_bad_orders_do_nothing(user):
     desktop = Desktop(user)
     kept = user.write("kept.png", "as it was")
@@ -72,6 +123,9 @@ def test_bad_orders_do_nothing(user):
         (["click", 1, 1, "--button", "fourth"], "one of: left, middle, right"),
         (["click", 1, 1, "-o", "no/such/folder"], "cannot write no/such/folder"),
         (["wave"], "is not screenshot, click"),
+        (["click", 1, 1, "--hold", "ctrl+a"], "'ctrl+a' cannot be held"),
+        (["type", "a", "--hold", "ctrl"], "type has no argument `hold`"),
+        (["wait", "nan"], "`seconds` must be a number from 0.1 to 50"),
         (["key", "Caps_Lock"], "'Caps_Lock' is not a key"),
         (["type", "a\x1bb"], "control character U+001B"),
         (["type", "a\udcffb"], "not UTF-8"),
@@ -135,22 +189,10 @@ def test_behind_another_kernel(user, boundary):
     assert desktop.text()[0] == "Zoë"
 
 
-class OfficialDesktop(Official):
-    def __init__(self, user, *flags):
-        Session.__init__(self, user, [*beside_the_sdk(user, "tests/e2e/mcp_bridge.mjs"), MOTTE,
-                                      "desktop", "--mcp", *flags, *WITNESS])
-
-    def see(self, tool, /, **arguments):
-        result = self.call(tool, **arguments)
-        image, = [part for part in result["content"] if part["type"] == "image"]
-        assert not result["isError"] and image["mimeType"] == "image/png"
-        return Png(base64.b64decode(image["data"]))
-
-
 def test_through_the_official_mcp_client(user):
     client = OfficialDesktop(user, *witness_flags(user, regions=[POST]))
     assert [tool["name"] for tool in client.use("listTools")["result"]["tools"]] == [
-        "screenshot", "click", "drag", "scroll", "type", "key"]
+        "screenshot", "click", "drag", "scroll", "type", "key", "hover", "wait"]
     before = client.see("screenshot")
     assert client.see("type", text="Grüße\n").rows[5:15] != before.rows[5:15]
     client.see("drag", x=10, y=120, to_x=50, to_y=160)
@@ -162,6 +204,8 @@ def test_through_the_official_mcp_client(user):
         client.send_line(json.dumps(["callTool", click]))
         user.motte(answer, waiting(user)[0]["id"])
         result = client.receive()["result"]
+        if "waiting" in text_of(result):
+            result = client.call("wait")
         assert result["isError"] == (answer == "deny")
     assert "refused: the user's approval is needed to click in 'Post'" in text_of(result)
 
@@ -172,7 +216,8 @@ def test_through_the_official_mcp_client(user):
     told = client.log.read_text()
     assert [told.count(json.dumps(event)) for event in (
         ["text", "Grüße\n"], ["up", 50, 160], ["down", 4, 10, 120], ["up", 310, 210])] == [1] * 4
-    assert {event["via"] for event in user.events("action") if event["action"] != "exec"} == {"mcp"}
+    assert {event["via"] for event in user.events("action")
+            if event["action"] not in ("exec", "fail")} == {"mcp"}
 
     denied, pictures = read_report(user, """return [await page.innerText("#denied"),
         await page.locator("#screenshots img").count()]""")

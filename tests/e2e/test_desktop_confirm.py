@@ -24,7 +24,7 @@ def answer(desktop, verb, *words):
 
 
 def test_no_other_spelling_gets_round_a_mark(user):
-    desktop = Desktop(user, keys=["enter", "Ctrl+Alt+S"], regions=[POST])
+    desktop = Desktop(user, keys=["enter", "Ctrl+Alt+S", "super"], regions=[POST])
     tries = {
         ("key", "Return"): "press Return",
         ("key", "KP_Enter"): "press KP_Enter",
@@ -37,6 +37,9 @@ def test_no_other_spelling_gets_round_a_mark(user):
         ("drag", 10, 120, 310, 210): "drag in 'Post'",
         ("drag", 310, 210, 10, 120, "--button", "middle"): "middle drag in 'Post'",
         ("scroll", 310, 210, "up"): "scroll up in 'Post'",
+        ("hover", 310, 210): "hover in 'Post'",
+        ("click", 310, 210, "--hold", "shift"): "shift+click in 'Post'",
+        ("click", 10, 120, "--hold", "super+ctrl"): "ctrl+super+click",
     }
     for words, what in tries.items():
         request, status, said = answer(desktop, "deny", *words)

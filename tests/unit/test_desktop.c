@@ -67,6 +67,28 @@ TEST(a_mark_covers_what_a_program_may_take_for_it)
             fail_msg("%s, %s", cases[i].mark, cases[i].pressed);
 }
 
+TEST(a_mark_covers_the_keys_that_are_held_for_a_click)
+{
+    static const char *const cases[][3] = {{"alt", "shift+ALT", "alt+shift+double click"},
+                                           {"shift+ctrl", "ctrl+shift", "ctrl+shift+double click"},
+                                           {"shift+ctrl", "ctrl", NULL},
+                                           {"ctrl+s", "ctrl", NULL},
+                                           {"Return", "ctrl", NULL}};
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        json_auto_t *arguments = json_pack("{ss si}", "hold", cases[i][1], "count", 2);
+        struct desktop policy = {0};
+        struct screen_input click;
+
+        strv_add(&policy.keys, cases[i][0]);
+        assert_int_equal(input_parse(VERB_CLICK, arguments, &click), 0);
+
+        AUTO_FREE char *question = input_question(&click, &policy);
+        assert_string_equal(question ?: "", cases[i][2] ?: "");
+        desktop_free(&policy);
+    }
+}
+
 TEST(a_text_is_cut_at_each_marked_key)
 {
     struct desktop policy = {0};
@@ -142,6 +164,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_key_has_one_spelling),
         cmocka_unit_test(a_mark_covers_what_a_program_may_take_for_it),
+        cmocka_unit_test(a_mark_covers_the_keys_that_are_held_for_a_click),
         cmocka_unit_test(a_text_is_cut_at_each_marked_key),
         cmocka_unit_test(changes_are_tight_and_none_is_left_out),
         cmocka_unit_test(marks_stay_in_the_picture_and_off_their_target),

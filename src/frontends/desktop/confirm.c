@@ -1,6 +1,7 @@
 #include "frontends/desktop/confirm.h"
 
 #include "frontends/desktop/driver.h"
+#include "frontends/desktop/reply.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
@@ -12,6 +13,7 @@ enum {
     BLINK_MS = 1500, /* longer than a text cursor takes to come back */
     BLINK_LOOK_MS = 60,
     BUTTON_HEIGHT_MAX = 100,
+    STANDING_ANSWER_MS = 300, /* in which an earlier decision answers, so that nothing has waited */
 };
 
 struct confirmation {
@@ -20,21 +22,29 @@ struct confirmation {
     struct picture shown;
     struct areas moved; /* while the person was last asked */
     bool was_unseen;    /* an earlier approval covered it */
+    int64_t tell_ns;    /* when the caller is next told that it waits */
 };
 
-void confirm_note(struct screen_session *session, const struct screen_input *input)
+void confirm_note_text(struct screen_session *session, const char *text)
 {
     struct strv *done = &session->done;
-    AUTO_FREE char *text = input_text(input);
 
     if (done->count == DONE_MAX) {
         free(*done->items);
         memmove(done->items, done->items + 1, done->count-- * sizeof *done->items);
         session->done_before++;
     }
-    strv_take(done, input->verb == VERB_KEY && input->count > 1
-                        ? xformat("  %s, %u times", text, input->count)
-                        : xformat("  %s", text));
+    strv_take(done, xformat("  %s", text));
+}
+
+void confirm_note(struct screen_session *session, const struct screen_input *input)
+{
+    AUTO_FREE char *text = input_text(input);
+    AUTO_FREE char *repeated = input->verb == VERB_KEY && input->count > 1
+                                   ? xformat("%s, %u times", text, input->count)
+                                   : NULL;
+
+    confirm_note_text(session, repeated ?: text);
 }
 
 /* What the person is shown */
@@ -138,34 +148,68 @@ static int ask(struct confirmation *confirmation)
 
 /* The answer */
 
-/* Other requests are answered meanwhile: one that was left to wait would hit a screen unseen. */
+/* A caller whose patience is over gets its answer, and the request then stands without it. */
+static int tell_caller(struct confirmation *confirmation)
+{
+    struct screen_session *session = confirmation->request->session;
+    struct screen_caller *caller = confirmation->request->caller;
+
+    if (caller->connection < 0 || clock_ns() < confirmation->tell_ns)
+        return 0;
+    if (clock_ns() < caller->patient_until_ns) {
+        reply_send_text(caller->connection, SCREEN_ASKING, confirmation->question);
+        confirmation->tell_ns = caller->patient_until_ns;
+        return 0;
+    }
+
+    AUTO_FD int connection = caller->connection;
+    caller->connection = -1;
+    (void)fail("waiting for the user's approval to %s. It will be done if they approve, so do not "
+               "repeat it; use `wait` to learn the outcome",
+               confirmation->question);
+    return reply_send(session, connection, SCREEN_WAITING, 0);
+}
+
+static int check_still_stands(const struct screen_request *request)
+{
+    if (request->session->program.is_over)
+        return fail("withdrawn: the program has ended");
+    if (request->session->live.mode == LIVE_PERSON)
+        return fail("withdrawn: the user has taken over the screen; use `wait` until it is back");
+    return screen_request_check_wanted(request);
+}
+
+/*
+ * Other requests are answered meanwhile: one that was left to wait would hit a screen unseen. While
+ * the screen is paused, the answer is left unread.
+ */
 static enum screen_outcome await_answer(struct confirmation *confirmation, int connection)
 {
     struct screen_request *request = confirmation->request;
     struct screen_session *session = request->session;
     AUTO_FD int asked = connection;
 
+    confirmation->tell_ns = deadline_in_ms(STANDING_ANSWER_MS);
     for (;;) {
-        bool is_answered = false, is_withdrawn = false, has_request = false;
+        bool is_answered = false;
         struct poller poller;
 
         poller_begin(&poller);
-        poller_add(&poller, asked, POLLIN, screen_session_set_flag, &is_answered);
-        poller_add(&poller, request->client, POLLRDHUP, screen_session_set_flag, &is_withdrawn);
-        poller_add(&poller, session->listener, POLLIN, screen_session_set_flag, &has_request);
-        if (screen_session_wait(session, &poller) < 0)
+        if (session->live.mode == LIVE_AGENT)
+            poller_add(&poller, asked, POLLIN, screen_session_set_flag, &is_answered);
+        screen_session_watch(&poller, request->caller->connection, POLLRDHUP);
+        if (request->caller->connection >= 0)
+            poller_deadline(&poller, confirmation->tell_ns);
+        if (screen_requests_serve(session, &poller) < 0 || check_still_stands(request) < 0)
             return SCREEN_FAILED;
-        if (is_withdrawn || session->program.is_over)
-            return fail("withdrawn: %s",
-                        is_withdrawn ? "its client has disconnected" : "the program has ended");
-        if (is_answered) {
+        if (is_answered && session->live.mode == LIVE_AGENT) {
             int answer = action_await(&request->action, take_fd(&asked));
 
             confirmation->was_unseen = answer > 0;
             return answer < 0 ? SCREEN_DENIED : SCREEN_DONE;
         }
-        if (has_request)
-            screen_request_serve(session);
+        if (tell_caller(confirmation) < 0)
+            return SCREEN_FAILED;
     }
 }
 
@@ -217,10 +261,10 @@ enum screen_outcome confirm(struct screen_request *request, const char *question
     struct screen_session *session = request->session;
     struct confirmation confirmation = {request, question};
 
-    session->is_asking = true;
+    session->question = question;
 
     enum screen_outcome outcome = ask_until_unchanged(&confirmation);
-    session->is_asking = false;
+    session->question = NULL;
     if (outcome == SCREEN_DONE && !confirmation.was_unseen) {
         picture_copy(&session->confirmed, &confirmation.shown);
         strv_free(&session->done);

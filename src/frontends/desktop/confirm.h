@@ -13,5 +13,6 @@
  */
 enum screen_outcome confirm(struct screen_request *request, const char *question);
 
-/* Keeps an input action that is carried out, to show at the next confirmation. */
+/* Both keep something that is done to the screen, to show at the next confirmation. */
 void confirm_note(struct screen_session *session, const struct screen_input *input);
+void confirm_note_text(struct screen_session *session, const char *text);

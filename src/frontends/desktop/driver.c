@@ -1,10 +1,12 @@
 #include "frontends/desktop/driver.h"
 
+#include "frontends/desktop/screen_server.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/proto/screen.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     READY_MS = 300 * 1000, /* an emulated machine is slow */
@@ -13,6 +15,8 @@ enum {
     SETTLE_MS = 1500,
     DRAG_STEPS = 10,
     DRAG_STEP_MS = 10,
+    TOOLTIP_MS = 800, /* GTK shows one after 500, and Qt after 700 */
+    PAUSE_LOOK_MS = 1000,
 };
 
 static int give_up(struct screen_session *session, const char *why)
@@ -21,10 +25,19 @@ static int give_up(struct screen_session *session, const char *why)
     return fail("the screen's driver %s", why);
 }
 
-static int keep_waiting(struct screen_session *session, int64_t until_ns)
+/* The time for which the box is paused does not count. */
+static int keep_waiting(struct screen_session *session, int64_t *until_ns)
 {
-    return clock_ns() < until_ns ? screen_session_wait_until(session, until_ns)
-                                 : give_up(session, "does not answer");
+    int64_t look_ns = deadline_in_ms(PAUSE_LOOK_MS);
+
+    if (clock_ns() >= *until_ns)
+        return give_up(session, "does not answer");
+    if (screen_session_wait_until(session, MIN(*until_ns, look_ns)) < 0)
+        return -1;
+    if (clock_ns() >= look_ns &&
+        connector_ask(&session->client, SCREEN_SERVER_CHECK_RUNNING, 0, "", NULL) < 0)
+        *until_ns = MAX(*until_ns, deadline_in_ms(ANSWER_MS));
+    return 0;
 }
 
 /* Valid until the next wait. */
@@ -33,7 +46,7 @@ static void *receive(struct screen_session *session, size_t length, int timeout_
     struct buffer *answers = &session->answers;
 
     for (int64_t until_ns = deadline_in_ms(timeout_ms); buffer_length(answers) < length;)
-        if (keep_waiting(session, until_ns) < 0)
+        if (keep_waiting(session, &until_ns) < 0)
             return NULL;
     return buffer_take(answers, length).data;
 }
@@ -56,7 +69,7 @@ static int exchange(struct screen_session *session, struct screen_command comman
 
     for (size_t sent = 0; (sent += call_write(&session->driver.call, (char *)&command + sent,
                                               sizeof command - sent)) < sizeof command;)
-        if (keep_waiting(session, until_ns) < 0)
+        if (keep_waiting(session, &until_ns) < 0)
             return -1;
     return receive_answer(session, answer, ANSWER_MS);
 }
@@ -69,8 +82,7 @@ int driver_start(struct screen_session *session, char *const argv[])
     return driver_look(session);
 }
 
-/* Returns 1 if it has changed. */
-static int look(struct screen_session *session)
+int driver_capture(struct screen_session *session, struct picture *picture)
 {
     struct screen_answer answer;
 
@@ -83,10 +95,15 @@ static int look(struct screen_session *session)
     struct picture seen = {(int)answer.width, (int)answer.height};
     if (!(seen.pixels = receive(session, picture_size(&seen), ANSWER_MS)))
         return -1;
-    if (picture_equals(&session->screen, &seen))
+    if (picture_equals(picture, &seen))
         return 0;
-    picture_copy(&session->screen, &seen);
+    picture_copy(picture, &seen);
     return 1;
+}
+
+static int look(struct screen_session *session)
+{
+    return driver_capture(session, &session->screen);
 }
 
 int driver_look(struct screen_session *session)
@@ -127,7 +144,7 @@ static int tap(struct screen_session *session, enum screen_verb verb, uint32_t c
     return set(session, verb, code, true) < 0 ? -1 : set(session, verb, code, false);
 }
 
-static int move(struct screen_session *session, struct point to)
+int driver_move(struct screen_session *session, struct point to)
 {
     return send_command(session,
                         (struct screen_command){SCREEN_MOVE, (uint32_t)to.x, (uint32_t)to.y});
@@ -154,21 +171,38 @@ int driver_check(struct screen_session *session, const struct screen_input *inpu
                                    : 0;
 }
 
-/* A modifier that stayed down would turn a later key into another, so it must be released. */
-static int press(struct screen_session *session, struct key_combo key_combo)
+int driver_set_button(struct screen_session *session, unsigned button, bool is_down)
 {
-    unsigned held = 0;
-    int result = 0;
+    return set(session, SCREEN_BUTTON, button, is_down);
+}
 
-    for (unsigned i = 0; i < MODIFIERS && result == 0; i++)
-        if (key_combo.modifiers & 1U << i &&
-            (result = set(session, SCREEN_KEY, key_combo_modifier_key(i), true)) == 0)
-            held |= 1U << i;
-    result = result ?: tap(session, SCREEN_KEY, key_combo.keysym);
+/* Adds to `held` each that has gone down, also if it fails. */
+static int hold_modifiers(struct screen_session *session, unsigned modifiers, unsigned *held)
+{
+    for (unsigned i = 0; i < MODIFIERS; i++) {
+        if (modifiers & 1U << i && set(session, SCREEN_KEY, key_combo_modifier_key(i), true) < 0)
+            return -1;
+        *held |= modifiers & 1U << i;
+    }
+    return 0;
+}
+
+/* One that stayed down would turn a later key into another. Otherwise it returns `result`. */
+static int release_modifiers(struct screen_session *session, unsigned held, int result)
+{
     for (unsigned i = MODIFIERS; i-- > 0;)
         if (held & 1U << i && set(session, SCREEN_KEY, key_combo_modifier_key(i), false) < 0)
             return give_up(session, "did not release a key");
     return result;
+}
+
+int driver_press(struct screen_session *session, struct key_combo key_combo)
+{
+    unsigned held = 0;
+    int result = hold_modifiers(session, key_combo.modifiers, &held)
+                     ?: tap(session, SCREEN_KEY, key_combo.keysym);
+
+    return release_modifiers(session, held, result);
 }
 
 /* In steps, since programs tell a drag by the motion. */
@@ -176,29 +210,34 @@ static int drag(struct screen_session *session, const struct screen_input *input
 {
     struct point from = input->points[0], to = input->points[1];
 
-    if (set(session, SCREEN_BUTTON, input->button, true) < 0)
+    if (driver_set_button(session, input->button, true) < 0)
         return -1;
     for (int step = 1; step <= DRAG_STEPS; step++)
-        if (move(session, (struct point){from.x + (to.x - from.x) * step / DRAG_STEPS,
-                                         from.y + (to.y - from.y) * step / DRAG_STEPS}) < 0 ||
+        if (driver_move(session, (struct point){from.x + (to.x - from.x) * step / DRAG_STEPS,
+                                                from.y + (to.y - from.y) * step / DRAG_STEPS}) <
+                0 ||
             screen_session_pause(session, DRAG_STEP_MS) < 0)
             return give_up(session, "stopped in the middle of a drag");
-    return set(session, SCREEN_BUTTON, input->button, false);
+    return driver_set_button(session, input->button, false);
+}
+
+static int use_mouse(struct screen_session *session, const struct screen_input *input)
+{
+    int result = input->point_count ? driver_move(session, *input->points) : 0;
+
+    if (input->verb == VERB_HOVER)
+        return result ?: screen_session_pause(session, TOOLTIP_MS);
+    if (input->verb == VERB_DRAG)
+        return result ?: drag(session, input);
+    for (unsigned i = 0; i < input->count && result == 0; i++)
+        result = tap(session, SCREEN_BUTTON, input->button);
+    return result;
 }
 
 int driver_perform(struct screen_session *session, const struct screen_input *input)
 {
-    struct screen_input rest = *input;
-    int result = rest.point_count ? move(session, *rest.points) : 0;
+    unsigned held = 0;
+    int result = hold_modifiers(session, input->held, &held) ?: use_mouse(session, input);
 
-    if (rest.verb == VERB_DRAG)
-        return result ?: drag(session, input);
-    while (rest.length && result == 0) {
-        input_next_key(&rest, &rest.key_combo);
-        result = press(session, rest.key_combo);
-    }
-    while (rest.verb != VERB_TYPE && rest.count-- && result == 0)
-        result = rest.verb == VERB_KEY ? press(session, rest.key_combo)
-                                       : tap(session, SCREEN_BUTTON, rest.button);
-    return result;
+    return release_modifiers(session, held, result);
 }

@@ -14,6 +14,15 @@ int driver_start(struct screen_session *session, char *const argv[]);
 int driver_look(struct screen_session *session);
 int driver_settle(struct screen_session *session);
 
+/* Renews `picture` instead. Returns 1 if that has changed. */
+int driver_capture(struct screen_session *session, struct picture *picture);
+
 /* Fails if a point is off the screen as last seen, or the keyboard lacks a key. */
 int driver_check(struct screen_session *session, const struct screen_input *input);
+
+/* For an action of the mouse. With no point, it acts where the pointer is. */
 int driver_perform(struct screen_session *session, const struct screen_input *input);
+
+int driver_press(struct screen_session *session, struct key_combo key_combo); /* and releases */
+int driver_move(struct screen_session *session, struct point to);
+int driver_set_button(struct screen_session *session, unsigned button, bool is_down);

@@ -12,8 +12,8 @@ const char *const direction_names[] = {"up", "down", "left", "right", NULL};
 
 const char *verb_name(enum verb verb)
 {
-    static const char *const names[VERBS] = {"screenshot", "click", "drag",
-                                             "scroll",     "type",  "key"};
+    static const char *const names[VERBS] = {"screenshot", "click", "drag",  "scroll",
+                                             "type",       "key",   "hover", "wait"};
 
     return names[verb];
 }
@@ -51,7 +51,7 @@ int input_parse(enum verb verb, const json_t *arguments, struct screen_input *in
         verb,
         {{number_in(arguments, "x"), number_in(arguments, "y")},
          {number_in(arguments, "to_x"), number_in(arguments, "to_y")}},
-        verb == VERB_DRAG ? 2 : verb == VERB_CLICK || verb == VERB_SCROLL,
+        verb == VERB_DRAG ? 2 : verb == VERB_CLICK || verb == VERB_SCROLL || verb == VERB_HOVER,
         verb == VERB_SCROLL
             ? FIRST_WHEEL_BUTTON + place_of(json_word(arguments, "direction"), direction_names)
             : 1 + place_of(json_word(arguments, "button"), button_names),
@@ -59,6 +59,8 @@ int input_parse(enum verb verb, const json_t *arguments, struct screen_input *in
         .text = json_word(arguments, "text"),
     };
     input->length = strlen(input->text);
+    if (*json_word(arguments, "hold"))
+        return key_combo_parse_modifiers(json_word(arguments, "hold"), &input->held);
     return verb == VERB_KEY ? key_combo_parse(json_word(arguments, "key"), &input->key_combo)
                             : check_text(*input);
 }
@@ -78,11 +80,12 @@ bool input_next_key(struct screen_input *typing, struct key_combo *key_combo)
 
 const char *input_marked_key(const struct screen_input *input, const struct desktop *policy)
 {
-    struct key_combo mark;
+    struct key_combo mark,
+        pressed = input->held ? (struct key_combo){input->held, NO_KEY} : input->key_combo;
 
     STRV_FOREACH (key, &policy->keys)
-        if (input->verb == VERB_KEY &&
-            (key_combo_parse(key, &mark) < 0 || key_combo_covers(mark, input->key_combo)))
+        if ((input->verb == VERB_KEY || input->held) &&
+            (key_combo_parse(key, &mark) < 0 || key_combo_covers(mark, pressed)))
             return key;
     return NULL;
 }
@@ -131,14 +134,22 @@ static const char *button_name(const struct screen_input *input)
                                       : button_names[input->button - 1];
 }
 
-/* "double right click", "scroll down" */
+static char *held_text(const struct screen_input *input)
+{
+    return input->held ? key_combo_text((struct key_combo){input->held, NO_KEY}) : NULL;
+}
+
+/* "double right click", "scroll down", "ctrl+click" */
 static char *motion_text(const struct screen_input *input)
 {
+    AUTO_FREE char *held = held_text(input);
+    const char *keys = held ?: "", *plus = held ? "+" : "";
+
     if (input->verb == VERB_SCROLL)
-        return xformat("scroll %s", button_name(input));
+        return xformat("%s%sscroll %s", keys, plus, button_name(input));
 
     bool is_left = input->button == 1;
-    return xformat("%s%s%s%s",
+    return xformat("%s%s%s%s%s%s", keys, plus,
                    input->count == 1   ? ""
                    : input->count == 2 ? "double "
                                        : "triple ",
@@ -149,13 +160,13 @@ char *input_question(const struct screen_input *input, const struct desktop *pol
 {
     AUTO_STRV struct strv names = {0};
 
-    if (input_marked_key(input, policy))
-        return input_text(input);
     for (size_t i = 0; i < policy->regions.count; i++)
         if (input_touches(input, &policy->regions.items[i]))
             strv_add_once(&names, policy->regions.items[i].name);
-    if (!names.count)
+    if (!names.count && !input_marked_key(input, policy))
         return NULL;
+    if (!names.count)
+        return input->point_count ? motion_text(input) : input_text(input);
 
     AUTO_FREE char *motion = motion_text(input), *list = strv_join(&names, "' and '");
     return xformat("%s in '%s'", motion, list);
@@ -186,14 +197,15 @@ json_t *input_fields(const struct screen_input *input)
 {
     static const char *const point_names[] = {"point", "to"};
     AUTO_FREE char *key = input->verb == VERB_KEY ? key_combo_text(input->key_combo) : NULL;
-    json_t *fields = json_pack("{ss*}", "key", key);
+    AUTO_FREE char *held = held_text(input);
+    json_t *fields = json_pack("{ss* ss*}", "key", key, "hold", held);
 
     if (input->verb == VERB_TYPE)
         json_object_set_new(fields, "text", json_stringn(input->text, input->length));
     for (size_t i = 0; i < MIN(input->point_count, COUNT(point_names)); i++)
         json_object_set_new(fields, point_names[i],
                             json_pack("[ii]", input->points[i].x, input->points[i].y));
-    if (input->point_count)
+    if (input->point_count && input->verb != VERB_HOVER)
         json_object_set_new(fields, input->verb == VERB_SCROLL ? "direction" : "button",
                             json_string(button_name(input)));
     if (input->count > 1)

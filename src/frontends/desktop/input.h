@@ -6,7 +6,17 @@
 #include "policy/desktop.h"
 #include "policy/key_combo.h"
 
-enum verb { VERB_SCREENSHOT, VERB_CLICK, VERB_DRAG, VERB_SCROLL, VERB_TYPE, VERB_KEY, VERBS };
+enum verb {
+    VERB_SCREENSHOT,
+    VERB_CLICK,
+    VERB_DRAG,
+    VERB_SCROLL,
+    VERB_TYPE,
+    VERB_KEY,
+    VERB_HOVER,
+    VERB_WAIT,
+    VERBS
+};
 
 enum { TYPED_BYTES_MAX = 16384, FIRST_WHEEL_BUTTON = 4 };
 
@@ -18,6 +28,7 @@ struct screen_input {
     struct point points[2];
     size_t point_count;
     unsigned button, count;
+    unsigned held; /* the modifiers that are down during an action of the mouse */
     struct key_combo key_combo;
     const char *text; /* not owned, and not NUL-ended */
     size_t length;
@@ -40,7 +51,7 @@ bool input_next_key(struct screen_input *typing, struct key_combo *key_combo);
  */
 struct screen_input input_next_part(struct screen_input *typing, const struct desktop *policy);
 
-/* The key as the policy has it, if it marks this one; or NULL. */
+/* The key as the policy has it, if it marks one that is pressed or held; or NULL. */
 const char *input_marked_key(const struct screen_input *input, const struct desktop *policy);
 bool input_touches(const struct screen_input *input, const struct region *region);
 struct area region_area(const struct region *region);

@@ -24,40 +24,45 @@ int remote_connect(const struct run *run)
     return fail("this box has no screen; use `motte desktop` to start a box with one");
 }
 
-static enum screen_outcome receive_reply(int connection, struct remote_screenshot *screenshot)
+static enum screen_outcome take_reply(const struct message *reply, int png,
+                                      struct remote_answer *answer)
 {
-    struct message reply;
-    int fds[MESSAGE_FDS_MAX];
-
-    if (channel_receive(connection, &reply, fds) <= 0)
-        return fail("the desktop has ended");
-
-    AUTO_FD int png = *fds;
-    if (reply.type != SCREEN_DONE) {
-        (void)fail("%s", reply.text);
-        return reply.type;
-    }
-    *screenshot = (struct remote_screenshot){.width = reply.value, .height = reply.extra};
-    if (read_all(png, PNG_BYTES_MAX, &screenshot->png, &screenshot->size) < 0)
+    answer->width = reply->value;
+    answer->height = reply->extra;
+    if (png >= 0 && read_all(png, PNG_BYTES_MAX, &answer->png, &answer->size) < 0)
         return fail_errno("the action was performed, but the screenshot cannot be read");
-    return SCREEN_DONE;
+    if (reply->type != SCREEN_DONE)
+        (void)fail("%s", reply->text);
+    return reply->type;
 }
 
-enum screen_outcome remote_request(int connection, enum verb verb, const json_t *arguments,
-                                   const char *via, int cancelled,
-                                   struct remote_screenshot *screenshot)
+enum screen_outcome remote_call(int connection, const struct remote_request *request,
+                                struct remote_answer *answer)
 {
-    struct pollfd waits[] = {{connection, POLLIN}, {cancelled, POLLIN}};
+    struct pollfd waits[] = {{connection, POLLIN}, {request->cancelled, POLLIN}};
 
-    if (control_put(connection, json_pack("{ss ss sO}", "verb", verb_name(verb), "via", via,
-                                          "arguments", arguments)) < 0)
+    if (control_put(connection, json_pack("{ss ss sO si}", "verb", verb_name(request->verb), "via",
+                                          request->via, "arguments", request->arguments,
+                                          "patience_ms", request->patience_ms)) < 0)
         return fail_errno("cannot reach the desktop");
-    TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1));
-    return waits[0].revents ? receive_reply(connection, screenshot)
-                            : fail("the call was cancelled");
+    while (TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1)) > 0 && waits[0].revents) {
+        struct message reply;
+        AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
+
+        if (channel_receive(connection, &reply, fds) <= 0)
+            return fail("the desktop has ended");
+        if (reply.type < SCREEN_NOTE)
+            return take_reply(&reply, *fds, answer);
+        if (reply.type == SCREEN_NOTE)
+            strv_add(&answer->notes, reply.text);
+        else if (request->on_asking)
+            request->on_asking(reply.text);
+    }
+    return fail("the call was cancelled");
 }
 
-void remote_screenshot_free(struct remote_screenshot *screenshot)
+void remote_answer_free(struct remote_answer *answer)
 {
-    free(take(&screenshot->png));
+    strv_free(&answer->notes);
+    free(take(&answer->png));
 }

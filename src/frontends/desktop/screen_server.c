@@ -1,11 +1,13 @@
 #include "frontends/desktop/screen_server.h"
 
 #include "frontends/desktop/driver.h"
+#include "frontends/desktop/placeholders.h"
 #include "frontends/desktop/screen_request.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
+#include "lib/base/text.h"
 #include "lib/os/channel.h"
 #include "lib/os/program.h"
 #include "lib/os/spawn.h"
@@ -39,6 +41,7 @@ static int start_program(struct screen_session *session, char *const argv[])
 
 static int set_up(struct screen_session *session, const struct screen_server *server)
 {
+    outcomes_follow(&session->outcomes);
     if (driver_start(session, server->driver) < 0 ||
         (server->program && start_program(session, server->program) < 0) ||
         driver_settle(session) < 0)
@@ -49,17 +52,12 @@ static int set_up(struct screen_session *session, const struct screen_server *se
 
 static void serve(struct screen_session *session)
 {
-    while (!session->program.is_over) {
-        bool has_request = false;
-        struct poller poller;
+    struct poller poller;
 
+    do
         poller_begin(&poller);
-        poller_add(&poller, session->listener, POLLIN, screen_session_set_flag, &has_request);
-        if (screen_session_wait(session, &poller) < 0)
-            return;
-        if (has_request)
-            screen_request_serve(session);
-    }
+    while (!session->program.is_over && screen_requests_serve(session, &poller) == 0);
+    live_screen_finish(&session->live);
 }
 
 static int result_of(const struct screen_session *session, bool was_ready)
@@ -83,7 +81,8 @@ static int result_of(const struct screen_session *session, bool was_ready)
 struct screen_child {
     struct screen_server *server;
     struct client client;
-    int channel, listener, stop; /* the server's ends */
+    int channel, listener, live_listener, stop; /* the server's ends */
+    struct strv placeholders;
     pid_t encoder;
     int result;
     char *error;
@@ -93,9 +92,15 @@ static int be_server(void *context)
 {
     const struct screen_child *child = context;
     AUTO_SCREEN_SESSION struct screen_session session = {
-        child->server->policy,
-        client_via_connector(child->channel, child->client.run.id, "desktop"), child->listener,
-        child->stop};
+        &child->server->policy->desktop,
+        &child->placeholders,
+        client_via_connector(child->channel, child->client.run.id, "desktop"),
+        child->listener,
+        child->live_listener,
+        child->stop,
+        .outcomes = {&session.client, -1},
+        .live = {&session.client},
+        .frame_id = arc4random()};
     struct screen_call *program = &session.program;
     bool is_ready =
         confine_self(PROFILE_SCREEN_SERVER, NULL) == 0 && set_up(&session, child->server) == 0 &&
@@ -113,20 +118,32 @@ static int be_server(void *context)
 
 /* The parent */
 
+static int check_running(const struct long_lived_box *box)
+{
+    json_auto_t *info = NULL;
+
+    if (json_read_at(box->fd, BOX_INFO, BOX_FORMAT, &info) == 0 &&
+        text_is(json_word(info, "state"), box_state_name(BOX_IS_FROZEN)))
+        return fail("the box is paused");
+    return 0;
+}
+
 static int on_request(void *context, const struct run *run __attribute__((unused)),
                       const struct message *request, int *fd)
 {
     struct screen_child *child = context;
-    int (*announce)(const struct owned_box *owned) = child->server->announce;
+    screen_announcer *announce = child->server->announce;
 
     if (request->type == SCREEN_SERVER_ENCODER) {
         spawn_kill(child->encoder, SIGKILL); /* it uses one at a time */
         child->encoder = 0;
         return own_program_start("motte-png", &child->encoder, fd);
     }
+    if (request->type == SCREEN_SERVER_CHECK_RUNNING)
+        return check_running(&child->client.box);
     if (request->type == SCREEN_SERVER_READY) {
         child->server->announce = NULL;
-        return announce ? announce(child->server->owned) : 0;
+        return announce ? announce(child->server->owned, &child->placeholders) : 0;
     }
     child->result = request->value;
     free(child->error);
@@ -148,11 +165,13 @@ static int serve_as_connector(struct screen_child *child)
                                     .name = "motte-screen",
                                     .context = child,
                                     .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),
-                                    .keep = FDS(child->channel, child->listener, child->stop)},
+                                    .keep = FDS(child->channel, child->listener,
+                                                child->live_listener, child->stop)},
                     NULL);
     }
     fd_close(&child->channel);
     fd_close(&child->listener);
+    fd_close(&child->live_listener);
     fd_close(&child->stop);
     if (pid < 0)
         return fail_errno("cannot start the screen server");
@@ -173,20 +192,32 @@ static int serve_as_connector(struct screen_child *child)
 }
 
 /* It listens first, so that a request that comes early waits. */
+static int open_run(struct screen_child *child)
+{
+    const struct run *run = &child->client.run;
+
+    if (client_open_info(&child->client, child->server->owned->info, "desktop") < 0)
+        return -1;
+    if ((child->listener = socket_listen_at(run->fd, RUN_SCREEN, SOCK_SEQPACKET)) < 0 ||
+        (child->live_listener = socket_listen_at(run->fd, RUN_LIVE_SCREEN, SOCK_SEQPACKET)) < 0)
+        return fail_errno("cannot make the sockets for `motte screen` and `motte console`");
+    placeholders_describe(&child->server->policy->secrets, run, &child->placeholders);
+    return 0;
+}
+
 static int serve_run(struct screen_server *server)
 {
-    struct screen_child child = {server, CLIENT_CLOSED, -1, -1, -1, .result = -1};
-    int result = client_open_info(&child.client, server->owned->info, "desktop");
+    struct screen_child child = {server, CLIENT_CLOSED, -1, -1, -1, -1, .result = -1};
+    int result = open_run(&child);
 
-    if (result == 0 &&
-        (child.listener = socket_listen_at(child.client.run.fd, RUN_SCREEN, SOCK_SEQPACKET)) < 0)
-        result = fail_errno("cannot make the socket for `motte screen`");
     if (result == 0 && (result = serve_as_connector(&child)) == 0) {
         (void)fail("%s", child.error ?: "the screen server was killed");
         result = child.result;
     }
     unlinkat(child.client.run.fd, RUN_SCREEN, 0);
+    unlinkat(child.client.run.fd, RUN_LIVE_SCREEN, 0);
     client_close(&child.client);
+    strv_free(&child.placeholders);
     free(child.error);
     return result;
 }
@@ -198,8 +229,10 @@ int screen_server_run(struct screen_server *server)
     do
         status = serve_run(server);
     while (status == CUT_OFF && owned_box_await_reset(server->owned, server->stop));
-    if (status == -1)
-        owned_box_record_failure(server->owned, "desktop");
+    if (status > 0)
+        (void)fail("%s ended with status %d", *server->program, status);
+    if (status > 0 || status == -1)
+        owned_box_record_status(server->owned, "desktop", status > 0 ? status : EXIT_ERROR);
     owned_box_end(server->owned);
     return status == CUT_OFF ? server->owned->exit_status : status;
 }

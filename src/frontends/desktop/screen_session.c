@@ -76,6 +76,17 @@ int screen_session_set_flag(void *context, const struct pollfd *waits __attribut
     return 0;
 }
 
+static int do_nothing(void *context __attribute__((unused)),
+                      const struct pollfd *waits __attribute__((unused)))
+{
+    return 0;
+}
+
+void screen_session_watch(struct poller *poller, int fd, short events)
+{
+    poller_add(poller, fd, events, do_nothing, NULL);
+}
+
 static void serve_call(struct screen_session *session, struct screen_call *call,
                        struct poller *poller)
 {
@@ -85,11 +96,11 @@ static void serve_call(struct screen_session *session, struct screen_call *call,
         on_event(session, call, &event);
         poller_timeout(poller, 0);
     }
-    if (!session->is_asking)
+    if (!session->question)
         show_lines(call, false);
 
     struct pollfd wait = call_flush(&call->call);
-    poller_add(poller, wait.fd, wait.events, screen_session_set_flag, &call->is_ready);
+    screen_session_watch(poller, wait.fd, wait.events);
 }
 
 int screen_session_wait(struct screen_session *session, struct poller *poller)
@@ -99,8 +110,10 @@ int screen_session_wait(struct screen_session *session, struct poller *poller)
     if (session->driver.is_over || session->is_broken)
         return fail("the desktop has ended");
     poller_add(poller, session->stop, POLLIN, screen_session_set_flag, &session->is_stopped);
+    screen_session_watch(poller, session->outcomes.follower, POLLIN);
     if (poller_run(poller) < 0)
         return -1;
+    outcomes_update(&session->outcomes);
     return session->is_stopped ? fail("the desktop was stopped") : 0;
 }
 
@@ -133,6 +146,13 @@ void screen_session_close(struct screen_session *session)
     end_call(&session->program);
     end_call(&session->driver);
     fd_close(&session->listener);
+    fd_close(&session->live_listener);
+    while (session->wait_count)
+        close(session->waits[--session->wait_count].connection);
+    while (session->console_count)
+        close(session->consoles[--session->console_count]);
+    outcomes_close(&session->outcomes);
+    screenshot_free(&session->frame);
     buffer_free(&session->answers);
     picture_free(&session->screen);
     picture_free(&session->confirmed);

@@ -12,7 +12,14 @@
 #include <poll.h>
 #include <stdio.h>
 
-enum { READY_FD = 3, BUTTONS = 7, EFFECT_MS = 1000, LOG_MAX = 1 << 16 };
+enum {
+    READY_FD = 3,
+    BUTTONS = 7,
+    WHEEL = 4,
+    HELD_POINTER_MS = 10000,
+    EFFECT_MS = 1000,
+    LOG_MAX = 1 << 16
+};
 
 /* It listens on an abstract socket alone, which no grant of a folder can share with the host. */
 static int spawn_server(const char *options, int ready, int log)
@@ -119,6 +126,10 @@ static int handle_request(Display *display, const struct screen_command *request
         if (!request->code || request->code > BUTTONS)
             return answer(display, false);
         XTestFakeButtonEvent(display, request->code, request->is_down != 0, CurrentTime);
+        /* It holds the pointer meanwhile, and a later click would land at a still later position.
+         */
+        if (request->is_down && request->code < WHEEL)
+            window_manager_await(display, HELD_POINTER_MS);
         return answer(display, true);
     case SCREEN_KEY:
         keys_press(display, request->code, request->is_down);

@@ -1,4 +1,5 @@
 #include "guest/x11/x11.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/spawn.h"
@@ -7,7 +8,9 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-enum { ASK_AGAIN_MS = 10 };
+enum { ASK_AGAIN_MS = 10, START_MS = 200 * 1000 /* an emulated machine is slow */ };
+
+static pid_t manager;
 
 #define RAISE "<action name='Focus'/><action name='Raise'/>"
 
@@ -57,8 +60,15 @@ static pid_t spawn_openbox(int log)
         NULL);
 }
 
-/* Openbox announces itself before it serves windows, so only an answer shows that it is ready. */
-static bool await_answer(Display *display, pid_t manager)
+static bool is_running(void)
+{
+    if (manager > 0 && waitpid(manager, NULL, WNOHANG) != 0)
+        manager = 0;
+    return manager > 0;
+}
+
+/* It asks again and again, since Openbox announces itself before it listens. */
+bool window_manager_await(Display *display, int most_ms)
 {
     Window root = DefaultRootWindow(display);
     Window probe = XCreateSimpleWindow(display, root, 0, 0, 1, 1, 0, 0, 0);
@@ -69,7 +79,8 @@ static bool await_answer(Display *display, pid_t manager)
     bool has_answered = false;
 
     XSelectInput(display, probe, PropertyChangeMask);
-    while (!has_answered && waitpid(manager, NULL, WNOHANG) == 0) {
+    for (int64_t until_ns = clock_ns() + (int64_t)most_ms * NS_PER_MS;
+         !has_answered && is_running() && clock_ns() < until_ns;) {
         XSendEvent(display, root, false, SubstructureRedirectMask, &question);
         XFlush(display);
         poll(&(struct pollfd){ConnectionNumber(display), POLLIN}, 1, ASK_AGAIN_MS);
@@ -81,13 +92,14 @@ static bool await_answer(Display *display, pid_t manager)
 
 int window_manager_start(Display *display, int log)
 {
-    pid_t manager = spawn_openbox(log);
-
+    manager = spawn_openbox(log);
     if (manager < 0 && errno == ENOENT) {
         fputs("the box has no window manager, so dialogs may not fit on the screen, and keys go to "
               "the window under the pointer; install Openbox (on Debian, the package openbox)\n",
               stderr);
         return 0;
     }
-    return manager < 0 ? -1 : await_answer(display, manager) ? 0 : fail("Openbox did not start");
+    if (manager < 0)
+        return -1;
+    return window_manager_await(display, START_MS) ? 0 : fail("Openbox did not start");
 }

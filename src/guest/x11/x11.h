@@ -12,6 +12,9 @@ void keys_press(Display *display, KeySym keysym, bool is_down);
 /* Returns once it serves windows. Its output goes to `log`. A box that has none is only warned. */
 int window_manager_start(Display *display, int log);
 
+/* Returns true once it has dealt with all earlier events; false if there is none, or it is late. */
+bool window_manager_await(Display *display, int most_ms);
+
 void ping_open(Display *display);
 
 /* Returns when the program with the focus has dealt with its events, as far as one can tell. */
