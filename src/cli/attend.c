@@ -69,7 +69,7 @@ static int attend_to(const struct state *state, const json_t *request)
 {
     unsigned code;
     AUTO_FREE char *question = prompt_question(request, &code);
-    char line[64] = "";
+    char line[1024] = "";
     double for_s;
 
     show(request);
@@ -85,13 +85,16 @@ static int attend_to(const struct state *state, const json_t *request)
         if (got <= 0)
             return -1;
         line[got] = '\0';
-        line[strcspn(line, " \r\n")] = '\0';
+        line[strcspn(line, "\r\n")] = '\0';
+
+        const char *why = strchr(line, CTRL('c')) ? "" : prompt_denial(line);
+        if (!why)
+            line[strcspn(line, " ")] = '\0';
 
         bool is_approved = prompt_is_approval(line, code, &for_s);
-        if (!is_approved && !strchr(line, CTRL('c')) && strcasecmp(line, "n") != 0 &&
-            strcasecmp(line, "no") != 0)
+        if (!is_approved && !why)
             continue;
-        if (request_decide(json_word(request, "id"), is_approved, for_s) < 0)
+        if (request_decide(json_word(request, "id"), is_approved, for_s, why) < 0)
             say_error();
         return 0;
     }

@@ -70,7 +70,7 @@ static int requests_main(const struct arguments *arguments)
 }
 
 /* An id is given whole: with a prefix or `last`, one might approve what one has not read. */
-int request_decide(const char *id, bool is_approved, double for_s)
+int request_decide(const char *id, bool is_approved, double for_s, const char *reason)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
     size_t length = strspn(id, "0123456789abcdef");
@@ -85,8 +85,9 @@ int request_decide(const char *id, bool is_approved, double for_s)
         return -1;
 
     json_auto_t *answer = control_call(&state, run_id,
-                                       json_pack("{ss si sb sf}", "do", "decide", "number",
-                                                 (int)number, "yes", is_approved, "for_s", for_s));
+                                       json_pack("{ss si sb sf so*}", "do", "decide", "number",
+                                                 (int)number, "yes", is_approved, "for_s", for_s,
+                                                 "reason", reason ? json_bytes(reason) : NULL));
     if (answer)
         say("%s request %s", is_approved ? "approved" : "denied", id);
     return answer ? 0 : -1;
@@ -98,12 +99,12 @@ static int approve_main(const struct arguments *arguments)
 
     if (grant_duration_parse(flag_value(arguments, "for") ?: "once", &for_s) < 0)
         return fail_context("--for");
-    return request_decide(*arguments->words, true, for_s);
+    return request_decide(*arguments->words, true, for_s, flag_value(arguments, "reason"));
 }
 
 static int deny_main(const struct arguments *arguments)
 {
-    return request_decide(*arguments->words, false, 0);
+    return request_decide(*arguments->words, false, 0, flag_value(arguments, "reason"));
 }
 
 const struct command requests_command = {
@@ -118,7 +119,7 @@ const struct command requests_command = {
 
 const struct command approve_command = {
     .name = "approve",
-    .usage = "ID [--for TIME|run]",
+    .usage = "ID [--for TIME|run] [--reason TEXT]",
     .summary = "Approve a pending request.",
     .details =
         "Without --for, the request is approved once. A request for a grant (access to a host\n"
@@ -130,6 +131,7 @@ const struct command approve_command = {
         (const struct flag[]){
             {"for", 0, "TIME|run",
              "also approve matching requests for this time, or for the rest of the run"},
+            {"reason", 0, "TEXT", "keep this reason in the record"},
             {0}},
     .min_words = 1,
     .max_words = 1,
@@ -138,10 +140,14 @@ const struct command approve_command = {
 
 const struct command deny_command = {
     .name = "deny",
-    .usage = "ID",
+    .usage = "ID [--reason TEXT]",
     .summary = "Deny a pending request.",
     .details = "examples:\n"
-               "  motte deny 3f2a9c1b7d40-1\n",
+               "  motte deny 3f2a9c1b7d40-1\n"
+               "  motte deny 3f2a9c1b7d40-2 --reason 'use the test account'\n",
+    .flags =
+        (const struct flag[]){
+            {"reason", 0, "TEXT", "tell the agent this reason, and keep it in the record"}, {0}},
     .min_words = 1,
     .max_words = 1,
     .main = deny_main,

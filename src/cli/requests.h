@@ -9,4 +9,4 @@
 int requests_gather(const struct state *state, const char *only, json_t *all);
 
 void request_print(const json_t *request);
-int request_decide(const char *id, bool yes, double for_s);
+int request_decide(const char *id, bool yes, double for_s, const char *reason); /* or NULL */

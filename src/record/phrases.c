@@ -385,6 +385,24 @@ static void phrase_attempt(struct strv *phrases, const json_t *event)
         add_reply(phrases, reply, event);
 }
 
+void phrase_decider(struct strv *phrases, const json_t *event)
+{
+    static const char *const means[][2] = {{"command", "a motte command"},
+                                           {"terminal", "the terminal"},
+                                           {"console", "the console"},
+                                           {"approver", "the approver"}};
+    const char *by = json_word(event, "by"), *who = json_word(event, "who");
+
+    for (size_t i = 0; i < COUNT(means); i++)
+        if (text_is(by, means[i][0]))
+            by = means[i][1];
+    if (*by)
+        add(phrases, "%s%s%s%s", text_is(by, "withdrawn") ? "" : "by ", who,
+            *who ? " through " : "", by);
+    add_member(phrases, "the reason given: ", event, "why", "");
+    add_member(phrases, "", event, "detail", "");
+}
+
 static void add_span(struct strv *phrases, const json_t *event)
 {
     if (json_is_number(json_object_get(event, "for_s")))
@@ -392,12 +410,7 @@ static void add_span(struct strv *phrases, const json_t *event)
     else
         add_member(phrases, text_is(json_word(event, "for_s"), "run") ? "for the " : "", event,
                    "for_s", "");
-    if (text_is(json_word(event, "by"), "command"))
-        add(phrases, "by a motte command");
-    else
-        add_member(phrases, text_is(json_word(event, "by"), "withdrawn") ? "" : "by ", event, "by",
-                   "");
-    add_member(phrases, "", event, "detail", "");
+    phrase_decider(phrases, event);
 }
 
 static void phrase_request(struct strv *phrases, const json_t *event)

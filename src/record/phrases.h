@@ -22,3 +22,6 @@ extern const struct header_row {
 
 /* For any event except run.start, also one of an unknown type, or one from replies_next. */
 phrase_writer phrase_event;
+
+/* For the answer to a request: who gave it, how and why. */
+phrase_writer phrase_decider;

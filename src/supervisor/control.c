@@ -42,15 +42,22 @@ static int list_requests(struct control_request *request)
     return json_object_set_new(request->reply, "requests", list);
 }
 
+/* The console uses the owner's socket too, and says so. */
+static const char *means_of(const struct control_request *request)
+{
+    return text_is(json_word(request->fields, "via"), "console") ? "console" : "command";
+}
+
 static int decide(struct control_request *request)
 {
+    struct approvals *approvals = request->control->approvals;
     bool is_approved = json_is_true(json_object_get(request->fields, "yes"));
+    AUTO_FREE char *why = json_to_bytes(json_object_get(request->fields, "reason"));
 
     return approvals_decide(
-        request->control->approvals,
-        (unsigned)json_integer_value(json_object_get(request->fields, "number")),
+        approvals, (unsigned)json_integer_value(json_object_get(request->fields, "number")),
         (struct decision){is_approved ? REASON_NONE : REASON_REFUSED, duration_of(request),
-                          "command"});
+                          means_of(request), .who = decision_own_name(), .why = why});
 }
 
 static int grant_port(struct control_request *request, const char *text)
@@ -60,8 +67,8 @@ static int grant_port(struct control_request *request, const char *text)
     if (port_map_parse(text, &map) < 0)
         return 1;
 
-    int result =
-        grants_publish(request->control->approvals->grants, &map, duration_of(request), "command");
+    int result = grants_publish(request->control->approvals->grants, &map, duration_of(request),
+                                means_of(request));
     json_object_update_new(request->reply, json_pack("{si si}", "host", map.host, "box", map.box));
     return result;
 }
@@ -93,8 +100,10 @@ static int grant(struct control_request *request)
         return grant_port(request, access.target);
     access.tunnel = json_is_true(json_object_get(request->fields, "tunnel"));
 
-    int result = grants_give(approvals->grants, access, false, duration_of(request), "command")
-                     ?: approvals_release_granted(approvals, access, duration_of(request));
+    int result =
+        grants_give(approvals->grants, access, false, duration_of(request), means_of(request))
+            ?: approvals_release_granted(approvals, access, duration_of(request),
+                                         means_of(request));
 
     if (result == 0)
         remark_on_tunnel(request, approvals->grants, access);
@@ -109,7 +118,7 @@ static int revoke_grant(struct control_request *request)
     struct grants *grants = request->control->approvals->grants;
     AUTO_ACCESS struct access access = access_from_json(request->fields);
     size_t before = grants->count;
-    int result = grants_revoke(grants, access, "command");
+    int result = grants_revoke(grants, access, means_of(request));
 
     if (result == 0 && grants->count == before) /* so it was the policy's own */
         json_array_append_new(request->control->revoked, json_pack("{so}", access_name(access.kind),
@@ -180,11 +189,14 @@ static int narrow(struct control_request *request)
 
 static void reply_to_client(const struct waiter *waiter, struct reply_to_waiter reply)
 {
-    const char *error = !reply.answer ? NULL
-                        : reply.is_remembered
-                            ? "a matching request was just denied, so this one is denied without "
-                              "asking for 30 s"
-                            : reason_phrase(reply.answer);
+    AUTO_FREE char *cause = reason_explain(reply.answer, reply.why);
+    AUTO_FREE char *error =
+        !reply.answer ? NULL
+        : reply.is_remembered
+            ? xformat("a matching request was just denied, so this one is denied without asking "
+                      "for 30 s%s%s",
+                      reply.why ? ": " : "", reply.why ? cause : "")
+            : take(&cause);
 
     control_put(waiter->connection, json_pack("{ss* so*}", "error", error, "standing",
                                               reply.is_remembered ? json_true() : NULL));

@@ -42,7 +42,7 @@ struct supervisor {
 
 static void answer_gateway(const struct waiter *waiter, struct reply_to_waiter reply)
 {
-    gateway_answer(waiter->asker, waiter->id, reply.answer);
+    gateway_answer(waiter->asker, reply_as_message(GATEWAY_ANSWER, waiter->id, reply));
 }
 
 static int ask(void *self, uint64_t id, json_t *question)

@@ -2,6 +2,7 @@
 
 #include "helpers/gateway/config.h"
 #include "helpers/gateway/report.h"
+#include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/net/address.h"
 
@@ -17,10 +18,11 @@ static struct {
 
 static TAILQ_HEAD(, pending_ask) behind = TAILQ_HEAD_INITIALIZER(behind);
 
-static void set_answer(struct pending_ask *pending_ask, enum reason answer)
+static void set_answer(struct pending_ask *pending_ask, enum reason answer, const char *detail)
 {
     pending_ask->answered = true;
     pending_ask->answer = answer;
+    pending_ask->detail = answer && detail ? xstrdup(detail) : NULL;
     loop_wake(pending_ask->task);
 }
 
@@ -31,14 +33,14 @@ static bool asks_for(const struct pending_ask *pending_ask, const struct endpoin
 }
 
 /* An approval is never shared, since it may be for the one request that was shown. */
-static void release_behind(const struct endpoint *unlisted, enum reason denial)
+static void release_behind(const struct endpoint *unlisted, enum reason denial, const char *detail)
 {
     for (struct pending_ask *one = unlisted ? TAILQ_FIRST(&behind) : NULL, *next; one; one = next) {
         next = TAILQ_NEXT(one, in_queue);
         if (!asks_for(one, unlisted))
             continue;
         TAILQ_REMOVE(&behind, one, in_queue);
-        set_answer(one, denial);
+        set_answer(one, denial, detail);
         if (!denial)
             *one = (struct pending_ask){0};
     }
@@ -66,22 +68,24 @@ void ask_supervisor(struct pending_ask *pending_ask, struct task *task, json_t *
     while (message.id < ASKS_MAX && slots[message.id].taken)
         message.id++;
     if (message.id == ASKS_MAX || file < 0 || report_message(&message, file) < 0) {
-        set_answer(pending_ask, message.id == ASKS_MAX ? REASON_TOO_MANY : REASON_BUSY);
+        set_answer(pending_ask, message.id == ASKS_MAX ? REASON_TOO_MANY : REASON_BUSY, NULL);
         return;
     }
     slots[message.id].taken = true;
     slots[message.id].pending_ask = pending_ask;
 }
 
-void ask_answer(uint64_t id, enum reason answer)
+void ask_answer(const struct message *answer)
 {
-    struct pending_ask *pending_ask = take(&slots[id].pending_ask);
+    struct pending_ask *pending_ask = take(&slots[answer->id].pending_ask);
+    AUTO_FREE char *detail = reason_given(answer->text);
 
     if (pending_ask) {
-        set_answer(pending_ask, answer);
-        release_behind(pending_ask->unlisted, answer);
+        set_answer(pending_ask, (enum reason)answer->value, detail);
+        pending_ask->request = (unsigned)answer->extra;
+        release_behind(pending_ask->unlisted, pending_ask->answer, detail);
     }
-    slots[id].taken = false;
+    slots[answer->id].taken = false;
 }
 
 void ask_withdraw(struct pending_ask *pending_ask)
@@ -94,15 +98,15 @@ void ask_withdraw(struct pending_ask *pending_ask)
         if (slots[i].pending_ask == pending_ask) {
             report_message(&(struct message){.type = GATEWAY_WITHDRAW, .id = i}, -1);
             slots[i].pending_ask = NULL;
-            release_behind(pending_ask->unlisted, REASON_NONE);
+            release_behind(pending_ask->unlisted, REASON_NONE, NULL);
         }
-    pending_ask->is_withdrawn = true;
-    set_answer(pending_ask, REASON_UNANSWERED);
+    set_answer(pending_ask, REASON_UNANSWERED, "the client stopped waiting");
 }
 
-const char *ask_detail(const struct pending_ask *pending_ask)
+void ask_free(struct pending_ask *pending_ask)
 {
-    return pending_ask->is_withdrawn ? "the client stopped waiting" : NULL;
+    ask_withdraw(pending_ask);
+    free(take(&pending_ask->detail));
 }
 
 /* A hurried approval must not open the host's own services, or a cloud's metadata. */

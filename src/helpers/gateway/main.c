@@ -95,7 +95,7 @@ static void handle_message(const struct message *message, const int fds[])
     if (message->type == GATEWAY_CLIENT)
         connection_adopt(fds[0], message->text, (unsigned)message->value);
     if (message->type == GATEWAY_ANSWER)
-        ask_answer(message->id, (enum reason)message->value);
+        ask_answer(message);
     if (message->type == GATEWAY_LISTENER)
         listeners_add(fds[0]);
     if (message->type == GATEWAY_NAME)

@@ -1,5 +1,6 @@
 #include "lib/net/reason.h"
 
+#include "lib/base/alloc.h"
 #include "lib/base/text.h"
 
 // clang-format off
@@ -51,6 +52,19 @@ const char *reason_word(enum reason reason)
 const char *reason_phrase(enum reason reason)
 {
     return reasons[reason][1];
+}
+
+char *reason_given(const char *why)
+{
+    return why && *why ? xformat("the reason given: %s", why) : NULL;
+}
+
+char *reason_explain(enum reason reason, const char *why)
+{
+    AUTO_FREE char *given = reason_given(why);
+
+    return given ? xformat("%s (%s)", reason_phrase(reason), given)
+                 : xstrdup(reason_phrase(reason));
 }
 
 enum reason reason_find(const char *word)

@@ -18,7 +18,8 @@ enum gateway_message {
     GATEWAY_INBOUND,   /* value, extra: the box's port and the host's; descriptors: enum
                           inbound_socket */
     GATEWAY_CLIENT,    /* descriptor: a connection; text and value: its host and port, or "" */
-    GATEWAY_ANSWER,    /* id: that of a GATEWAY_ASK; value: enum reason */
+    GATEWAY_ANSWER,    /* id: that of a GATEWAY_ASK; value: enum reason; extra: the number of the
+                          request that was decided; text: the person's reason */
     GATEWAY_NAME,      /* text: a host, whose synthetic address is wanted */
     GATEWAY_RULES,     /* descriptor: JSON, with all of `allow`, a `narrowing` or both */
     GATEWAY_UNPUBLISH, /* value: a port of the host, whose inbound connections must end */

@@ -7,18 +7,49 @@
 #include "record/request.h"
 
 #include <poll.h>
+#include <pwd.h>
 
 enum {
     TIMEOUT_S = 120,
     DENIAL_LASTS_S = 30,
     GRANT_LASTS_S = 600,
     RECORDED_MAX = 10000,
-    REMEMBERED_MAX = 4096
+    REMEMBERED_MAX = 4096,
+    WHO_MAX = 100,
+    WHY_MAX = 500,
 };
 
 static int64_t in_seconds(double seconds)
 {
     return clock_ns() + (int64_t)(seconds * NS_PER_S);
+}
+
+struct message reply_as_message(int type, uint64_t id, struct reply_to_waiter reply)
+{
+    struct message message = {type, (int)reply.answer, (int)reply.number, id};
+
+    snprintf(message.text, sizeof message.text, "%s", reply.why ?: "");
+    return message;
+}
+
+const char *decision_own_name(void)
+{
+    const struct passwd *account = getpwuid(getuid());
+
+    return account ? account->pw_name : NULL;
+}
+
+static int check_length(const char *name, const char *text, size_t most)
+{
+    if (text && strlen(text) > most)
+        return fail("the %s is longer than %zu bytes", name, most);
+    return 0;
+}
+
+int decision_check(struct decision decision)
+{
+    return check_length("name", decision.who, WHO_MAX)
+               ?: check_length("reason", decision.why, WHY_MAX);
 }
 
 json_t *approvals_describe(const struct approvals *approvals, const struct pending *pending)
@@ -54,6 +85,20 @@ static json_t *describe_for_record(const struct approvals *approvals, const stru
     return fields;
 }
 
+static json_t *text_if_any(const char *text)
+{
+    return text && *text ? json_bytes(text) : NULL;
+}
+
+static json_t *describe_decision(const struct decision *decision)
+{
+    return json_pack("{ss ss so* so* so* so*}", "decision", decision->answer ? "deny" : "allow",
+                     "by", decision->by, "who", text_if_any(decision->who), "why",
+                     text_if_any(decision->why), "for_s",
+                     decision->answer ? NULL : grant_duration_describe(decision->for_s), "detail",
+                     text_if_any(decision->detail));
+}
+
 /* With no decision, it has just been asked. An approval is recorded even past the limit. */
 static int record_request(struct approvals *approvals, const struct pending *pending,
                           const struct decision *decision)
@@ -67,31 +112,33 @@ static int record_request(struct approvals *approvals, const struct pending *pen
     if (!decision)
         screenshot_describe_for_record(&pending->screenshot, fields);
     else
-        json_object_update_new(
-            fields, json_pack("{ss ss so* so*}", "decision", decision->answer ? "deny" : "allow",
-                              "by", decision->by, "for_s",
-                              decision->answer ? NULL : grant_duration_describe(decision->for_s),
-                              "detail", decision->detail ? json_bytes(decision->detail) : NULL));
+        json_object_update_new(fields, describe_decision(decision));
     return record_add(approvals->record, SOURCE_SUPERVISOR, "request", fields);
 }
 
 /* Lasting decisions */
 
-static void remember(struct approvals *approvals, const char *scope, struct decision decision)
+static void remember(struct approvals *approvals, const char *scope, unsigned number,
+                     struct decision decision)
 {
     approvals->remembered = approvals->remembered ?: json_object();
     if (!decision.answer || json_object_size(approvals->remembered) < REMEMBERED_MAX)
-        json_object_set_new_nocheck(
-            approvals->remembered, scope,
-            json_pack("[iI]", decision.answer, (json_int_t)in_seconds(decision.for_s)));
+        json_object_set_new_nocheck(approvals->remembered, scope,
+                                    json_pack("[iIio?]", decision.answer,
+                                              (json_int_t)in_seconds(decision.for_s), number,
+                                              text_if_any(decision.why)));
 }
 
-static bool recall(const struct approvals *approvals, const char *scope, enum reason *answer)
+/* Fills in `reply` if an earlier decision still covers its question. */
+static void recall(const struct approvals *approvals, struct reply_to_waiter *reply)
 {
-    const json_t *entry = json_object_get(approvals->remembered, scope);
+    const json_t *entry = json_object_get(approvals->remembered, reply->question->scope);
 
-    *answer = (enum reason)json_integer_value(json_array_get(entry, 0));
-    return entry && clock_ns() < json_integer_value(json_array_get(entry, 1));
+    if (clock_ns() < json_integer_value(json_array_get(entry, 1)))
+        *reply = (struct reply_to_waiter){
+            reply->question, (enum reason)json_integer_value(json_array_get(entry, 0)), true,
+            (unsigned)json_integer_value(json_array_get(entry, 2)),
+            json_string_value(json_array_get(entry, 3))};
 }
 
 /* Asking */
@@ -100,17 +147,16 @@ int approvals_ask(struct approvals *approvals, struct question question, struct 
 {
     AUTO_QUESTION struct question taken = question;
     struct pending *same = NULL;
-    enum reason answer;
+    struct reply_to_waiter at_once = {&taken, REASON_TOO_MANY};
 
     for (size_t i = 0; i < approvals->count; i++)
         if (json_equal(approvals->pending[i].question.fields, taken.fields))
             same = &approvals->pending[i];
 
-    bool is_remembered = recall(approvals, taken.scope, &answer);
-    if (is_remembered ||
+    recall(approvals, &at_once);
+    if (at_once.is_remembered ||
         (same ? same->waiter_count == ASKS_MAX : approvals->count == PENDING_MAX)) {
-        waiter.reply(&waiter, (struct reply_to_waiter){
-                                  &taken, is_remembered ? answer : REASON_TOO_MANY, is_remembered});
+        waiter.reply(&waiter, at_once);
         approvals->omitted += taken.is_from_box; /* the other askers record their own attempts */
         return 0;
     }
@@ -136,11 +182,12 @@ int approvals_ask(struct approvals *approvals, struct question question, struct 
 
 /* Replies to one waiter. The request goes with its last. */
 static void release_waiter(struct approvals *approvals, struct pending *pending, size_t number,
-                           enum reason answer)
+                           struct decision decision)
 {
     struct waiter *waiter = &pending->waiters[number];
 
-    waiter->reply(waiter, (struct reply_to_waiter){&pending->question, answer});
+    waiter->reply(waiter, (struct reply_to_waiter){&pending->question, decision.answer, false,
+                                                   pending->number, decision.why});
     memmove(waiter, waiter + 1, (--pending->waiter_count - number) * sizeof *waiter);
     if (pending->waiter_count)
         return;
@@ -156,7 +203,7 @@ static int settle(struct approvals *approvals, struct pending *pending, struct d
     int result = record_request(approvals, pending, &decision);
 
     for (size_t left = result < 0 && !decision.answer ? 0 : pending->waiter_count; left; left--)
-        release_waiter(approvals, pending, 0, decision.answer);
+        release_waiter(approvals, pending, 0, decision);
     return result;
 }
 
@@ -168,7 +215,7 @@ static int approve_once(struct approvals *approvals, struct pending *pending,
 
     if (record_request(approvals, pending, &decision) < 0)
         return -1;
-    release_waiter(approvals, pending, 0, REASON_NONE);
+    release_waiter(approvals, pending, 0, decision);
     if (!has_others)
         return 0;
     pending->number = ++approvals->last_number;
@@ -206,21 +253,32 @@ static int approve_by_grant(struct approvals *approvals, const struct question *
     AUTO_FREE char *error = xstrdup(error_text());
     AUTO_FREE char *detail = xformat("it was approved, but %s", error);
     return settle_scope(approvals, question->scope,
-                        (struct decision){REASON_IMPOSSIBLE, 0, decision.by, detail})
+                        (struct decision){REASON_IMPOSSIBLE, 0, decision.by, detail, decision.who})
                ?: fail_softly("%s", error);
+}
+
+struct pending *approvals_find(const struct approvals *approvals, unsigned number)
+{
+    for (size_t i = 0; i < approvals->count; i++)
+        if (approvals->pending[i].number == number)
+            return &approvals->pending[i];
+    return NULL;
 }
 
 int approvals_decide(struct approvals *approvals, unsigned number, struct decision decision)
 {
-    struct pending *pending = NULL;
+    struct pending *pending = approvals_find(approvals, number);
 
-    for (size_t i = 0; i < approvals->count; i++)
-        if (approvals->pending[i].number == number)
-            pending = &approvals->pending[i];
     if (!pending)
         return fail_softly("no request %s-%u is waiting; see `motte requests`", approvals->run->id,
                            number);
+    if (decision_check(decision) < 0)
+        return 1;
 
+    /* The box hears the reason, so it gets one line, and no secret that was pasted into it. */
+    AUTO_FREE char *hidden = record_hide_secrets(approvals->record, decision.why ?: "");
+    AUTO_FREE char *why = text_escape(hidden);
+    decision.why = *why ? why : NULL;
     if (decision.answer)
         decision.for_s = DENIAL_LASTS_S; /* or a client that retries would ask again at once */
     else if (decision.for_s == FOR_ONCE && pending->question.is_from_box)
@@ -234,13 +292,15 @@ int approvals_decide(struct approvals *approvals, unsigned number, struct decisi
     AUTO_QUESTION struct question question = question_copy(&pending->question);
     if (question.grant.kind && !decision.answer)
         return approve_by_grant(approvals, &question, decision);
-    remember(approvals, question.scope, decision);
+    remember(approvals, question.scope, number, decision);
     return settle_scope(approvals, question.scope, decision);
 }
 
-int approvals_release_granted(struct approvals *approvals, struct access granted, double for_s)
+int approvals_release_granted(struct approvals *approvals, struct access granted, double for_s,
+                              const char *by)
 {
-    return settle_granted(approvals, granted, (struct decision){REASON_NONE, for_s, "command"});
+    return settle_granted(approvals, granted,
+                          (struct decision){REASON_NONE, for_s, by, .who = decision_own_name()});
 }
 
 /* Ending without an answer */
@@ -261,7 +321,7 @@ static int withdraw_where(struct approvals *approvals,
             if (!matches(&pending->waiters[j], &like))
                 continue;
             if (pending->waiter_count > 1)
-                release_waiter(approvals, pending, j, REASON_UNANSWERED);
+                release_waiter(approvals, pending, j, (struct decision){REASON_UNANSWERED});
             else if (end_unanswered(approvals, pending, "withdrawn") < 0)
                 return -1;
         }

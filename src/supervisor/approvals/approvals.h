@@ -23,7 +23,12 @@ struct reply_to_waiter {
     const struct question *question;
     enum reason answer; /* REASON_NONE for an approval */
     bool is_remembered; /* an earlier decision gave it, and nobody was asked */
+    unsigned number;    /* of the request that was decided, or 0 */
+    const char *why;    /* what the person gave as the reason, or NULL */
 };
+
+/* A GATEWAY_ANSWER, or a message of another type with the same fields. */
+struct message reply_as_message(int type, uint64_t id, struct reply_to_waiter reply);
 
 /* Whoever waits for an answer. Each gets exactly one reply. */
 struct waiter {
@@ -64,17 +69,27 @@ struct decision {
     enum reason answer; /* REASON_NONE for an approval */
     double for_s;
     const char *by;
-    const char *detail; /* or NULL */
+    const char *detail;    /* or NULL */
+    const char *who, *why; /* the person's name and reason, or NULL */
 };
+
+/* The account that runs motte, as the `who` of a decision; or NULL. */
+const char *decision_own_name(void);
+
+/* Fails if a name or a reason is too long. */
+int decision_check(struct decision decision);
 
 /* Takes `question`. The reply may come before this returns. */
 int approvals_ask(struct approvals *approvals, struct question question, struct waiter waiter);
+
+struct pending *approvals_find(const struct approvals *approvals, unsigned number); /* or NULL */
 
 /* Returns 1, with an error, if there is no such request or what it asks cannot be done. */
 int approvals_decide(struct approvals *approvals, unsigned number, struct decision decision);
 
 /* Approves the requests that a grant by `motte grant` has made needless. */
-int approvals_release_granted(struct approvals *approvals, struct access granted, double for_s);
+int approvals_release_granted(struct approvals *approvals, struct access granted, double for_s,
+                              const char *by);
 
 int approvals_withdraw(struct approvals *approvals, const void *asker, uint64_t id);
 int approvals_withdraw_all(struct approvals *approvals, const void *asker);

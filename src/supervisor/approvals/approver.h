@@ -1,4 +1,4 @@
-/* The policy's approver: a program outside the box that is given one request at a time. */
+/* The policy's approver: a program outside the box, which is run once for each waiting request. */
 #pragma once
 
 #include "box/mount_plan.h"
@@ -8,15 +8,18 @@
 struct approver {
     struct approvals *approvals;
     const struct secret_source *command;
-    unsigned number; /* of the request that it has; 0 for none, and then the rest is unset */
-    pid_t pid;
-    int pidfd, output;
+    struct approver_process {
+        unsigned number; /* of its request; 0 for none, and then the rest is unset */
+        struct approvals *approvals;
+        pid_t pid;
+        int pidfd, output;
+    } processes[PENDING_MAX];
 };
 
 /* Fails if it cannot be run, or if the box could change it. */
 int approver_check(const struct secret_source *command, const struct mount_plan *mounts);
 
-/* Runs it for the oldest request, and stops it if it has any other. */
+/* Starts it for each new request, and stops it for each that no longer waits. */
 int approver_follow(struct approver *approver);
 void approver_watch(struct approver *approver, struct poller *poller);
 

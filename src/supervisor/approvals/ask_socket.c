@@ -16,9 +16,10 @@ static void send_reply(const struct waiter *waiter, bool is_granted, const char 
 
 static void send_answer(const struct waiter *waiter, struct reply_to_waiter reply)
 {
-    AUTO_FREE char *action = request_action(reply.question->fields);
+    AUTO_FREE char *text = reply.answer ? reason_explain(reply.answer, reply.why)
+                                        : request_action(reply.question->fields);
 
-    send_reply(waiter, !reply.answer, reply.answer ? reason_phrase(reply.answer) : action);
+    send_reply(waiter, !reply.answer, text);
 }
 
 int ask_socket_request(struct approvals *approvals, const struct ask_message *message,

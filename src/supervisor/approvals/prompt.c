@@ -53,6 +53,15 @@ bool prompt_is_approval(const char *line, unsigned code, double *for_s)
     return has_code && (!*rest || text_is(rest, "t") || text_is(rest, "r"));
 }
 
+const char *prompt_denial(const char *line)
+{
+    size_t length = strcspn(line, " ");
+
+    return length && length <= strlen("no") && strncasecmp(line, "no", length) == 0
+               ? line + length + strspn(line + length, " ")
+               : NULL;
+}
+
 static void ask_for_code(struct prompt *prompt)
 {
     AUTO_FREE char *question =
@@ -143,11 +152,13 @@ void prompt_show(struct prompt *prompt)
 static int decide(struct prompt *prompt, enum reason answer, double for_s)
 {
     unsigned number = prompt->number;
+    AUTO_FREE char *why = xstrdup(prompt_denial(prompt->line) ?: "");
 
     prompt_end(prompt);
 
-    int result =
-        approvals_decide(prompt->approvals, number, (struct decision){answer, for_s, "terminal"});
+    int result = approvals_decide(
+        prompt->approvals, number,
+        (struct decision){answer, for_s, "terminal", .who = decision_own_name(), .why = why});
     if (result > 0) {
         say_problem("%s", error_text());
         end_line(prompt);
@@ -161,7 +172,7 @@ static int take_line(struct prompt *prompt)
 
     if (prompt_is_approval(prompt->line, prompt->code, &for_s))
         return decide(prompt, REASON_NONE, for_s);
-    if (text_is(prompt->line, "n") || text_is(prompt->line, "no") || ++prompt->misses == MISSES_MAX)
+    if (prompt_denial(prompt->line) || ++prompt->misses == MISSES_MAX)
         return decide(prompt, REASON_REFUSED, 0);
     terminal_show(prompt->terminal, NEXT_LINE PLAIN "To approve, type the number shown." NEXT_LINE);
     ask_for_code(prompt);
@@ -185,16 +196,20 @@ static int on_keys(void *context, const struct pollfd *wait __attribute__((unuse
     /* An escape starts a report of the terminal's, or a key that means nothing here. */
     for (ssize_t i = 0; i < got && keys[i] != '\033'; i++) {
         size_t length = strlen(prompt->line);
+        unsigned char key = (unsigned char)keys[i];
+        bool is_reason = prompt_denial(prompt->line);
 
         if (keys[i] == '\r' || keys[i] == '\n')
             return take_line(prompt);
         if (keys[i] == CTRL('c'))
             return decide(prompt, REASON_REFUSED, 0);
         if ((keys[i] == '\177' || keys[i] == '\b') && length) {
-            prompt->line[length - 1] = '\0';
+            while (--length && (prompt->line[length] & 0xc0) == 0x80)
+                prompt->line[length] = '\0';
+            prompt->line[length] = '\0';
             terminal_show(prompt->terminal, "\b \b");
-        } else if (isalnum((unsigned char)keys[i]) && length + 1 < sizeof prompt->line) {
-            prompt->line[length] = (char)tolower((unsigned char)keys[i]);
+        } else if ((is_reason ? !iscntrl(key) : isalnum(key)) && length + 1 < sizeof prompt->line) {
+            prompt->line[length] = (char)(is_reason ? key : tolower(key));
             terminal_show(prompt->terminal, prompt->line + length);
         }
     }

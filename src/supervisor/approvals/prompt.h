@@ -14,7 +14,7 @@ struct prompt {
     unsigned number;    /* of the request that is shown, or 0 */
     unsigned announced; /* the last that was only pointed out */
     unsigned code, misses;
-    char line[16];
+    char line[256];
 };
 
 /* Shows the oldest request if the terminal is motte's, and else says how to answer it. */
@@ -25,3 +25,6 @@ void prompt_end(struct prompt *prompt);
 /* The last line of a prompt, as a new string, with the random code that an approval must repeat. */
 char *prompt_question(const json_t *request, unsigned *code);
 bool prompt_is_approval(const char *line, unsigned code, double *for_s);
+
+/* For "n" or "no", the reason that follows, which may be "". For any other line, NULL. */
+const char *prompt_denial(const char *line);

@@ -294,10 +294,10 @@ static int request(struct gateway *gateway, const struct message *message, int f
     return 0;
 }
 
-void gateway_answer(const struct gateway *gateway, uint64_t id, enum reason answer)
+void gateway_answer(const struct gateway *gateway, struct message answer)
 {
-    channel_send(gateway->channel, &(struct message){GATEWAY_ANSWER, (int)answer, .id = id}, NULL,
-                 0);
+    answer.type = GATEWAY_ANSWER;
+    channel_send(gateway->channel, &answer, NULL, 0);
 }
 
 int gateway_accept_inbound(struct gateway *gateway, const int sockets[])

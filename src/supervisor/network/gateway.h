@@ -54,7 +54,8 @@ int gateway_unpublish(struct gateway *gateway, struct port_map map);
 int gateway_open_host(struct gateway *gateway, const char *rule);
 int gateway_set_rules(struct gateway *gateway, const json_t *rules); /* NULL for a new narrowing */
 
-void gateway_answer(const struct gateway *gateway, uint64_t id, enum reason answer);
+/* `answer` has the fields of a GATEWAY_ANSWER. */
+void gateway_answer(const struct gateway *gateway, struct message answer);
 
 /* Records all that the box has tried so far: what its own kernel refuses is seen only later. */
 int gateway_catch_up(struct gateway *gateway);

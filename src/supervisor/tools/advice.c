@@ -21,17 +21,18 @@ static void add_rules(struct strv *lines, const char *lead, const struct argumen
 }
 
 char *advise_refusal(const struct tool *tool, const char *caller,
-                     const struct call_decision *decision)
+                     const struct call_decision *decision, const char *why)
 {
     AUTO_FREE char *callers = strv_join(&tool->callers, ", ");
+    AUTO_FREE char *cause = reason_explain(decision->reason, why);
     AUTO_FREE char *rule = decision->rule ? text_command(decision->rule->items) : NULL;
     AUTO_STRV struct strv lines = {0};
 
     if (decision->reason == REASON_CALLER)
         return xformat("%s was not run: it may be called only by %s, not by %s", tool->name,
                        callers, caller);
-    strv_take(&lines, xformat("%s was not run: %s%s%s", tool->name, reason_phrase(decision->reason),
-                              rule ? ": " : "", rule ?: ""));
+    strv_take(&lines,
+              xformat("%s was not run: %s%s%s", tool->name, cause, rule ? ": " : "", rule ?: ""));
     if (decision->reason == REASON_ARGUMENTS) {
         add_rules(&lines, "a call may start with", &tool->allow);
         add_rules(&lines, "or, if approved, with", &tool->confirm);

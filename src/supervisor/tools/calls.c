@@ -128,9 +128,9 @@ static int redact(const struct running_call *call, int file)
 static void send_answer(const struct waiter *waiter, struct reply_to_waiter reply)
 {
     const struct running_call *call = waiter->asker;
+    struct message answer = reply_as_message(RUNNER_ANSWER, waiter->id, reply);
 
-    channel_send(call->channel,
-                 &(struct message){RUNNER_ANSWER, (int)reply.answer, .id = waiter->id}, NULL, 0);
+    channel_send(call->channel, &answer, NULL, 0);
 }
 
 static int start_nested_call(struct calls *calls, int shim, int file)

@@ -1,5 +1,6 @@
 #include "supervisor/tools/channel.h"
 
+#include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/proto/shim.h"
 #include "supervisor/tools/protocol.h"
@@ -36,7 +37,7 @@ static int receive(struct tool_channel *channel, struct message *message, int *f
 
     channel->is_abandoned |= got <= 0 || message->type == RUNNER_QUIT;
     if (got > 0 && message->type == RUNNER_ANSWER && message->id != ID_OF_THE_CALL)
-        gateway_answer(&channel->box->gateway, message->id, (enum reason)message->value);
+        gateway_answer(&channel->box->gateway, *message);
     return got > 0 ? 0 : fail("the supervisor has exited");
 }
 
@@ -168,6 +169,7 @@ enum reason tool_channel_confirm(struct tool_channel *channel, const char *cause
             withdraw(channel, ID_OF_THE_CALL);
             return REASON_UNANSWERED;
         }
+    channel->why = xstrdup(message.text);
     return (enum reason)message.value;
 }
 

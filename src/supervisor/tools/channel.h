@@ -18,6 +18,7 @@ struct tool_channel {
     char *name;
     char *directory;
     struct strv argv; /* with the tool's name first */
+    char *why;        /* the reason that a person gave for their answer, or NULL */
 };
 
 /* From now on the supervisor writes this process's events. */

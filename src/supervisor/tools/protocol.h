@@ -12,7 +12,7 @@ enum runner_message {
     RUNNER_CALL, /* descriptors: a connection from a shim in its box, and its own argv, in JSON */
     /* to it */
     RUNNER_DONE,   /* descriptor: the result, if there is one */
-    RUNNER_ANSWER, /* id; value: enum reason */
+    RUNNER_ANSWER, /* as a GATEWAY_ANSWER */
     RUNNER_QUIT,
 };
 

@@ -178,7 +178,7 @@ static enum progress await_approval(struct connection *connection)
         return STALLED;
     if (connection->pending_ask.answer) {
         connection_deny(connection, (struct rule_decision){connection->pending_ask.answer},
-                        ask_detail(&connection->pending_ask));
+                        connection->pending_ask.detail);
         return connection->secure ? accept_tls_as(connection, target->host)
                                   : connection_abort(connection);
     }
@@ -307,7 +307,7 @@ static enum progress read_proxy_request(struct connection *connection)
 
 static void close_connection(struct connection *connection)
 {
-    ask_withdraw(&connection->pending_ask);
+    ask_free(&connection->pending_ask);
     if (!connection->reported)
         report_connection(connection,
                           (struct event){.decision = connection->unlisted

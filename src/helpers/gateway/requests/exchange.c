@@ -137,7 +137,7 @@ static void report_abandoned(struct exchange *exchange)
     ask_withdraw(&exchange->pending_ask);
     if (!exchange->is_allowed) {
         check.decision.reason = exchange->has_asked ? REASON_UNANSWERED : REASON_MALFORMED;
-        check.detail = ask_detail(&exchange->pending_ask);
+        check.detail = exchange->pending_ask.detail;
     }
     exchange_report(exchange, &check,
                     exchange->is_allowed && task_timed_out(&exchange->task)
@@ -176,7 +176,7 @@ void exchange_end(struct exchange *exchange)
     if (!exchange->is_reported && exchange->to.request->has_head)
         report_abandoned(exchange);
     report_end(exchange);
-    ask_withdraw(&exchange->pending_ask);
+    ask_free(&exchange->pending_ask);
     server_pool_withdraw(connection->servers, &exchange->claim);
     stream_close(&exchange->server);
     stream_close(&exchange->client);

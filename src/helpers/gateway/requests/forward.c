@@ -205,7 +205,7 @@ static enum progress await_approval(struct exchange *exchange)
     if (!exchange_is_answered(exchange))
         return STALLED;
     if (ask->answer)
-        return refuse(exchange, (struct request_check){{ask->answer}, .detail = ask_detail(ask)});
+        return refuse(exchange, (struct request_check){{ask->answer}, .detail = ask->detail});
     *(ask->unlisted ? &exchange->is_host_approved : &exchange->is_approved) = true;
     return exchange_enter(exchange, forward, 0);
 }

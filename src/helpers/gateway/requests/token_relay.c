@@ -43,7 +43,8 @@ static enum progress await_login_approval(struct exchange *exchange)
     if (!exchange_is_answered(exchange))
         return STALLED;
     return exchange->pending_ask.answer
-               ? exchange_deny(exchange, exchange->pending_ask.answer, "a new login")
+               ? exchange_deny(exchange, exchange->pending_ask.answer,
+                               exchange->pending_ask.detail ?: "a new login")
                : deliver_tokens(exchange);
 }
 
