@@ -117,8 +117,8 @@ static char *replace_all(char *taken, const char *value, const char *replacement
                         : xformat("%.*s%s", (int)buffer_length(&out), buffer_span(&out).data, rest);
 }
 
-char *redaction_apply(const char *text, enum suspicion suspicion,
-                      const struct known_secrets *brokered)
+char *redaction_replace(const char *text, enum suspicion suspicion,
+                        const struct known_secrets *brokered, const char *replacement)
 {
     AUTO_FREE char *known = xstrdup(text);
     AUTO_BUFFER struct buffer out = {0};
@@ -126,7 +126,7 @@ char *redaction_apply(const char *text, enum suspicion suspicion,
 
     FOREACH (each, brokered)
         if (!is_ordinary_word(each->value) || text_is(known, each->value))
-            known = replace_all(known, each->value, each->placeholder ?: LEFT_OUT);
+            known = replace_all(known, each->value, each->placeholder ?: replacement);
 
     const char *copied = known;
     for (const char *at = known; suspicion && *at;) {
@@ -145,7 +145,7 @@ char *redaction_apply(const char *text, enum suspicion suspicion,
         if (!found.length)
             continue;
         buffer_add(&out, copied, (size_t)(found.data - copied));
-        buffer_add_text(&out, LEFT_OUT);
+        buffer_add_text(&out, replacement);
         at = copied = found.data + found.length;
     }
     return xformat("%.*s%s", (int)buffer_length(&out), buffer_span(&out).data, copied);

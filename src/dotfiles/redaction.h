@@ -11,9 +11,16 @@ enum suspicion {
     SUSPECT_ANYTHING, /* for a setting, where whatever may be a credential goes */
 };
 
-/* A new string. A brokered value becomes its placeholder, and any other credential LEFT_OUT. */
-char *redaction_apply(const char *text, enum suspicion suspicion,
-                      const struct known_secrets *brokered);
+/* A new string. A brokered value becomes its placeholder, and any other credential `replacement`.
+ */
+char *redaction_replace(const char *text, enum suspicion suspicion,
+                        const struct known_secrets *brokered, const char *replacement);
+
+static inline char *redaction_apply(const char *text, enum suspicion suspicion,
+                                    const struct known_secrets *brokered)
+{
+    return redaction_replace(text, suspicion, brokered, LEFT_OUT);
+}
 
 /* Whether `value` is only a placeholder or the name of a variable, perhaps after "Bearer". */
 bool redaction_is_indirect(const char *value);

@@ -10,7 +10,9 @@ enum { PATH_SHOWN = 200 };
 
 char *attempt_text(const json_t *event)
 {
-    const char *method = json_word(event, "method"), *path = json_word(event, "path");
+    const char *method =
+        json_object_get(event, "websocket") ? "a WebSocket to" : json_word(event, "method");
+    const char *path = json_word(event, "path");
     unsigned port = recorded_port(event);
     const char *lead = json_object_get(event, "published")          ? "a visit to "
                        : text_is(json_word(event, "record"), "SRV") ? "an SRV lookup of "
@@ -95,6 +97,8 @@ char *attempt_outcome(const json_t *event)
         strv_add(&parts, "(untrusted)");
     if (json_object_get(event, "updates"))
         strv_add(&parts, "(the _method came after the start of the body was sent)");
+    if (json_object_get(event, "tunnelled"))
+        strv_add(&parts, "(a tunnel)");
     add(&parts, "at ", event, "address", "");
     if (json_object_get(event, "flagged"))
         add(&parts, "- FLAGGED: it carried the placeholder of '", event, "secret",

@@ -367,6 +367,29 @@ static void phrase_reply(struct strv *phrases, const json_t *event)
     add_reply(phrases, event, request);
 }
 
+/* The start of each of the first few lines. The summary has them whole. */
+static void add_body(struct strv *phrases, const json_t *body)
+{
+    enum { LINES_SHOWN = 8, BYTES_SHOWN = 120 };
+    AUTO_STRV struct strv lines = {0};
+
+    request_body_lines(body, "", &lines);
+    for (size_t i = 0; i < lines.count && i < LINES_SHOWN; i++)
+        add(phrases, "%.*s%s", BYTES_SHOWN, lines.items[i],
+            strlen(lines.items[i]) > BYTES_SHOWN ? "..." : "");
+    if (lines.count > LINES_SHOWN)
+        add(phrases, "and %zu more", lines.count - LINES_SHOWN);
+}
+
+static void phrase_body(struct strv *phrases, const json_t *event)
+{
+    const json_t *request = json_object_get(event, "request");
+    AUTO_FREE char *what = request ? attempt_without_tool(request) : xstrdup("an earlier request");
+
+    add(phrases, "of %s", what);
+    add_body(phrases, event);
+}
+
 static void phrase_attempt(struct strv *phrases, const json_t *event)
 {
     AUTO_FREE char *what = attempt_without_tool(event);
@@ -383,6 +406,7 @@ static void phrase_attempt(struct strv *phrases, const json_t *event)
     add_member(phrases, "", event, "count", " more times");
     json_array_foreach (json_object_get(event, "replies"), i, reply)
         add_reply(phrases, reply, event);
+    add_body(phrases, json_object_get(event, "body"));
 }
 
 void phrase_decider(struct strv *phrases, const json_t *event)
@@ -633,7 +657,7 @@ void phrase_event(struct strv *phrases, const json_t *event)
         {"connect", phrase_attempt}, {"http", phrase_attempt},  {"request", phrase_request},
         {"grant", phrase_grant},     {"tool", phrase_tool},     {"query", phrase_query},
         {"action", phrase_action},   {"notice", phrase_notice}, {"workspace", phrase_workspace},
-        {"reply", phrase_reply},
+        {"reply", phrase_reply},     {"body", phrase_body},
     };
     phrase_writer *phrase = phrase_unknown;
 

@@ -3,8 +3,6 @@
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 
-#define REDACTED "[redacted]"
-
 /* A shorter value, like "1" or "true", turns up by chance, and commands would be unreadable. */
 enum { DISTINCT_LENGTH = 8 };
 

@@ -8,6 +8,8 @@
 
 #include "lib/base/strv.h"
 
+#define REDACTED "[redacted]"
+
 /* All zeroes knows no variable. */
 struct redactor {
     struct variable *variables;

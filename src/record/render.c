@@ -94,7 +94,7 @@ static bool is_download(const json_t *event, const json_t *reply)
            !json_is_true(json_object_get(reply, "incomplete")) &&
            !json_object_get(event, "count") && !json_object_get(event, "approved") &&
            !json_object_get(event, "flagged") && !json_object_get(event, "operation") &&
-           !json_object_get(reply, "request_bytes");
+           !json_object_get(event, "body") && !json_object_get(reply, "request_bytes");
 }
 
 /* False if the event needs a line of its own. */

@@ -37,6 +37,19 @@ static void add_reply(struct replies *replies, json_t *reply)
         json_object_del(replies->awaited, key);
 }
 
+static void add_body(struct replies *replies, json_t *body)
+{
+    AUTO_FREE char *key = key_of(body, "exchange");
+    json_t *request = json_object_get(replies->awaited, key);
+
+    if (json_object_get(request, "is_held"))
+        json_object_set(request, "body", body);
+    else {
+        json_object_set(body, "request", request);
+        json_array_append(replies->held, body);
+    }
+}
+
 static void add_request(struct replies *replies, json_t *request)
 {
     AUTO_FREE char *key = key_of(request, "exchange");
@@ -67,14 +80,15 @@ static bool update_request(struct replies *replies, const json_t *event)
 void replies_add(struct replies *replies, const json_t *event)
 {
     const char *type = json_word(event, "type");
-    bool is_reply = text_is(type, "reply");
+    bool is_reply = text_is(type, "reply"), is_body = text_is(type, "body");
     bool is_request = text_is(type, "http") && json_object_get(event, "exchange");
-    json_auto_t *copy = is_reply || is_request ? allocated(json_copy((json_t *)event)) : NULL;
+    json_auto_t *copy =
+        is_reply || is_body || is_request ? allocated(json_copy((json_t *)event)) : NULL;
 
     if (!replies->held)
         *replies = (struct replies){allocated(json_array()), allocated(json_object())};
     if (copy)
-        (is_reply ? add_reply : add_request)(replies, copy);
+        (is_reply ? add_reply : is_body ? add_body : add_request)(replies, copy);
     else if (!json_object_get(event, "updates") || !update_request(replies, event))
         json_array_append(replies->held, (json_t *)event);
 }

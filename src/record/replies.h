@@ -2,7 +2,7 @@
  * Joins each `reply` event to its request, for whatever shows a record. Events go in and come out
  * in their order, but a request holds back those after it, up to a limit, until it has its reply.
  * It then comes out with the member `replies`, an array. A reply that is too late for that comes
- * out by itself, with the member `request`.
+ * out by itself, with the member `request`. A `body` event is joined in the same way, as `body`.
  */
 #pragma once
 

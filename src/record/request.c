@@ -29,7 +29,10 @@ char *request_action(const json_t *request)
 
         return xformat("run %s", command);
     }
-    return xformat("%s %s%s%s%s%s%s", *method ? method : "connect to",
+    return xformat("%s %s%s%s%s%s%s",
+                   json_object_get(request, "websocket") ? "open a WebSocket to"
+                   : *method                             ? method
+                                                         : "connect to",
                    endpoint_text(json_word(request, "host"), port).text, json_word(request, "path"),
                    json_word(request, "query"), *operation ? " [" : "", operation,
                    *operation ? "]" : "");
@@ -72,7 +75,9 @@ static void add_scope(const json_t *request, struct strv *lines)
         if (json_object_get(request, "method"))
             strv_add(lines,
                      "a lasting approval covers every request to this host, also those that wait");
-    } else if (request_is_unreadable(request))
+    } else if (json_object_get(request, "websocket"))
+        strv_add(lines, "the box can then send any messages on it, which are NOT SHOWN");
+    else if (request_is_unreadable(request))
         strv_add(lines, "any approval covers only this one request");
     else if (text_after(operation, "push "))
         strv_add(lines, "a lasting approval covers the same refs, with any commits");
@@ -80,25 +85,56 @@ static void add_scope(const json_t *request, struct strv *lines)
         strv_add(lines, "a lasting approval covers this operation with any arguments");
 }
 
+static void add_file(const json_t *file, struct strv *lines)
+{
+    AUTO_FREE char *name = json_to_bytes(json_object_get(file, "name"));
+
+    strv_take(lines,
+              xformat("the file \"%s\" (%s, sha256 %s)", name ?: "",
+                      text_size((uint64_t)json_integer_value(json_object_get(file, "bytes"))).text,
+                      json_word(file, "hash")));
+}
+
+void request_body_lines(const json_t *body, const char *indent, struct strv *lines)
+{
+    json_int_t left_out = json_integer_value(json_object_get(body, "left_out"));
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach (json_object_get(body, "files"), i, item)
+        add_file(item, lines);
+    json_array_foreach (json_object_get(body, "fields"), i, item) {
+        AUTO_FREE char *name = json_to_bytes(json_array_get(item, 0)),
+                       *value = json_to_bytes(json_array_get(item, 1));
+
+        strv_take(lines,
+                  xformat("%s%s%s%s", indent, name ?: "", name && *name ? " = " : "", value ?: ""));
+    }
+    if (left_out > 0)
+        strv_take(lines, xformat("%lld more fields or files, which are not recorded", left_out));
+    if (*json_word(body, "hash"))
+        strv_take(
+            lines,
+            xformat("a body of %s, sha256 %s",
+                    text_size((uint64_t)json_integer_value(json_object_get(body, "bytes"))).text,
+                    json_word(body, "hash")));
+    if (json_object_get(body, "incomplete"))
+        strv_add(lines, "the body was cut off, or could not be read to its end");
+}
+
 static void add_body(const json_t *body, struct strv *lines)
 {
-    const json_t *bytes = json_object_get(body, "bytes"), *fields = json_object_get(body, "fields"),
-                 *pair;
-    size_t i;
+    const json_t *bytes = json_object_get(body, "bytes");
 
     strv_take(lines,
               xformat("a body of %s%s",
                       json_is_integer(bytes) ? text_size((uint64_t)json_integer_value(bytes)).text
                                              : "unknown length",
                       json_is_true(json_object_get(body, "whole")) ? ":"
-                      : json_array_size(fields) ? ", of which ONLY A PART is shown:"
-                                                : ", which is not text and is NOT SHOWN"));
-    json_array_foreach (fields, i, pair) {
-        AUTO_FREE char *name = json_to_bytes(json_array_get(pair, 0)),
-                       *value = json_to_bytes(json_array_get(pair, 1));
-
-        strv_take(lines, xformat("  %s%s%s", name ?: "", name && *name ? " = " : "", value ?: ""));
-    }
+                      : json_array_size(json_object_get(body, "fields"))
+                          ? ", of which ONLY A PART is shown:"
+                          : ", which is not text and is NOT SHOWN"));
+    request_body_lines(body, "  ", lines);
 }
 
 void request_details(const json_t *request, struct strv *lines)

@@ -12,3 +12,6 @@ bool request_is_unreadable(const json_t *request);
 
 /* Adds the other details, a line each: the body's fields, or the reason that the box gave. */
 void request_details(const json_t *request, struct strv *lines);
+
+/* Adds a line for each file and field of a request's `body`, or of a `body` event. */
+void request_body_lines(const json_t *body, const char *indent, struct strv *lines);

@@ -27,6 +27,7 @@ struct record {
     json_t *last;      /* the event that a resumed record ended in */
     struct redactor redactor;
     struct secret_set *secrets;
+    bool withholds_values;
     int inbox, outbox;       /* the ends of the channel for secrets from other processes, or -1 */
     struct record_sink sink; /* only in a forked process */
 };
@@ -192,6 +193,16 @@ bool record_finds_secret(const struct record *record, const json_t *fields)
     json_auto_t *redacted = redact_event(record, fields);
 
     return redacted;
+}
+
+void record_withhold_values(struct record *record, bool is_withheld)
+{
+    record->withholds_values = is_withheld;
+}
+
+bool record_keeps_values(const struct record *record)
+{
+    return !record->withholds_values;
 }
 
 json_t *record_argv(const struct record *record, char *const argv[])

@@ -41,6 +41,10 @@ int record_send_secret(const struct record *record, const char *name, const char
 const struct secret_set *record_secrets(const struct record *record);
 bool record_finds_secret(const struct record *record, const json_t *fields);
 
+/* Whether the values in the bodies of requests may be recorded. At first they may. */
+void record_withhold_values(struct record *record, bool is_withheld);
+bool record_keeps_values(const struct record *record);
+
 /* A command as the record may hold it: a new JSON array, with values and queries redacted. */
 json_t *record_argv(const struct record *record, char *const argv[]);
 

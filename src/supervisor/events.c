@@ -1,9 +1,12 @@
 #include "supervisor/events.h"
 
+#include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/process_tree.h"
+#include "supervisor/network/body_redaction.h"
 #include "supervisor/notices.h"
 #include "supervisor/programs_seen.h"
 #include "supervisor/root_advice.h"
@@ -11,7 +14,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-enum { EXECS_MAX = 100000, EXEC_BYTES_MAX = 256 << 20 };
+enum { EXECS_MAX = 100000, EXEC_BYTES_MAX = 256 << 20, BODY_BYTES_MAX = 256 << 20 };
 
 json_t *outcome_describe(const struct outcome *outcome, const char *error)
 {
@@ -32,6 +35,28 @@ static const char *find_sandbox_maker(const struct syscall *call)
     return NULL;
 }
 
+/*
+ * The id in the box of the nearest ancestor that has started a program, or 0. Those between are
+ * subshells and the like. This process is such an ancestor from now on.
+ */
+static pid_t note_parent(struct events *events, const struct syscall *call)
+{
+    enum { GENERATIONS = 3 };
+    json_t *known = events->execs.pids;
+    pid_t host = known ? call->host_parent : 0, parent = 0;
+
+    for (int i = 0; host > 1 && !parent && i < GENERATIONS; i++) {
+        AUTO_FREE char *key = xformat("%d", i ? host = process_ids_of(host).parent : host);
+
+        parent = (pid_t)json_integer_value(json_object_get(known, key));
+    }
+
+    AUTO_FREE char *own = xformat("%d", call->thread);
+    events->execs.pids = known ?: json_object();
+    json_object_set_new(events->execs.pids, own, json_integer(call->pid));
+    return parent;
+}
+
 int events_exec(struct events *events, const struct syscall *call, enum event_source source)
 {
     events->sandbox_maker = events->sandbox_maker ?: find_sandbox_maker(call);
@@ -48,8 +73,10 @@ int events_exec(struct events *events, const struct syscall *call, enum event_so
         notice("%s", (const char *)take(&events->execs.root_advice));
 
     json_auto_t *path = record_argv(events->record, (char *[]){call->path, NULL});
+    pid_t parent = note_parent(events, call);
     return record_add(events->record, source, "exec",
-                      json_pack("{si sO* so so* so*}", "pid", call->pid, "path",
+                      json_pack("{si so* sO* so so* so*}", "pid", call->pid, "parent",
+                                parent ? json_integer(parent) : NULL, "path",
                                 json_array_get(path, 0), "argv",
                                 record_argv(events->record, call->argv.items), "truncated",
                                 call->truncated ? json_true() : NULL, "unreadable",
@@ -149,6 +176,26 @@ static void name_client(const struct events *events, json_t *fields)
     record_redact_member(events->record, fields, member);
 }
 
+static void unpack_body(struct events *events, json_t *fields)
+{
+    const char *text = json_word(fields, "body");
+    json_auto_t *body = json_loads(text, 0, NULL);
+
+    if ((events->body_bytes += strlen(text)) > BODY_BYTES_MAX) {
+        json_int_t count = json_integer_value(json_object_get(body, "left_out")) +
+                           (json_int_t)json_array_size(json_object_get(body, "fields"));
+
+        if (json_object_del(body, "fields") == 0) {
+            json_object_del(body, "hash"); /* of a text that was not searched for secrets */
+            json_object_set_new(body, "left_out", json_integer(count));
+        }
+        if (events->body_bytes > 2ULL * BODY_BYTES_MAX)
+            json_object_del(body, "files");
+    }
+    json_object_del(fields, "body");
+    json_object_update_new(fields, body_redact(events->record, body));
+}
+
 int events_network(struct events *events, enum event_source source, const char *type,
                    json_t *fields)
 {
@@ -156,6 +203,8 @@ int events_network(struct events *events, enum event_source source, const char *
 
     for (size_t i = 0; i < COUNT(texts); i++)
         record_redact_member(events->record, fields, texts[i]);
+    if (json_object_get(fields, "body"))
+        unpack_body(events, fields);
     name_client(events, fields);
     events_note_attempt(events, type, fields);
     return record_add(events->record, source, type, fields);

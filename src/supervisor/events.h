@@ -41,9 +41,11 @@ struct events {
     struct {
         uint64_t count, bytes, omitted;
         json_t *seen; /* as programs_seen.h describes */
+        json_t *pids; /* of the processes that have started a program, by their ids on the host */
         struct recent_programs recent;
         const char *root_advice; /* until it has been given; or NULL */
     } execs;
+    uint64_t body_bytes;
     struct {
         int64_t started_ns, ended_ns;
         struct rusage usage;
@@ -69,7 +71,7 @@ void events_note_attempt(struct events *events, const char *type, const json_t *
 /* The members of an attempt in which a box's own words can turn up. */
 #define ATTEMPT_TEXTS "host", "method", "path", "operation", "detail", "error"
 
-/* A `dns`, `connect` or `http` event. Takes `fields`. */
+/* A network event. Takes `fields`. */
 int events_network(struct events *events, enum event_source source, const char *type,
                    json_t *fields);
 

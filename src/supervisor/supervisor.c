@@ -101,6 +101,7 @@ static int create_run(struct run_context *context, const struct run_request *req
         limit_set_plan(&agent->limits, &context->policy->limits, context->run->id) < 0 ||
         secrets_add_to_record(context) < 0)
         return -1;
+    record_withhold_values(context->record, context->policy->records_no_content);
 
     json_auto_t *info =
         json_pack("{so ss ss* ss*}", "command", record_argv(context->record, request->argv),

@@ -34,6 +34,7 @@ gateway_sources = files(
   'meaning/reading.c',
   'requests/aws_error.c',
   'requests/body_summary.c',
+  'requests/sent_body.c',
   'requests/error_response.c',
   'requests/exchange.c',
   'requests/forward.c',

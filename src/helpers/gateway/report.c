@@ -34,6 +34,7 @@ static struct reply_sum {
 
 static size_t sum_count;
 static struct event_queue *queue;
+static uint32_t announced; /* the position in the last message */
 static struct buffer draft;
 static struct task window;
 static int64_t opened_ns;
@@ -44,7 +45,7 @@ static uint64_t sent[2], omitted[2][GATEWAY_EVENTS]; /* by whether they were den
 
 int report_message(struct message *message, int fd)
 {
-    message->extra = (int)queue->written;
+    message->extra = (int)(announced = queue->written);
     return channel_send(GATEWAY_CHANNEL, message, &fd, fd >= 0);
 }
 
@@ -54,6 +55,21 @@ static void wake_supervisor(void)
         _exit(EXIT_ERROR); /* what cannot be recorded does not happen */
 }
 
+/* Until the supervisor has recorded all but `unrecorded` bytes. */
+static void await_supervisor(uint32_t unrecorded)
+{
+    for (uint32_t recorded; queue->written - (recorded = queue->recorded) > unrecorded;) {
+        if (announced != queue->written)
+            wake_supervisor();
+        syscall(SYS_futex, &queue->recorded, FUTEX_WAIT, recorded, NULL);
+    }
+}
+
+void report_wait(void)
+{
+    await_supervisor(0);
+}
+
 static void enqueue(struct buffer *event)
 {
     struct span bytes = event_end(event);
@@ -61,10 +77,7 @@ static void enqueue(struct buffer *event)
     size_t at = queue->written % EVENT_QUEUE_BYTES;
     size_t first = MIN(bytes.length, EVENT_QUEUE_BYTES - at);
 
-    for (uint32_t recorded; end - (recorded = queue->recorded) > EVENT_QUEUE_BYTES;) {
-        wake_supervisor();
-        syscall(SYS_futex, &queue->recorded, FUTEX_WAIT, recorded, NULL);
-    }
+    await_supervisor(EVENT_QUEUE_BYTES - (uint32_t)bytes.length);
     memcpy(queue->bytes + at, bytes.data, first);
     memcpy(queue->bytes, bytes.data + first, bytes.length - first);
     queue->written = end;
@@ -208,7 +221,8 @@ static void describe(struct buffer *out, const struct event *event)
     EVENT_FIELDS(PUT_TEXT, PUT_NUMBER, PUT_FLAG)
 }
 
-static struct reported_request report_event(const struct event *event, bool expects_reply)
+static struct reported_request report_event(const struct event *event, bool expects_reply,
+                                            bool is_write)
 {
     bool denied = event->decision.reason;
 
@@ -216,6 +230,8 @@ static struct reported_request report_event(const struct event *event, bool expe
     describe(&draft, event);
 
     struct event_count *counter = counter_for(buffer_span(&draft));
+    if (is_write) /* its body may differ */
+        flush_counter(counter);
     /* The first that is counted takes from the allowance, for the line that they will all share. */
     if (counter->count <= EQUAL_EVENTS_SENT && !may_record(denied)) {
         omitted[denied][event->type]++;
@@ -239,12 +255,22 @@ static struct reported_request report_event(const struct event *event, bool expe
 
 void report(const struct event *event)
 {
-    report_event(event, false);
+    report_event(event, false, false);
 }
 
-struct reported_request report_sending(const struct event *event)
+struct reported_request report_sending(const struct event *event, bool is_write)
 {
-    return report_event(event, true);
+    return report_event(event, true, is_write);
+}
+
+void report_body(struct reported_request request, const char *members)
+{
+    if (!request.exchange)
+        return;
+    event_begin(&draft, EVENT_BODY);
+    event_put_number(&draft, MEMBER_exchange, request.exchange);
+    event_put_text(&draft, MEMBER_body, members);
+    enqueue(&draft);
 }
 
 static void add_to_sum(struct reply_sum reply)

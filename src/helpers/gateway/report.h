@@ -1,6 +1,6 @@
 /*
- * The events that the gateway gives the supervisor for the record. An attempt is reported before it
- * proceeds, and the report blocks if the supervisor is behind.
+ * The events that the gateway gives the supervisor for the record. An attempt proceeds only once
+ * it is in the record's file, so none is lost if motte is killed.
  */
 #pragma once
 
@@ -32,8 +32,14 @@ struct reported_request {
     bool is_counted; /* as one of many equal ones, which share that number */
 };
 
-/* The same as report, for a request that is about to be sent. */
-struct reported_request report_sending(const struct event *event);
+/* Blocks until all events so far are recorded. */
+void report_wait(void);
+
+/* The same as report, for a request that is about to be sent. A write is never only counted. */
+struct reported_request report_sending(const struct event *event, bool is_write);
+
+/* `members` is from sent_body_finish. */
+void report_body(struct reported_request request, const char *members);
 
 struct reply {
     unsigned status; /* 0 if no head arrived */

@@ -82,7 +82,7 @@ static bool is_absent_for(pid_t pid, const char *path)
     return root >= 0 && is_absent(root, path);
 }
 
-static pid_t pid_in_box(pid_t pid)
+static void read_ids(pid_t pid, struct syscall *call)
 {
     AUTO_FREE char *path = xformat("/proc/%d/status", pid), *status = NULL;
     char *line = read_file(AT_FDCWD, path, STATUS_MAX, &status, NULL) < 0
@@ -90,9 +90,10 @@ static pid_t pid_in_box(pid_t pid)
                      : strstr(status, "\nNStgid:\t");
 
     if (!line)
-        return 0;
+        return;
+    call->host_parent = (pid_t)strtol(strchr(strstr(status, "\nPPid:\t") ?: line, '\t'), NULL, 10);
     *strchrnul(line + 1, '\n') = '\0';
-    return (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
+    call->pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
 }
 
 static void peek_argv(struct process_memory *memory, uint64_t array, struct syscall *call)
@@ -128,7 +129,7 @@ static void read_exec(struct process_memory *memory, const struct seccomp_data *
     if (call->path && given && *given == '/' && is_absent_for(memory->pid, call->path))
         return;
     call->kind = SYSCALL_EXEC;
-    call->pid = pid_in_box(memory->pid);
+    read_ids(memory->pid, call);
     peek_argv(memory, data->args[at + 1], call);
     call->unreadable |= !call->path;
 }

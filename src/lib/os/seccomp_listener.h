@@ -22,6 +22,7 @@ struct syscall {
     struct seccomp_data data;
     /* exec */
     pid_t pid; /* as the box knows it */
+    pid_t host_parent;
     char *path;
     struct strv argv;
     bool truncated, unreadable;

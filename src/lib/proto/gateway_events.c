@@ -73,7 +73,7 @@ struct span event_end(struct buffer *out)
 
 bool event_read(struct reader *reader, struct network_event *event)
 {
-    static const char *const types[GATEWAY_EVENTS] = {"dns", "connect", "http", "reply"};
+    static const char *const types[GATEWAY_EVENTS] = {"dns", "connect", "http", "body", "reply"};
     struct reader body = read_counted(reader, LENGTH_BYTES);
     unsigned type = read_byte(&body);
 

@@ -1,6 +1,7 @@
 /*
  * The network events that the gateway gives the supervisor for the record, and the queue in shared
- * memory that carries them. An event costs no system call, and outlasts a gateway that is killed.
+ * memory that carries them. Many events share one system call, and they outlast a gateway that is
+ * killed.
  */
 #pragma once
 
@@ -9,9 +10,16 @@
 #include <stdatomic.h>
 
 /* The only types of event that the gateway can add to the record. */
-enum gateway_event { EVENT_DNS, EVENT_CONNECT, EVENT_HTTP, EVENT_REPLY, GATEWAY_EVENTS };
+enum gateway_event {
+    EVENT_DNS,
+    EVENT_CONNECT,
+    EVENT_HTTP,
+    EVENT_BODY,
+    EVENT_REPLY,
+    GATEWAY_EVENTS
+};
 
-enum { EVENT_PATH_MAX = 800 };
+enum { EVENT_PATH_MAX = 800, EVENT_BODY_MAX = 25000 };
 
 /*
  * The only members that they can have (docs/reference/events.md). A text is cut off after so many
@@ -23,13 +31,17 @@ enum { EVENT_PATH_MAX = 800 };
     TEXT(address, 300) /* that was dialled */ \
     TEXT(secret, 300)  /* its name */ \
     TEXT(operation, 1100) /* what the request means: see meaning_text */ \
-    TEXT(detail, 300)  /* of a denial */ \
+    TEXT(detail, 600)  /* of a denial */ \
     TEXT(error, 2000)  /* it was allowed, and failed */ \
     TEXT(tokens, 20)   /* what became of any in its response: new, kept, refreshed or shared */ \
     TEXT(tunnel, 20)   /* it failed for being inspected: a tunnel is needed, or impossible */ \
     NUMBER(client_seen_ns) /* with that; the supervisor puts the client's program in its place */ \
     TEXT(record, 4)    /* SRV or TXT */ \
     NUMBER(updates)    /* the `exchange` of a request, whose `_method` came late */ \
+    NUMBER(approval)   /* the number of the request for approval that decided it */ \
+    FLAG(websocket) \
+    FLAG(only_reads)   /* although its method or its body would suggest a write */ \
+    FLAG(tunnelled) \
     FLAG(needs_no_tunnel) /* it succeeded, after an event with `tunnel` for its host */ \
     FLAG(flagged) \
     FLAG(published) \
@@ -42,6 +54,7 @@ enum { EVENT_PATH_MAX = 800 };
     TEXT(decision, 20) TEXT(rule, 300) TEXT(reason, 40) NUMBER(count) NUMBER(omitted) \
     NUMBER(exchange) NUMBER(status) NUMBER(bytes) FLAG(incomplete) \
     NUMBER(grpc_status) NUMBER(request_bytes) \
+    TEXT(body, EVENT_BODY_MAX) /* JSON, whose members the supervisor puts in its place */ \
     EVENT_FIELDS(TEXT, NUMBER, FLAG)
 // clang-format on
 

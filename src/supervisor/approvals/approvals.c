@@ -5,6 +5,7 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "record/request.h"
+#include "supervisor/network/body_redaction.h"
 
 #include <poll.h>
 #include <pwd.h>
@@ -64,7 +65,7 @@ json_t *approvals_describe(const struct approvals *approvals, const struct pendi
     return request;
 }
 
-/* A body and a query may hold secrets, and are left out. */
+/* What the person is shown of a body is recorded once, when it is asked. */
 static json_t *describe_for_record(const struct approvals *approvals, const struct pending *pending)
 {
     static const char *const unrecorded[] = {"run",   "expires_s",   "body",    "query",
@@ -109,6 +110,9 @@ static int record_request(struct approvals *approvals, const struct pending *pen
     }
 
     json_t *fields = describe_for_record(approvals, pending);
+    const json_t *body = json_object_get(pending->question.fields, "body");
+    if (!decision && body)
+        json_object_set_new(fields, "body", body_redact(approvals->record, body));
     if (!decision)
         screenshot_describe_for_record(&pending->screenshot, fields);
     else

@@ -19,6 +19,7 @@ static struct question question_of(json_t *fields)
         json_object_del(bare, "method");
         json_object_del(bare, "path");
         json_object_del(bare, "operation");
+        json_object_del(bare, "websocket");
     }
 
     AUTO_FREE char *action = request_action(bare);

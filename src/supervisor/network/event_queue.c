@@ -20,7 +20,8 @@ enum { BURST = 500, EACH_MS = 2, PAUSE_MS = 5 };
 /* An event that has only these is of no interest to the summary, and needs no notice. */
 static const uint64_t routine = BIT(host) | BIT(port) | BIT(method) | BIT(path) | BIT(decision) |
                                 BIT(rule) | BIT(address) | BIT(secret) | BIT(untrusted) |
-                                BIT(exchange) | BIT(status) | BIT(bytes) | BIT(incomplete);
+                                BIT(exchange) | BIT(status) | BIT(bytes) | BIT(incomplete) |
+                                BIT(only_reads) | BIT(tunnelled);
 
 int queue_open(struct queue_reader *queue)
 {

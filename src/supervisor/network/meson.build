@@ -1,4 +1,5 @@
 core_sources += files(
+  'body_redaction.c',
   'box_ports.c',
   'data.c',
   'event_queue.c',

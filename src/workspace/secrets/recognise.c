@@ -219,8 +219,9 @@ bool holds_key(const char *bytes, size_t length)
 static enum key_kind kind_of_word(const char *word, size_t length)
 {
     if (has_suffix(word, length, "password") || has_suffix(word, length, "passwd") ||
-        is_among("pass pwd pw passphrase passcode pin smtppass dbpass bindpw rootpw ", word,
-                 length))
+        is_among(
+            "pass pwd pw passphrase passcode pin otp totp cvc cvv smtppass dbpass bindpw rootpw ",
+            word, length))
         return KEY_PASSWORD;
     if (has_suffix(word, length, "secret") || has_suffix(word, length, "token") ||
         is_among("key apikey accesskey secretkey privatekey licensekey masterkey keys secrets "

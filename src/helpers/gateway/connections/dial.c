@@ -174,7 +174,9 @@ static int start_connecting(struct dial *dial)
     struct event event = event_of(dial);
 
     event.address = dial->proxy ? "proxy" : first.text;
+    event.tunnelled = dial->kind == DIAL_RAW && !dial->sockets;
     report(&event);
+    report_wait();
     return try_next_address(dial);
 }
 

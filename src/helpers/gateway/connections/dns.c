@@ -123,6 +123,8 @@ static enum rcode look_up(bool has_room, struct dns_query *query)
     event.untrusted = query->rule && taint_note_read((struct attempt){query->rule->host});
     if (!for_address || !is_same_lookup(question))
         report(&event);
+    if (query->rule) /* the question will leave this machine */
+        report_wait();
     return !is_name                               ? NO_SUCH_NAME
            : event.decision.reason == REASON_BUSY ? SERVER_FAILURE
                                                   : NO_ERROR;

@@ -91,6 +91,17 @@ const struct rule *other_path_denied_inside(const struct other_path *folder,
     return NULL;
 }
 
+const struct rule *other_path_deletion_denied(struct attempt attempt, const struct rules *deny,
+                                              const struct endpoint *target)
+{
+    struct other_path folder = {NULL, "DELETE", NULL, (char *)attempt.path,
+                                (const char *const[]){NULL}};
+
+    return text_is(attempt.method, "DELETE") || strv_has(&attempt.meaning->methods, "DELETE")
+               ? other_path_denied_inside(&folder, deny, target)
+               : NULL;
+}
+
 /* S3 */
 
 /* If the name of `host` starts with a bucket's, the rest from the dot on; else NULL. */

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/http/message.h"
+#include "lib/net/decision.h"
 #include "lib/net/rules.h"
 
 enum { DELETE_BYTES_MAX = 2 << 20, DELETE_KEYS_MAX = 1000 };
@@ -38,3 +39,7 @@ const struct rule *other_path_denied_inside(const struct other_path *folder,
 char *other_paths_text(const struct other_paths *paths, const struct meaning *meaning);
 
 void other_paths_free(struct other_paths *paths);
+
+/* The same for the request's own path, if it deletes that and so all that is beneath it. */
+const struct rule *other_path_deletion_denied(struct attempt attempt, const struct rules *deny,
+                                              const struct endpoint *target);

@@ -59,13 +59,34 @@ void exchange_report(struct exchange *exchange, const struct request_check *chec
                           .flagged = check->finding.flagged,
                           .approved = check->approved,
                           .untrusted = check->untrusted,
+                          .approval = exchange->pending_ask.request,
+                          .websocket = path && request_wants_websocket(request),
                           .updates = earlier_event(exchange)};
 
     exchange->is_reported = exchange->connection->reported = true;
-    if (check->decision.reason || error)
+    if (check->decision.reason || error) {
         report(&event);
-    else
-        exchange->reported = report_sending(&event);
+        return;
+    }
+    event.only_reads = !check->is_write && request_is_writing(request);
+    exchange->reported = report_sending(&event, check->is_write);
+}
+
+static void end_body(struct exchange *exchange)
+{
+    AUTO_FREE char *members = sent_body_finish(&exchange->sent_body, exchange->to.request);
+
+    report_body(exchange->reported, members);
+}
+
+bool exchange_report_body(struct exchange *exchange, struct span piece)
+{
+    if (!exchange->sent_body)
+        return false;
+    sent_body_add(exchange->sent_body, piece);
+    if (exchange->to.request->complete)
+        end_body(exchange);
+    return !exchange->sent_body;
 }
 
 void exchange_report_outcome(struct exchange *exchange, struct event event)
@@ -161,6 +182,8 @@ static void report_end(struct exchange *exchange)
 {
     unsigned status = exchange->server ? exchange->server->in.status : 0;
 
+    if (exchange->sent_body)
+        end_body(exchange);
     report_reply(&exchange->reported,
                  (struct reply){status, status ? grpc_status_of(exchange) : 0,
                                 exchange->writer.done, exchange->writer.received,

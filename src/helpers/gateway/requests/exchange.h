@@ -11,6 +11,7 @@
 
 #include "helpers/gateway/requests/request.h"
 #include "helpers/gateway/requests/response.h"
+#include "helpers/gateway/requests/sent_body.h"
 #include "helpers/gateway/requests/websocket_filter.h"
 #include "helpers/gateway/secrets/aws.h"
 #include "helpers/gateway/secrets/token_request.h"
@@ -43,7 +44,8 @@ struct exchange {
     struct aws_chunks chunks;
     struct strv signature; /* that the gateway has made, in all its spellings */
     unsigned resends;
-    uint64_t uploaded; /* of the body */
+    uint64_t uploaded;           /* of the body */
+    struct sent_body *sent_body; /* of a write, until it is reported */
     bool has_asked, is_host_approved, is_approved;
     bool has_late_method; /* while the event for that is reported */
     struct reported_request reported;
@@ -70,6 +72,8 @@ bool exchange_is_answered(struct exchange *exchange);
 
 void exchange_report(struct exchange *exchange, const struct request_check *check,
                      const char *error);
+/* Adds to the body of a write. Returns whether that has ended, and was reported. */
+bool exchange_report_body(struct exchange *exchange, struct span piece);
 /* These report a second event for a request, on what became of its response. */
 void exchange_report_outcome(struct exchange *exchange, struct event event);
 void exchange_report_scrubbing(struct exchange *exchange);

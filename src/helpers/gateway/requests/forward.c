@@ -107,6 +107,13 @@ static void sign_for_aws(struct exchange *exchange)
     exchange->body.has_lost_start |= exchange->chunks.form; /* chunks are signed only once */
 }
 
+/* The other requests that are ready have had their turn first, so that all share one wait. */
+static enum progress await_record(struct exchange *exchange)
+{
+    report_wait();
+    return forward_send_head(exchange);
+}
+
 static enum progress send_request(struct exchange *exchange, struct request_check check)
 {
     struct http *request = &exchange->client->in;
@@ -118,6 +125,10 @@ static enum progress send_request(struct exchange *exchange, struct request_chec
     exchange->used = check.finding.used;
     if (!meter_upload(request->head_bytes + given))
         return exchange_deny(exchange, REASON_UPLOAD, NULL);
+    if (check.is_write && (given || !request->complete || strchr(http_start(request), '?'))) {
+        exchange->sent_body = sent_body_new(request);
+        sent_body_add(exchange->sent_body, buffer_span(body));
+    }
     if (!password_fill(to, exchange->used, body) || !login_fill(to, exchange->used, body))
         return exchange_deny(exchange, REASON_MISPLACED, "the body");
     request->length += buffer_length(body) - given;
@@ -130,12 +141,15 @@ static enum progress send_request(struct exchange *exchange, struct request_chec
                 other->host ?: to.target->host, to.target->port, other->method, other->path});
     exchange->uploaded = given;
     exchange_report(exchange, &check, NULL);
+    exchange_report_body(exchange, (struct span){0});
     broker_count(exchange->used);
     request_rebuild(exchange->connection, request, exchange->used, exchange->body.was_gathered,
                     &exchange->head);
     sign_for_aws(exchange);
     exchange->head.complete = request->complete && !buffer_length(body) && !request->trailers;
-    return forward_send_head(exchange);
+    loop_wake(&exchange->task);
+    exchange_enter(exchange, await_record, 0);
+    return STALLED;
 }
 
 /* Waiting */

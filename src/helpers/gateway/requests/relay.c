@@ -95,6 +95,8 @@ enum progress relay_request(struct exchange *exchange)
             struct request_check check = check_piece(exchange, piece);
             if (check.decision.reason)
                 return exchange_refuse(exchange, check, NULL);
+            if (exchange_report_body(exchange, piece))
+                report_wait();
             exchange->uploaded += piece.length;
             keep(body, piece);
         }

@@ -54,11 +54,12 @@ json_t *request_question(const struct connection *connection, const struct http 
     const char *query = http_start(request) + strlen(path);
 
     return json_pack(
-        "{ss ss si ss so so* so* ss* so*}", "cause", check->cause, "host", connection->target.host,
-        "port", connection->target.port, "method", http_method(request), "path", json_bytes(path),
-        "query", *query ? json_bytes(query) : NULL, "operation",
-        operation ? json_bytes(operation) : NULL, "secret", check->finding.secret, "body",
-        body.length || !request->complete ? body_summary(request, body) : NULL);
+        "{ss ss si ss so so* so* so* ss* so*}", "cause", check->cause, "host",
+        connection->target.host, "port", connection->target.port, "method", http_method(request),
+        "path", json_bytes(path), "query", *query ? json_bytes(query) : NULL, "operation",
+        operation ? json_bytes(operation) : NULL, "websocket",
+        request_wants_websocket(request) ? json_true() : NULL, "secret", check->finding.secret,
+        "body", body.length || !request->complete ? body_summary(request, body) : NULL);
 }
 
 static struct request_check denial(enum reason reason, const char *detail)
@@ -200,6 +201,11 @@ static bool may_use_secrets(secret_bits used, const struct endpoint *target)
     return true;
 }
 
+static struct request_check denial_inside(const struct rule *rule)
+{
+    return (struct request_check){{REASON_DENY_RULE, rule}, .detail = "a path inside the folder"};
+}
+
 /* Adds to `check`, which has allowed the request's own path. */
 static void check_other_path(const struct endpoint *target, const struct other_path *other,
                              bool writes_with_secret, struct request_check *check)
@@ -235,8 +241,7 @@ static void check_other_path(const struct endpoint *target, const struct other_p
     if (decision.reason)
         *check = (struct request_check){decision, .detail = other->role};
     else if (inside)
-        *check = (struct request_check){{REASON_DENY_RULE, inside},
-                                        .detail = "a path inside the folder"};
+        *check = denial_inside(inside);
     else
         check->cause = check->cause ?: cause;
 }
@@ -261,6 +266,10 @@ static struct request_check check_contents(const struct connection *connection,
         return denial_by_rules(decision, meaning);
     if (override)
         return denial(REASON_AMBIGUOUS, override);
+
+    const struct rule *inside = other_path_deletion_denied(attempt, &rules->deny, target);
+    if (inside)
+        return denial_inside(inside);
     if (finding.reason)
         return (struct request_check){{finding.reason}, finding, finding.where};
     if (request->head_bytes + (request->framing == BODY_SIZED ? request->length : 0) >
@@ -273,15 +282,14 @@ static struct request_check check_contents(const struct connection *connection,
         return (struct request_check){
             {REASON_UNLISTED}, finding, "`egress: public` does not cover a secret"};
 
-    const char *cause = taint_check_request(
-        attempt,
-        has_secret && (request_is_writing(request) || meaning_writes(meaning)) &&
-            !finding.refreshes,
-        &decision.reason);
-    struct request_check check = {decision, finding, .is_unlisted = unlisted,
-                                  .cause = cause
-                                               ?: otherwise ? "confirm"
-                                                            : NULL};
+    bool may_write = (request_is_writing(request) || meaning_writes(meaning)) && !finding.refreshes;
+    const char *cause = taint_check_request(attempt, has_secret && may_write, &decision.reason);
+    struct request_check check = {
+        decision, finding, .is_unlisted = unlisted,
+        .is_write = may_write && !rules_flags(&rules->original, attempt, time(NULL)).harmless,
+        .cause = cause
+                     ?: otherwise ? "confirm"
+                                  : NULL};
 
     if (!check.decision.reason && reading->others.error)
         return denial(REASON_UNREADABLE, reading->others.error);

@@ -14,6 +14,7 @@ struct request_check {
     bool is_unlisted;         /* its destination needs approval */
     const char *cause;        /* why the request itself does, or NULL */
     size_t body_wanted;       /* check again once so much of the body is here, or all of it */
+    bool is_write;            /* and no rule says otherwise */
     bool approved, untrusted; /* for its event, once it is sent */
 };
 

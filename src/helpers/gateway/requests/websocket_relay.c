@@ -27,6 +27,7 @@ static struct finding pass_first_message(struct exchange *exchange)
             break;
 
         struct span sent = buffer_take(in, length);
+        exchange->uploaded += length;
         if (!finding.used) {
             sock_put(server, sent);
             continue;
@@ -56,6 +57,7 @@ enum progress websocket_relay(struct exchange *exchange)
             exchange, (struct request_check){{finding.reason}, finding, finding.where}, NULL);
     if (!meter_upload(sent))
         return exchange_deny(exchange, REASON_UPLOAD, NULL);
+    exchange->uploaded += sent;
     sock_put(server, buffer_take(&client->in, sent));
     if (!exchange->connection->scrubbed)
         sock_put(client, buffer_take(&server->in, SIZE_MAX));
