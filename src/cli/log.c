@@ -6,7 +6,9 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "record/kept.h"
+#include "record/recorded.h"
 #include "record/render.h"
+#include "record/summary.h"
 #include "record/verify.h"
 #include "supervisor/conclude.h"
 
@@ -15,7 +17,8 @@
 enum { FOLLOW_PAUSE_MS = 100 };
 
 struct log_printer {
-    bool as_json, only_denied, only_notices;
+    bool as_json, only_denied, only_notices, is_summary;
+    struct summary summary;
     struct renderer renderer;
     uint64_t shown;
 };
@@ -39,7 +42,9 @@ static void show(struct log_printer *printer, const struct record_reader *reader
     if (!reader->event || !is_wanted(printer, reader->event))
         return;
     printer->shown++;
-    if (printer->as_json) {
+    if (printer->is_summary)
+        summary_add(&printer->summary, reader->event);
+    else if (printer->as_json) {
         /* This leaves a line that motte wrote as it is. Someone else's is not safe to show. */
         text_print(stdout, reader->line, reader->length, "");
         putchar('\n');
@@ -77,6 +82,48 @@ static int follow(const struct state *state, struct run *run, struct log_printer
         fflush(stdout);
     }
     return 0;
+}
+
+static void print_list(const json_t *entry, const char *key)
+{
+    const json_t *line;
+    size_t i;
+
+    json_array_foreach (json_object_get(entry, key), i, line)
+        printf("              %s\n", json_string_value(line));
+}
+
+static void print_entry(const json_t *entry)
+{
+    json_int_t count = json_integer_value(json_object_get(entry, "count"));
+    char clock[sizeof "00:00:00"] = "";
+
+    strftime(clock, sizeof clock, "%T", localtime(&(time_t){recorded_time(entry)}));
+    printf("  %s  %s", clock, json_word(entry, "text"));
+    printf(count > 1 ? " (%lld times)\n" : "\n", count);
+    print_list(entry, "notes");
+    print_list(entry, "details");
+}
+
+static void print_summary(struct log_printer *printer)
+{
+    json_auto_t *topics = summary_describe(&printer->summary);
+    const json_t *topic, *entry;
+    size_t i, j;
+
+    summary_free(&printer->summary);
+    if (printer->as_json) {
+        json_print(stdout, topics);
+        return;
+    }
+    json_array_foreach (topics, i, topic)
+        printf("%-8s  %s\n", json_word(topic, "title"), json_word(topic, "headline"));
+    json_array_foreach (topics, i, topic)
+        json_array_foreach (json_object_get(topic, "entries"), j, entry) {
+            if (!j)
+                printf("\n%s\n", json_word(topic, "title"));
+            print_entry(entry);
+        }
 }
 
 static int finish(const struct run *run, const struct log_printer *printer,
@@ -132,8 +179,13 @@ static int log_main(const struct arguments *arguments)
         .as_json = flag_value(arguments, "json"),
         .only_denied = flag_value(arguments, "denied"),
         .only_notices = flag_value(arguments, "notices"),
+        .is_summary = flag_value(arguments, "summary"),
         .renderer = {stdout, flag_value(arguments, "all")},
     };
+
+    if (printer.is_summary && (printer.only_denied || printer.only_notices))
+        return fail(
+            "--summary is of the whole run, so it cannot be used with --denied or --notices");
 
     /* A run that cannot be recovered still has a record worth reading. */
     bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
@@ -146,23 +198,27 @@ static int log_main(const struct arguments *arguments)
     if (result == 0 && recovered && flag_value(arguments, "follow"))
         result = follow(&state, &run, &printer, &reader);
     render_finish(&printer.renderer);
+    if (printer.is_summary)
+        print_summary(&printer);
     fflush(stdout);
     return result ?: finish(&run, &printer, &reader, recovered);
 }
 
 const struct command log_command = {
     .name = "log",
-    .usage = "RUN [--all] [--json] [--denied] [--notices] [-f] [--kept HASH]",
+    .usage = "RUN [--summary] [--all] [--json] [--denied] [--notices] [-f] [--kept HASH]",
     .summary = "Show the record of a run: what it was granted, what it ran and what it changed.",
     .details =
         "RUN is a run id, a prefix of one, or `last`. If the record is damaged, motte shows\n"
         "what it can read and exits with status 1.\n\n"
         "examples:\n"
         "  motte log last\n"
+        "  motte log last --summary\n"
         "  motte log -f last\n"
         "  motte log 3f2a --json | jq 'select(.type == \"exec\") | .argv'\n",
     .flags =
         (const struct flag[]){
+            {"summary", 0, NULL, "say what was denied, written to hosts, approved and changed"},
             {"all", 0, NULL, "list each download, where many from one host would be summed up"},
             {"json", 0, NULL, "print the events as they are stored, one JSON object per line"},
             {"denied", 0, NULL, "show only denials and limits that were hit"},

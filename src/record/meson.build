@@ -11,6 +11,8 @@ core_sources += files(
   'replies.c',
   'request.c',
   'secret_set.c',
+  'summary.c',
+  'summary_text.c',
   'typing.c',
   'verify.c',
   'writer.c',

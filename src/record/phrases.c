@@ -409,7 +409,7 @@ static void phrase_attempt(struct strv *phrases, const json_t *event)
     add_body(phrases, json_object_get(event, "body"));
 }
 
-void phrase_decider(struct strv *phrases, const json_t *event)
+static void add_decider(struct strv *phrases, const json_t *event)
 {
     static const char *const means[][2] = {{"command", "a motte command"},
                                            {"terminal", "the terminal"},
@@ -420,21 +420,22 @@ void phrase_decider(struct strv *phrases, const json_t *event)
     for (size_t i = 0; i < COUNT(means); i++)
         if (text_is(by, means[i][0]))
             by = means[i][1];
-    if (*by)
-        add(phrases, "%s%s%s%s", text_is(by, "withdrawn") ? "" : "by ", who,
-            *who ? " through " : "", by);
+    if (text_is(by, "withdrawn"))
+        strv_add(phrases, "as it was withdrawn");
+    else if (*by)
+        add(phrases, "by %s%s%s", who, *who ? " through " : "", by);
     add_member(phrases, "the reason given: ", event, "why", "");
     add_member(phrases, "", event, "detail", "");
 }
 
-static void add_span(struct strv *phrases, const json_t *event)
+void phrase_answer(struct strv *phrases, const json_t *event)
 {
     if (json_is_number(json_object_get(event, "for_s")))
         add_member(phrases, "for ", event, "for_s", " s");
     else
         add_member(phrases, text_is(json_word(event, "for_s"), "run") ? "for the " : "", event,
                    "for_s", "");
-    phrase_decider(phrases, event);
+    add_decider(phrases, event);
 }
 
 static void phrase_request(struct strv *phrases, const json_t *event)
@@ -451,7 +452,7 @@ static void phrase_request(struct strv *phrases, const json_t *event)
         strv_add(phrases, request_cause(event));
         request_details(event, phrases);
     }
-    add_span(phrases, event);
+    phrase_answer(phrases, event);
 }
 
 static void phrase_grant(struct strv *phrases, const json_t *event)
@@ -460,7 +461,7 @@ static void phrase_grant(struct strv *phrases, const json_t *event)
 
     add(phrases, "%s: %s%s", json_word(event, "change"), action,
         json_object_get(event, "tunnel") ? " through a tunnel" : "");
-    add_span(phrases, event);
+    phrase_answer(phrases, event);
 }
 
 static void phrase_limit(struct strv *phrases, const json_t *event)
@@ -587,13 +588,10 @@ static void add_no_screenshot_reason(struct strv *phrases, const json_t *event)
             add(phrases, "no screenshot, since %s", reasons[i][1]);
 }
 
-static void phrase_action(struct strv *phrases, const json_t *event)
+static void add_action_details(struct strv *phrases, const json_t *event)
 {
-    if (is_true(event, "unfinished"))
-        add(phrases, "%s was left unfinished", json_word(event, "id"));
-    else
-        add(phrases, "%s %s via %s", json_word(event, "id"), json_word(event, "action"),
-            json_word(event, "via"));
+    if (text_is(json_word(event, "by"), "person"))
+        strv_add(phrases, "by a person");
     add_names(phrases, "for the tenant ", json_object_get(event, "tenant"));
     add_names(phrases, "from the template ", json_object_get(event, "template"));
     if (json_object_size(json_object_get(event, "metadata")))
@@ -613,6 +611,8 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     add_member(phrases, "at ", event, "point", "");
     add_member(phrases, "to ", event, "to", "");
     add_member(phrases, "", event, "key", "");
+    add_member(phrases, "holding ", event, "hold", "");
+    add_member(phrases, "", event, "keys", " keys, which are not recorded");
     add_typed(phrases, event);
     add_names(phrases, "the dialog ", json_object_get(event, "message"));
     add_member(phrases, "", event, "times", " times");
@@ -621,6 +621,22 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     add_member(phrases, "exit status ", event, "status", "");
     add_member(phrases, "signal ", event, "signal", "");
     add_member(phrases, "error: ", event, "error", "");
+}
+
+void phrase_action_briefly(struct strv *phrases, const json_t *event)
+{
+    add_member(phrases, "", event, "action", "");
+    add_action_details(phrases, event);
+}
+
+static void phrase_action(struct strv *phrases, const json_t *event)
+{
+    if (is_true(event, "unfinished"))
+        add(phrases, "%s was left unfinished", json_word(event, "id"));
+    else
+        add(phrases, "%s %s via %s", json_word(event, "id"), json_word(event, "action"),
+            json_word(event, "via"));
+    add_action_details(phrases, event);
     add_kept(phrases, event);
     add_no_screenshot_reason(phrases, event);
 }

@@ -23,5 +23,8 @@ extern const struct header_row {
 /* For any event except run.start, also one of an unknown type, or one from replies_next. */
 phrase_writer phrase_event;
 
-/* For the answer to a request: who gave it, how and why. */
-phrase_writer phrase_decider;
+/* For a grant, or the answer to a request: for how long, who gave it, how and why. */
+phrase_writer phrase_answer;
+
+/* For an action: what was done, without its id, its client or its kept files. */
+phrase_writer phrase_action_briefly;

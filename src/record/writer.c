@@ -27,7 +27,7 @@ struct record {
     json_t *last;      /* the event that a resumed record ended in */
     struct redactor redactor;
     struct secret_set *secrets;
-    bool withholds_values;
+    unsigned withholdings;   /* a bit for each */
     int inbox, outbox;       /* the ends of the channel for secrets from other processes, or -1 */
     struct record_sink sink; /* only in a forked process */
 };
@@ -195,14 +195,14 @@ bool record_finds_secret(const struct record *record, const json_t *fields)
     return redacted;
 }
 
-void record_withhold_values(struct record *record, bool is_withheld)
+void record_withhold_values(struct record *record, enum withholding cause, bool holds)
 {
-    record->withholds_values = is_withheld;
+    record->withholdings = (record->withholdings & ~(1U << cause)) | (unsigned)holds << cause;
 }
 
 bool record_keeps_values(const struct record *record)
 {
-    return !record->withholds_values;
+    return !record->withholdings;
 }
 
 json_t *record_argv(const struct record *record, char *const argv[])

@@ -41,8 +41,14 @@ int record_send_secret(const struct record *record, const char *name, const char
 const struct secret_set *record_secrets(const struct record *record);
 bool record_finds_secret(const struct record *record, const json_t *fields);
 
-/* Whether the values in the bodies of requests may be recorded. At first they may. */
-void record_withhold_values(struct record *record, bool is_withheld);
+/* The values in the bodies of requests are kept out of the record while any of these holds. */
+enum withholding {
+    WITHHELD_BY_POLICY,
+    WITHHELD_IN_TAKEOVER,  /* a person has the screen */
+    WITHHELD_AFTER_TYPING, /* no form has been sent since they typed */
+};
+
+void record_withhold_values(struct record *record, enum withholding cause, bool holds);
 bool record_keeps_values(const struct record *record);
 
 /* A command as the record may hold it: a new JSON array, with values and queries redacted. */

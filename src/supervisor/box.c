@@ -459,6 +459,7 @@ void box_close(struct box *box)
     data_close(&box->data);
     denials_free(&box->events.denials);
     json_decref(take(&box->events.execs.seen));
+    json_decref(take(&box->events.execs.pids));
     recent_programs_free(&box->events.execs.recent);
     if (!watchdog_wait(&box->watchdog))
         cgroup_remove(&box->plan->limits.cgroup);

@@ -7,6 +7,8 @@
 #include "state/control.h"
 #include "supervisor/network/box_ports.h"
 
+#include <fcntl.h>
+
 enum { REQUEST_TIMEOUT_S = 1 };
 
 static const char *const socket_names[ROLE_COUNT] = {
@@ -128,11 +130,25 @@ static int revoke_grant(struct control_request *request)
     return result;
 }
 
+/* What a person types at the screen must not reach the record by way of a form. */
+static void note_person(struct record *record, const json_t *fields)
+{
+    const char *action = json_word(fields, "action");
+
+    if (text_is(action, "take_over") || text_is(action, "hand_back") || text_is(action, "pause"))
+        record_withhold_values(record, WITHHELD_IN_TAKEOVER, text_is(action, "take_over"));
+    if (text_is(action, "type") && text_is(json_word(fields, "by"), "person") &&
+        !json_object_get(fields, "keys"))
+        record_withhold_values(record, WITHHELD_AFTER_TYPING, true);
+}
+
 /* Once the action is recorded, the client reads from the record what the box was denied for it. */
 static int record_action(struct control_request *request)
 {
-    return box_catch_up(request->control->box)
-               ?: actions_record(request->control->actions, request->fields);
+    if (box_catch_up(request->control->box) < 0)
+        return -1;
+    note_person(request->control->approvals->record, json_object_get(request->fields, "fields"));
+    return actions_record(request->control->actions, request->fields);
 }
 
 /* Makes the run ready for `motte exec` and `motte cp`. */
@@ -189,13 +205,13 @@ static int narrow(struct control_request *request)
 
 static void reply_to_client(const struct waiter *waiter, struct reply_to_waiter reply)
 {
-    AUTO_FREE char *cause = reason_explain(reply.answer, reply.why);
+    AUTO_FREE char *cause = reason_explain(reply.answer, reply.detail);
     AUTO_FREE char *error =
         !reply.answer ? NULL
         : reply.is_remembered
             ? xformat("a matching request was just denied, so this one is denied without asking "
                       "for 30 s%s%s",
-                      reply.why ? ": " : "", reply.why ? cause : "")
+                      reply.detail ? ": " : "", reply.detail ? cause : "")
             : take(&cause);
 
     control_put(waiter->connection, json_pack("{ss* so*}", "error", error, "standing",
@@ -211,10 +227,34 @@ static int ask(struct control_request *request)
         (struct waiter){reply_to_client, .connection = take_fd(&request->connection)});
 }
 
+/* The connection then carries a document whenever a network request begins or ends its wait. */
+static int follow(struct control_request *request)
+{
+    struct approvals *approvals = request->control->approvals;
+
+    if (approvals->follower && poll(&(struct pollfd){approvals->follower, POLLRDHUP}, 1, 0) == 0)
+        return fail_softly("another client follows this run's requests");
+    if (approvals->follower)
+        close(approvals->follower);
+    fcntl(request->connection, F_SETFL, O_NONBLOCK);
+    approvals->follower = take_fd(&request->connection);
+    return 0;
+}
+
+static int withdraw(struct control_request *request)
+{
+    return approvals_withdraw_request(
+        request->control->approvals,
+        (unsigned)json_integer_value(json_object_get(request->fields, "number")),
+        json_is_true(json_object_get(request->fields, "has_gone"))
+            ? "the agent has gone"
+            : "the agent could not be told that it was waiting");
+}
+
 /*
  * A client reads what the box and the network send, so it may have been taken over. It can add to
- * the record and can ask. It cannot see a request, decide one, or give the box more than its policy
- * does.
+ * the record and can ask. It can learn where a waiting request goes, and can withdraw it. It cannot
+ * see a request's body, approve one, or give the box more than its policy does.
  */
 static const struct control_verb {
     const char *name;
@@ -229,6 +269,8 @@ static const struct control_verb {
     {"open", open_for_calls, {[ROLE_OWNER] = true}},
     {"act", record_action, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}, .outlives_caller = true},
     {"ask", ask, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
+    {"follow", follow, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
+    {"withdraw", withdraw, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}, .outlives_caller = true},
     {"measure", measure, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
     {"narrow", narrow, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}, .outlives_caller = true},
     {"check_port", check_port, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},

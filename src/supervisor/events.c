@@ -194,6 +194,8 @@ static void unpack_body(struct events *events, json_t *fields)
     }
     json_object_del(fields, "body");
     json_object_update_new(fields, body_redact(events->record, body));
+    if (json_object_get(body, "fields"))
+        record_withhold_values(events->record, WITHHELD_AFTER_TYPING, false);
 }
 
 int events_network(struct events *events, enum event_source source, const char *type,

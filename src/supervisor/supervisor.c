@@ -101,7 +101,8 @@ static int create_run(struct run_context *context, const struct run_request *req
         limit_set_plan(&agent->limits, &context->policy->limits, context->run->id) < 0 ||
         secrets_add_to_record(context) < 0)
         return -1;
-    record_withhold_values(context->record, context->policy->records_no_content);
+    record_withhold_values(context->record, WITHHELD_BY_POLICY,
+                           context->policy->records_no_content);
 
     json_auto_t *info =
         json_pack("{so ss ss* ss*}", "command", record_argv(context->record, request->argv),
@@ -319,6 +320,7 @@ static void write_result(struct supervisor *supervisor, char **error)
     keep_first_error(error, caches_finish(&box->plan->caches));
     keep_first_error(error, actions_finish(&supervisor->actions));
     keep_first_error(error, notices_end());
+    outcome->status = outcome->status ?: supervisor->actions.failure_status;
     if (*error)
         outcome->status = EXIT_ERROR;
     grants_free(&supervisor->grants);

@@ -1,8 +1,11 @@
 """The record has each reply's status and size, and keeps up with a box that makes many requests."""
+import contextlib
+import itertools
 import os
 import re
 import signal
 import subprocess
+import time
 import threading
 from collections import Counter
 
@@ -150,37 +153,44 @@ def test_a_followed_log_shows_a_slow_request_before_its_reply(user, internet):
     assert f"to GET {SITE}:443/slow; status 200, 4 B" in log.stdout.read()
 
 
-def test_nothing_is_sent_that_a_stopped_motte_has_no_room_for(user, internet):
-    """The gateway is killed while it waits, and what it had sent is still recorded."""
+@pytest.mark.parametrize("ending", [signal.SIGCONT, signal.SIGKILL])
+@pytest.mark.parametrize("rule", [RULE, {"host": SITE, "tunnel": True}], ids=["http", "tunnel"])
+def test_nothing_is_sent_before_it_is_recorded(user, internet, rule, ending):
+    def second_tunnel():
+        with contextlib.suppress(OSError):
+            box.tls(SITE)
+
     site = internet.web(SITE)
-    box = Remote(user, *allowing(user, internet, RULE))
-    with box.tls(SITE) as line:
-        ask_all(line, ["/first"])
-        box.motte.send_signal(signal.SIGSTOP)
-        line.settimeout(1)
-        with pytest.raises(TimeoutError):
-            ask_all(line, (f"/{i}/{'x' * 700}" for i in range(1000)))
-        os.kill(box.gateway(), signal.SIGKILL)
-        box.motte.send_signal(signal.SIGCONT)
-    assert "the gateway has stopped" in box.end()
-    assert {sent.path for sent in site.requests} <= set(exchanges(user)) and len(site.requests) > 1
-    user.motte("verify", "last")
+    box = Remote(user, *allowing(user, internet, rule))
+    line = box.tls(SITE)
+    ask_all(line, ["/first"])
+    box.motte.send_signal(signal.SIGSTOP)
+    if rule is RULE:
+        line.sendall(request(SITE, "/second"))
+    else:
+        background(second_tunnel)
+    time.sleep(0.3)
+    assert (len(site.requests), site.connections) == (1, 1)
+    box.motte.send_signal(ending)
+    if ending == signal.SIGCONT:
+        wait_for(lambda: len(site.requests) + site.connections == 3)
+        box.end()
+    else:
+        box.motte.wait()
+    sent = len(site.requests) if rule is RULE else site.connections
+    assert sent == len(attempts(user, "http" if rule is RULE else "connect"))
 
 
-def test_a_full_queue_loses_nothing(user, internet):
+def test_a_killed_motte_has_recorded_all_that_it_sent(user, internet):
+    """There are enough requests that motte no longer wakes up for each."""
     site = internet.web(SITE)
     box = Remote(user, *allowing(user, internet, RULE))
-    paths = [f"/{i}/{'x' * 700}" for i in range(600)]
-    with box.tls(SITE) as line:
-        box.motte.send_signal(signal.SIGSTOP)
-        asking = background(ask_all, line, paths)
-        wait_for(lambda: len(site.requests) > 150)
-        asking.join(0.3)
-        assert len(site.requests) < 200
-        box.motte.send_signal(signal.SIGCONT)
-        asking.join()
-    box.end()
-    assert list(exchanges(user).items()) == [(path, [dict(status=200, bytes=3)]) for path in paths]
+    asking = background(pytest.raises, Exception, ask_all, box.tls(SITE),
+                        (f"/{i}" for i in itertools.count()))
+    wait_for(lambda: len(site.requests) > 700)
+    box.motte.kill()
+    asking.join()
+    assert {sent.path for sent in site.requests} <= {one.get("path") for one in attempts(user)}
     user.motte("verify", "last")
 
 

@@ -78,7 +78,7 @@ void ask_supervisor(struct pending_ask *pending_ask, struct task *task, json_t *
 void ask_answer(const struct message *answer)
 {
     struct pending_ask *pending_ask = take(&slots[answer->id].pending_ask);
-    AUTO_FREE char *detail = reason_given(answer->text);
+    const char *detail = *answer->text ? answer->text : NULL;
 
     if (pending_ask) {
         set_answer(pending_ask, (enum reason)answer->value, detail);

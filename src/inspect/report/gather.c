@@ -12,6 +12,7 @@
 #include "record/recorded.h"
 #include "record/replies.h"
 #include "record/request.h"
+#include "record/summary.h"
 #include "record/verify.h"
 #include "workspace/pending.h"
 
@@ -23,7 +24,6 @@ enum {
     EVENTS_MAX = 500000,
     EVENT_TEXT_MAX = 4096,
     CODE_SHOWN_MAX = 100,
-    DENIED_ROWS_MAX = 1000,
     FILE_TEXT_MAX = 64 << 10,
     TEXTS_MAX = 16 << 20,
     PICTURES_MAX = 128 << 20,
@@ -32,9 +32,9 @@ enum {
 
 struct report_data {
     const struct run *run;
-    json_t *start, *events, *denied, *files;
-    double origin;
-    uint64_t left_out, denied_left_out, text_bytes, picture_bytes;
+    json_t *start, *events, *files;
+    struct summary summary;
+    uint64_t left_out, text_bytes, picture_bytes;
     bool has_changed_secret, may_have_commits;
 };
 
@@ -117,24 +117,6 @@ static bool is_denial(const json_t *event)
            text_is(json_word(event, "type"), "limit");
 }
 
-static void add_denial(struct report_data *all, const json_t *event, const json_t *row)
-{
-    AUTO_FREE char *key = xformat("%s %s", json_word(row, "type"), json_word(row, "text"));
-    json_t *like = json_object_get(all->denied, key);
-    json_int_t count = (json_int_t)recorded_count(event);
-
-    if (like)
-        json_object_set_new(
-            like, "count",
-            json_integer(json_integer_value(json_object_get(like, "count")) + count));
-    else if (json_object_size(all->denied) < DENIED_ROWS_MAX)
-        json_object_set_new(all->denied, key,
-                            json_pack("{sI sI}", "event", (json_int_t)json_array_size(all->events),
-                                      "count", count));
-    else
-        all->denied_left_out += (uint64_t)count;
-}
-
 /* So that a row says what was run, and can be found by that. */
 static void add_code(const struct report_data *all, json_t *row)
 {
@@ -171,18 +153,21 @@ static void add_event(struct report_data *all, const json_t *event)
         return;
     }
 
-    json_t *row = json_pack("{sf so so so* so* so* sO* sO*}", "at", event_time(event) - all->origin,
-                            "type", shown(type, strlen(type), EVENT_TEXT_MAX, ""), "text",
-                            phrase_text(phrase_event, event, EVENT_TEXT_MAX), "denied",
-                            is_denied ? json_true() : NULL, "guest",
-                            text_is(json_word(event, "source"), "guest") ? json_true() : NULL,
-                            "kept", add_files(all, event), "point", json_object_get(event, "point"),
-                            "to", json_object_get(event, "to"));
+    json_t *row = json_pack(
+        "{sO sf so so so* so* so* sO* sO*}", "seq", json_object_get(event, "seq"), "at",
+        event_time(event), "type", shown(type, strlen(type), EVENT_TEXT_MAX, ""), "text",
+        phrase_text(phrase_event, event, EVENT_TEXT_MAX), "denied", is_denied ? json_true() : NULL,
+        "guest", text_is(json_word(event, "source"), "guest") ? json_true() : NULL, "kept",
+        add_files(all, event), "point", json_object_get(event, "point"), "to",
+        json_object_get(event, "to"));
     add_code(all, row);
     if (json_object_get(json_object_get(row, "kept"), "screenshot"))
         json_object_set_new(row, "caption", phrase_text(phrase_caption, event, CODE_SHOWN_MAX));
-    if (is_denied)
-        add_denial(all, event, row);
+    if (text_is(type, "exec"))
+        json_object_set_new(row, "process",
+                            json_pack("[O?O?O?]", json_object_get(event, "call"),
+                                      json_object_get(event, "pid"),
+                                      json_object_get(event, "parent")));
     json_array_append_new(all->events, row);
 }
 
@@ -201,7 +186,7 @@ static int read_events(struct report_data *all)
     if (reader_open(all->run->fd, &reader) < 0)
         return errno == ENOENT ? 0 : -1;
     while ((more = reader_next(&reader)) > 0) {
-        all->origin = all->origin > 0 ? all->origin : event_time(reader.event);
+        summary_add(&all->summary, reader.event);
         all->has_changed_secret |= !!json_object_get(reader.event, "has_secret");
         all->may_have_commits |=
             json_object_get(reader.event, "git") || json_object_get(reader.event, "sensitive");
@@ -337,33 +322,24 @@ static json_t *describe_diff(const struct state *state, const struct report_data
                       : json_pack("{so}", "text", shown(bytes, text.length, DIFF_MAX, "\n\t"));
 }
 
-static json_t *values_of(json_t *object)
-{
-    json_t *values = json_array(), *value;
-    const char *key;
-
-    json_object_foreach (object, key, value)
-        json_array_append(values, value);
-    return values;
-}
-
 json_t *report_gather(const struct state *state, const struct run *run)
 {
-    json_auto_t *events = json_array(), *denied = json_object(), *files = json_object();
-    struct report_data all = {run, NULL, events, denied, files};
+    json_auto_t *events = json_array(), *files = json_object();
+    struct report_data all = {run, NULL, events, files};
     AUTO_VERIFICATION struct verification verdict = {0};
     bool failed = record_verify(run, NULL, &verdict) < 0 || read_events(&all) < 0;
-    json_auto_t *start = all.start;
+    json_auto_t *start = all.start, *summary = summary_describe(&all.summary);
 
+    summary_free(&all.summary);
     if (failed)
         return NULL;
     return json_pack(
-        "{ss sb sO? s{so? sb ss} so so sO so sO sI sI so so}", "id", run->id, "running", !run->end,
+        "{ss sb sO? s{so? sb ss} so so sO sO sO sI sf so so}", "id", run->id, "running", !run->end,
         "status", json_object_get(run->end, "status"), "record", "fault",
         verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "") : NULL,
         "interrupted", verdict.interrupted, "head", verdict.head.hex, "header",
-        describe_header(start), "policy", describe_policy(start), "events", events, "denied",
-        values_of(denied), "files", files, "left_out", (json_int_t)all.left_out, "denied_left_out",
-        (json_int_t)all.denied_left_out, "diff", describe_diff(state, &all, &verdict), "profile",
+        describe_header(start), "policy", describe_policy(start), "events", events, "summary",
+        summary, "files", files, "left_out", (json_int_t)all.left_out, "started", event_time(start),
+        "diff", describe_diff(state, &all, &verdict), "profile",
         describe_profile(run, start) ?: error_note());
 }

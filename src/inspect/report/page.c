@@ -49,6 +49,6 @@ void report_print(FILE *out, const json_t *document)
             "record.</noscript>\n<script type=\"application/json\" id=\"data\">",
             report_css);
     json_dump_callback(document, print_inert, out,
-                       JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
+                       JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(14));
     fprintf(out, "</script>\n<script>%s</script>\n</body>\n</html>\n", report_js);
 }

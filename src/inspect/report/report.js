@@ -2,8 +2,9 @@
 "use strict";
 
 const ROW_PIXELS = 24, ROWS_DRAWN = 40, SHOTS_AT_ONCE = 40, DIFF_LINES_AT_ONCE = 2000;
+const ENTRIES_AT_ONCE = 50, DETAILS_SHOWN = 12;
 const GROUPS = {
-  Programs: ["exec", "tool"], Network: ["dns", "connect", "http", "reply", "query"],
+  Programs: ["exec", "tool"], Network: ["dns", "connect", "http", "body", "reply", "query"],
   Approvals: ["request", "grant"], Actions: ["action"], Files: ["inputs", "workspace", "file"],
 };
 
@@ -25,8 +26,11 @@ const button = (tag, onclick, ...children) => Object.assign(make(tag, ...childre
 /** @type {(count: number, noun: string) => string} */
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-/** @type {(event: {at: number}) => string} */
-const when = (event) => `+${event.at.toFixed(3)}s`;
+const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
+const CALENDAR = new Intl.DateTimeFormat("en-GB", { dateStyle: "long", timeStyle: "long" });
+
+/** In the reader's time zone. @type {(event: {at: number}, format?: Intl.DateTimeFormat) => string} */
+const when = (event, format = CLOCK) => event.at ? format.format(event.at * 1000) : "?";
 
 /** @type {(rows: [string, string][]) => HTMLElement} */
 const terms = (rows) => make("dl", ...rows.filter(([, text]) => text)
@@ -69,13 +73,37 @@ function details(event) {
       png ? screenshot(event, png) : note ? make("p.soft", note) : make("pre", text)];
   });
   const source = event.guest ? ", as reported by the box (not verified)" : "";
-  return [make("div.soft", `${event.type} at ${when(event)}${source}`), make("pre", event.text), ...files];
+  return [make("div.soft", `${event.type} on ${when(event, CALENDAR)}${source}`), make("pre", event.text), ...files];
 }
 
-/** @type {(event: object, onclick: () => void, note?: string) => HTMLElement} */
-const row = (event, onclick, note) => button(event.denied ? "button.row.denied" : "button.row", onclick,
-  make("span", when(event)), make("span", event.type), make("span", event.text),
-  make("span", note ?? Object.keys(event.kept ?? {}).join(", ")));
+/** Gives each program's event the `parent` event that started it, and counts how many it `started`. */
+function linkPrograms() {
+  const latest = new Map(), programs = events.filter((event) => event.process);
+  for (const event of programs) {
+    const [call, pid, parent] = event.process, same = latest.get(`${call} ${pid}`);
+    // A program that takes the place of another keeps its process, and so its parent.
+    event.parent = same && same.process[2] === parent ? same : latest.get(`${call} ${parent}`);
+    event.depth = event.parent ? event.parent.depth + 1 : 0;
+    event.started = 0;
+    if (pid) latest.set(`${call} ${pid}`, event);
+  }
+  for (const event of programs.reverse()) {
+    if (event.parent) event.parent.started += event.started + 1;
+  }
+}
+
+/** @type {(event: object) => string} */
+const noteOf = (event) => event.started ? `${event.isOpen ? "\u25be" : "\u25b8"} started ${counted(event.started, "program")}`
+  : Object.keys(event.kept ?? {}).join(", ");
+
+/** @type {(event: object, onclick: () => void) => HTMLElement} */
+function row(event, onclick) {
+  const text = make("span", event.text);
+  text.style.paddingLeft = `${2 * Math.min(event.depth ?? 0, 10)}ch`;
+  return Object.assign(button(event.denied ? "button.row.denied" : "button.row", onclick,
+    make("span", when(event)), make("span", event.type), text, make("span", noteOf(event))),
+  event.started ? { ariaExpanded: Boolean(event.isOpen) } : {});
+}
 
 /** Only the rows in view exist, so that the number of events does not matter. */
 class Timeline {
@@ -94,16 +122,18 @@ class Timeline {
     this.filter();
   }
 
-  filter() {
+  /** A search looks into the programs that are folded. @param {number} top */
+  filter(top = 0) {
     const words = this.search.value.toLowerCase().split(/\s+/).filter(Boolean);
     const types = [...this.chosen].flatMap((name) => GROUPS[name] ?? []);
     const matches = (event) => words.every((word) => event.text.toLowerCase().includes(word) || event.type === word);
-    this.shown = events.filter((event) => (event.denied || !this.chosen.has("Denied")) &&
+    for (const event of events) event.isFolded = event.parent && (event.parent.isFolded || !event.parent.isOpen);
+    this.shown = events.filter((event) => (words.length || !event.isFolded) && (event.denied || !this.chosen.has("Denied")) &&
       (!types.length || types.includes(event.type)) && matches(event));
     for (const toggle of this.toggles) toggle.ariaPressed = this.chosen.has(toggle.textContent);
     this.count.textContent = counted(this.shown.length, "event");
     this.rows.style.height = `${this.shown.length * ROW_PIXELS}px`;
-    this.list.scrollTop = 0;
+    this.list.scrollTop = top;
     this.first = NaN;
     this.draw();
   }
@@ -113,7 +143,7 @@ class Timeline {
     if (first === this.first) return;
     this.first = first;
     this.rows.replaceChildren(...this.shown.slice(first, first + ROWS_DRAWN).map((event, i) => {
-      const element = row(event, () => this.open(event));
+      const element = row(event, () => this.choose(event));
       element.style.top = `${(first + i) * ROW_PIXELS}px`;
       return element;
     }));
@@ -123,6 +153,16 @@ class Timeline {
   highlight() {
     [...this.rows.children].forEach((element, i) =>
       element.classList.toggle("chosen", this.shown[this.first + i] === this.opened));
+  }
+
+  /** @param {object} event */
+  choose(event) {
+    if (event.started) {
+      event.isOpen = !event.isOpen;
+      this.filter(this.list.scrollTop);
+      this.rows.children[this.shown.indexOf(event) - this.first].focus();
+    }
+    this.open(event);
   }
 
   /** @param {object} event */
@@ -137,22 +177,33 @@ class Timeline {
     this.chosen.clear();
     this.search.value = "";
     this.filter();
-    this.list.scrollTop = (events.indexOf(event) - 5) * ROW_PIXELS;
+    this.list.scrollTop = (this.shown.indexOf(event) - 5) * ROW_PIXELS;
     this.open(event);
     this.detail.scrollIntoView({ block: "nearest" });
   }
 }
 
+linkPrograms();
 const timeline = new Timeline();
 
 // Sections. Each gives its content, or nothing if it has none.
 
-/** @returns {Node[]} */
-function denied() {
-  if (!data.denied.length) return [make("p.soft", "Nothing was denied, and no limit was hit.")];
-  return [make("div.list", ...data.denied.map(({ event, count }) =>
-    row(events[event], () => timeline.reveal(events[event]), count > 1 ? `${count} times` : ""))),
-  data.denied_left_out > 0 && make("p.soft", `The timeline has ${counted(data.denied_left_out, "more denial")}.`)];
+/** @type {(entry: object) => HTMLElement} */
+function summaryEntry(entry) {
+  const lines = (some) => some.length > 0 && make("pre", some.join("\n"));
+  const rest = entry.details.slice(DETAILS_SHOWN);
+  const show = () => timeline.reveal(events.find((event) => event.seq === entry.seq) ?? events.at(-1));
+  return make("li", Object.assign(button("button.time", show, when({ at: Date.parse(entry.time) / 1000 })),
+    { title: "Show in the timeline" }),
+  make("div", make("strong", entry.text), entry.count > 1 && ` (${entry.count} times)`,
+    ...entry.notes.map((note) => make("div.soft", note)), lines(entry.details.slice(0, DETAILS_SHOWN)),
+    rest.length > 0 && make("details", make("summary", counted(rest.length, "more line")), lines(rest))));
+}
+
+/** @type {(title: string) => Node|false} */
+function entriesOf(title) {
+  const { entries } = data.summary.find((topic) => topic.title === title);
+  return entries.length > 0 && batches(make("ol.entries"), entries, ENTRIES_AT_ONCE, summaryEntry);
 }
 
 /** @returns {Node[]} */
@@ -172,17 +223,22 @@ function screenshots() {
       screenshot(event, png(event)), make("span.soft", `${when(event)} ${event.caption || event.text}`)))];
 }
 
-/** @returns {Node[]} */
+/** @returns {Node[]|undefined} */
 function changes() {
   const kind = (line) => /^(diff |--- |\+\+\+ |@@)/.test(line) ? ".heading"
     : { "+": ".added", "-": ".removed" }[line[0]] ?? "";
+  const files = entriesOf("Changed");
   if (!data.diff.text) {
-    return [make("p.soft", data.diff.note ?? (events.some((event) => event.type === "file")
-      ? "The run's changes were applied or discarded. The timeline lists them." : "The run left no changes to review."))];
+    const note = data.diff.note ?? (files && "These changes were applied or discarded, so there is no diff.");
+    return note ? [files, make("p.soft", note)] : undefined;
   }
-  return [batches(make("pre.diff"), data.diff.text.trimEnd().split("\n"), DIFF_LINES_AT_ONCE,
+  return [files, batches(make("pre.diff"), data.diff.text.trimEnd().split("\n"), DIFF_LINES_AT_ONCE,
     (line) => make(`span${kind(line)}`, line || " "))];
 }
+
+/** @returns {Node[]} */
+const setup = () => [terms([...data.header, ["head", data.record.head]]),
+  make("details", make("summary", "The whole policy"), make("pre", data.policy))];
 
 /** @returns {Node[]} */
 function profile() {
@@ -198,26 +254,34 @@ function profile() {
 /** @returns {HTMLElement[]} */
 function badges() {
   const { fault, interrupted } = data.record;
-  const denials = data.denied.reduce((sum, like) => sum + like.count, data.denied_left_out);
-  const kinds = denials > data.denied.length ? ` of ${counted(data.denied.length, "kind")}` : "";
   return [
-    make("span.badge", data.running ? "still running" : interrupted ? "interrupted" : `exit status ${data.status}`),
-    make(denials ? "span.badge.bad" : "span.badge", counted(denials, "denial") + kinds),
+    make(data.status || interrupted ? "span.badge.bad" : "span.badge",
+      data.running ? "still running" : interrupted ? "interrupted" : `exit status ${data.status}`),
     fault ? make("span.badge.bad", "record NOT intact")
       : make("span.badge.good", `record intact, ${counted(events.length + data.left_out, "event")}`)];
 }
 
+/** @returns {HTMLElement} */
+function lead() {
+  const command = data.header.find(([term]) => term === "command")[1];
+  return make("div.lead", terms([["Started", when({ at: data.started }, CALENDAR)], ["Command", command],
+    ...data.summary.map((topic) => [topic.title, topic.headline])]));
+}
+
+/** @type {(title: string) => [string, Node[]|undefined]} */
+const topic = (title) => [title, [entriesOf(title)].filter(Boolean)];
+
 const sections = [
-  ["denied", "Denied", denied()], ["screenshots", "Screenshots", screenshots()],
-  ["timeline", "Timeline", history()], ["changes", "Changes", changes()], ["profile", "Profile", profile()],
-].filter(([, , content]) => content);
+  topic("Denied"), topic("Written"), topic("Approved"), ["Changed", changes()], topic("Activity"),
+  ["Screenshots", screenshots()], ["Timeline", history()], ["Setup", setup()], ["Profile", profile()],
+].filter(([, content]) => content?.length);
 
 document.title = `motte: run ${data.id}`;
 document.body.append(...[
   make("header", make("h1", `Run ${data.id}`), ...badges()),
-  make("nav", ...sections.map(([id, title]) => Object.assign(make("a", title), { href: `#${id}` }))),
   data.record.fault && make("p.alarm", `The record is damaged, and this is what could be read: ${data.record.fault}`),
-  terms([...data.header, ["head", data.record.head]]),
-  make("details", make("summary", "The whole policy"), make("pre", data.policy)),
-  ...sections.map(([id, title, content]) => Object.assign(make("section", make("h2", title), ...content), { id })),
+  lead(),
+  make("nav", ...sections.map(([title]) => Object.assign(make("a", title), { href: `#${title.toLowerCase()}` }))),
+  ...sections.map(([title, content]) =>
+    Object.assign(make("section", make("h2", title), ...content), { id: title.toLowerCase() })),
 ].filter(Boolean));

@@ -54,17 +54,10 @@ const char *reason_phrase(enum reason reason)
     return reasons[reason][1];
 }
 
-char *reason_given(const char *why)
+char *reason_explain(enum reason reason, const char *detail)
 {
-    return why && *why ? xformat("the reason given: %s", why) : NULL;
-}
-
-char *reason_explain(enum reason reason, const char *why)
-{
-    AUTO_FREE char *given = reason_given(why);
-
-    return given ? xformat("%s (%s)", reason_phrase(reason), given)
-                 : xstrdup(reason_phrase(reason));
+    return detail && *detail ? xformat("%s (%s)", reason_phrase(reason), detail)
+                             : xstrdup(reason_phrase(reason));
 }
 
 enum reason reason_find(const char *word)

@@ -45,11 +45,8 @@ enum reason {
 const char *reason_word(enum reason reason);
 const char *reason_phrase(enum reason reason);
 
-/* What an agent is told of the reason that a person gave, as a new string; NULL for none. */
-char *reason_given(const char *why);
-
-/* The phrase, followed by that. */
-char *reason_explain(enum reason reason, const char *why);
+/* The phrase, and then any detail, as a new string. */
+char *reason_explain(enum reason reason, const char *detail);
 
 /* The reason with this word; REASON_NONE if there is none. */
 enum reason reason_find(const char *word);

@@ -75,6 +75,7 @@ static const struct row rows[PROFILE_COUNT] = {
     [PROFILE_DATA_UNIX] = DATA("a server on a Unix socket", "IP and Unix sockets", FILTER_DATA),
     [PROFILE_SERVE] = {"`motte serve`", "Its clients' HTTP requests, and the output of boxes.",
         LISTENS},
+    [PROFILE_CONSOLE] = {"`motte-console`", "HTTP requests to the console's page.", LISTENS},
     [PROFILE_BROWSER] = {"`motte-browser`", "DevTools messages from the agent and from Chromium.",
         LISTENS},
     [PROFILE_SCREEN_SERVER] = {"`motte-screen`, of `motte desktop`",

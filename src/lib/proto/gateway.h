@@ -19,7 +19,7 @@ enum gateway_message {
                           inbound_socket */
     GATEWAY_CLIENT,    /* descriptor: a connection; text and value: its host and port, or "" */
     GATEWAY_ANSWER,    /* id: that of a GATEWAY_ASK; value: enum reason; extra: the number of the
-                          request that was decided; text: the person's reason */
+                          request that was decided; text: any detail of a denial */
     GATEWAY_NAME,      /* text: a host, whose synthetic address is wanted */
     GATEWAY_RULES,     /* descriptor: JSON, with all of `allow`, a `narrowing` or both */
     GATEWAY_UNPUBLISH, /* value: a port of the host, whose inbound connections must end */

@@ -40,7 +40,8 @@ enum { EVENT_PATH_MAX = 800, EVENT_BODY_MAX = 25000 };
     NUMBER(updates)    /* the `exchange` of a request, whose `_method` came late */ \
     NUMBER(approval)   /* the number of the request for approval that decided it */ \
     FLAG(websocket) \
-    FLAG(only_reads)   /* although its method or its body would suggest a write */ \
+    FLAG(writes)       /* although its method only reads */ \
+    FLAG(only_reads)   /* although its method does not */ \
     FLAG(tunnelled) \
     FLAG(needs_no_tunnel) /* it succeeded, after an event with `tunnel` for its host */ \
     FLAG(flagged) \

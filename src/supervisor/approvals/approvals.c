@@ -5,6 +5,7 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "record/request.h"
+#include "state/control.h"
 #include "supervisor/network/body_redaction.h"
 
 #include <poll.h>
@@ -29,7 +30,7 @@ struct message reply_as_message(int type, uint64_t id, struct reply_to_waiter re
 {
     struct message message = {type, (int)reply.answer, (int)reply.number, id};
 
-    snprintf(message.text, sizeof message.text, "%s", reply.why ?: "");
+    snprintf(message.text, sizeof message.text, "%s", reply.detail ?: "");
     return message;
 }
 
@@ -100,10 +101,32 @@ static json_t *describe_decision(const struct decision *decision)
                      text_if_any(decision->detail));
 }
 
+/* So that its agent can be told. This never blocks: a follower that falls behind is cut off. */
+static void tell_follower(struct approvals *approvals, const struct pending *pending,
+                          const struct decision *decision)
+{
+    static const char *const told[] = {"id", "host", "port", "method", "path", "websocket"};
+
+    if (!approvals->follower || !json_object_get(pending->question.fields, "host"))
+        return;
+
+    json_auto_t *fields = describe_for_record(approvals, pending);
+    json_t *news = decision ? describe_decision(decision) : json_object();
+    json_object_del(news, "who");
+    json_object_set_new(news, "number", json_integer(pending->number));
+    for (size_t i = 0; i < COUNT(told); i++)
+        json_object_set(news, told[i], json_object_get(fields, told[i]));
+    if (control_put(approvals->follower, news) < 0) {
+        close(approvals->follower);
+        approvals->follower = 0;
+    }
+}
+
 /* With no decision, it has just been asked. An approval is recorded even past the limit. */
 static int record_request(struct approvals *approvals, const struct pending *pending,
                           const struct decision *decision)
 {
+    tell_follower(approvals, pending, decision);
     if (!(decision && !decision->answer) && approvals->recorded++ >= RECORDED_MAX) {
         approvals->omitted++;
         return 0;
@@ -120,17 +143,28 @@ static int record_request(struct approvals *approvals, const struct pending *pen
     return record_add(approvals->record, SOURCE_SUPERVISOR, "request", fields);
 }
 
+/* What the box is told of a denial, as a new string; or NULL. */
+static char *detail_for_box(struct decision decision)
+{
+    if (decision.answer && decision.why)
+        return xformat("the reason given: %s", decision.why);
+    return decision.answer == REASON_UNANSWERED && decision.detail ? xstrdup(decision.detail)
+                                                                   : NULL;
+}
+
 /* Lasting decisions */
 
 static void remember(struct approvals *approvals, const char *scope, unsigned number,
                      struct decision decision)
 {
+    AUTO_FREE char *detail = detail_for_box(decision);
+
     approvals->remembered = approvals->remembered ?: json_object();
     if (!decision.answer || json_object_size(approvals->remembered) < REMEMBERED_MAX)
         json_object_set_new_nocheck(approvals->remembered, scope,
                                     json_pack("[iIio?]", decision.answer,
                                               (json_int_t)in_seconds(decision.for_s), number,
-                                              text_if_any(decision.why)));
+                                              text_if_any(detail)));
 }
 
 /* Fills in `reply` if an earlier decision still covers its question. */
@@ -189,9 +223,10 @@ static void release_waiter(struct approvals *approvals, struct pending *pending,
                            struct decision decision)
 {
     struct waiter *waiter = &pending->waiters[number];
+    AUTO_FREE char *detail = detail_for_box(decision);
 
     waiter->reply(waiter, (struct reply_to_waiter){&pending->question, decision.answer, false,
-                                                   pending->number, decision.why});
+                                                   pending->number, detail});
     memmove(waiter, waiter + 1, (--pending->waiter_count - number) * sizeof *waiter);
     if (pending->waiter_count)
         return;
@@ -355,6 +390,16 @@ int approvals_withdraw(struct approvals *approvals, const void *asker, uint64_t 
                           (struct waiter){.asker = (void *)asker, .id = id});
 }
 
+int approvals_withdraw_request(struct approvals *approvals, unsigned number, const char *detail)
+{
+    struct pending *pending = approvals_find(approvals, number);
+
+    if (!pending || !json_object_get(pending->question.fields, "host"))
+        return fail_softly("no such request is waiting");
+    return settle(approvals, pending,
+                  (struct decision){REASON_UNANSWERED, .by = "withdrawn", .detail = detail});
+}
+
 int approvals_withdraw_all(struct approvals *approvals, const void *asker)
 {
     return withdraw_where(approvals, has_asker, (struct waiter){.asker = (void *)asker});
@@ -390,6 +435,8 @@ void approvals_free(struct approvals *approvals)
 {
     while (approvals->count)
         question_free(&approvals->pending[--approvals->count].question);
+    if (approvals->follower)
+        close(approvals->follower);
     free(take(&approvals->screenshot.png));
     free(take(&approvals->pending));
     json_decref(take(&approvals->remembered));

@@ -24,7 +24,7 @@ struct reply_to_waiter {
     enum reason answer; /* REASON_NONE for an approval */
     bool is_remembered; /* an earlier decision gave it, and nobody was asked */
     unsigned number;    /* of the request that was decided, or 0 */
-    const char *why;    /* what the person gave as the reason, or NULL */
+    const char *detail; /* of a denial, such as the person's reason; or NULL */
 };
 
 /* A GATEWAY_ANSWER, or a message of another type with the same fields. */
@@ -62,6 +62,7 @@ struct approvals {
     unsigned last_number;
     json_t *remembered; /* decisions that last, by their scope */
     uint64_t recorded, omitted;
+    int follower; /* the connection of a client that is told of network requests, or 0 */
     struct screenshot screenshot; /* the latest */
 };
 
@@ -92,6 +93,8 @@ int approvals_release_granted(struct approvals *approvals, struct access granted
                               const char *by);
 
 int approvals_withdraw(struct approvals *approvals, const void *asker, uint64_t id);
+/* For a client whose agent no longer waits for this network request. Returns 1 if there is none. */
+int approvals_withdraw_request(struct approvals *approvals, unsigned number, const char *detail);
 int approvals_withdraw_all(struct approvals *approvals, const void *asker);
 
 /* Denies what has waited too long, and drops what a client no longer waits for. */

@@ -16,7 +16,7 @@ static void send_reply(const struct waiter *waiter, bool is_granted, const char 
 
 static void send_answer(const struct waiter *waiter, struct reply_to_waiter reply)
 {
-    AUTO_FREE char *text = reply.answer ? reason_explain(reply.answer, reply.why)
+    AUTO_FREE char *text = reply.answer ? reason_explain(reply.answer, reply.detail)
                                         : request_action(reply.question->fields);
 
     send_reply(waiter, !reply.answer, text);

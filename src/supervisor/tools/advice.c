@@ -21,10 +21,10 @@ static void add_rules(struct strv *lines, const char *lead, const struct argumen
 }
 
 char *advise_refusal(const struct tool *tool, const char *caller,
-                     const struct call_decision *decision, const char *why)
+                     const struct call_decision *decision, const char *detail)
 {
     AUTO_FREE char *callers = strv_join(&tool->callers, ", ");
-    AUTO_FREE char *cause = reason_explain(decision->reason, why);
+    AUTO_FREE char *cause = reason_explain(decision->reason, detail);
     AUTO_FREE char *rule = decision->rule ? text_command(decision->rule->items) : NULL;
     AUTO_STRV struct strv lines = {0};
 

@@ -5,7 +5,7 @@
 #include "supervisor/tools/channel.h"
 
 char *advise_refusal(const struct tool *tool, const char *caller,
-                     const struct call_decision *decision, const char *why);
+                     const struct call_decision *decision, const char *detail);
 
 /* After a call that succeeded: fails if what it was told to make has gone with its box. */
 int check_nothing_lost(const struct box *box);

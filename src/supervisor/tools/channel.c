@@ -169,7 +169,7 @@ enum reason tool_channel_confirm(struct tool_channel *channel, const char *cause
             withdraw(channel, ID_OF_THE_CALL);
             return REASON_UNANSWERED;
         }
-    channel->why = xstrdup(message.text);
+    channel->detail = xstrdup(message.text);
     return (enum reason)message.value;
 }
 

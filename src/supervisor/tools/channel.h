@@ -18,7 +18,7 @@ struct tool_channel {
     char *name;
     char *directory;
     struct strv argv; /* with the tool's name first */
-    char *why;        /* the reason that a person gave for their answer, or NULL */
+    char *detail;     /* of a denial of the call, or NULL */
 };
 
 /* From now on the supervisor writes this process's events. */

@@ -196,7 +196,7 @@ static int serve_call(struct runner *runner)
         record_call(channel, context->record, &decision, asked) < 0)
         return -1;
     if (decision.reason) {
-        AUTO_FREE char *why = advise_refusal(tool, channel->caller, &decision, channel->why);
+        AUTO_FREE char *why = advise_refusal(tool, channel->caller, &decision, channel->detail);
 
         end_shim(channel, EXIT_CANNOT_RUN, 0, why);
     } else if (decision.boxed)

@@ -68,7 +68,8 @@ void exchange_report(struct exchange *exchange, const struct request_check *chec
         report(&event);
         return;
     }
-    event.only_reads = !check->is_write && request_is_writing(request);
+    event.writes = check->is_write && method_reads(event.method ?: "");
+    event.only_reads = !check->is_write && !method_reads(event.method ?: "");
     exchange->reported = report_sending(&event, check->is_write);
 }
 
