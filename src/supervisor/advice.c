@@ -352,6 +352,11 @@ void advise_after(const struct box_plan *plan, const struct events *events)
             say_problem("the run hit its %s limit (%s: %.10g%s)", name, limit_key(limit),
                         setting->value, setting->is_explicit ? "" : ", the default");
     }
+    if (events->hit.shared_limit)
+        say_problem("the run hit a memory limit that it shares: motte's cgroup had nearly used up "
+                    "its %s, and this was the largest busy box; run fewer boxes there, or give it "
+                    "more memory",
+                    text_size(events->hit.shared_limit).text);
     if (events->hit.disk_reserve)
         say_problem("the run hit its disk limit: it kept writing when the disk that holds %s had "
                     "less than %s free, or few inodes; `motte discard` and `motte gc` free space, "

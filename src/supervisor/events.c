@@ -136,6 +136,16 @@ int events_disk_reserve(struct events *events, uint64_t reserve, bool is_fatal)
         limit_setting_describe(&(struct limit_setting){(double)reserve / MIB, BY_WATCHDOG}));
 }
 
+int events_shared_limit(struct events *events, uint64_t bytes, bool is_fatal)
+{
+    blame_limit(events, limit_name(LIMIT_MEMORY), is_fatal);
+    events->hit.shared_limit = bytes;
+    return record_limit(
+        events, SOURCE_SUPERVISOR,
+        json_pack("{ss sb}", "limit", limit_name(LIMIT_MEMORY), "shared", true),
+        limit_setting_describe(&(struct limit_setting){(double)bytes / MIB, BY_WATCHDOG}));
+}
+
 json_t *upload_limit_describe(uint64_t upload_mb)
 {
     return json_pack("{sI ss sb}", "value", (json_int_t)upload_mb, "by", "gateway", "soft", false);

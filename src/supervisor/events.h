@@ -37,6 +37,7 @@ struct events {
         bool of[LIMIT_COUNT];
         bool upload;
         uint64_t disk_reserve; /* in bytes, if the box drove the state folder's disk under it */
+        uint64_t shared_limit; /* in bytes, if the box had to make way under that limit */
     } hit;
     struct {
         uint64_t count, bytes, omitted;
@@ -62,6 +63,7 @@ int events_exec(struct events *events, const struct syscall *call, enum event_so
 int events_limit(struct events *events, enum limit limit, bool is_fatal, enum event_source source);
 int events_killed(struct events *events, pid_t pid, const char *name); /* by the watchdog */
 int events_disk_reserve(struct events *events, uint64_t reserve, bool is_fatal);
+int events_shared_limit(struct events *events, uint64_t bytes, bool is_fatal);
 int events_upload_limit(struct events *events, uint64_t upload_mb);
 
 /* Keeps what an event says of a denial or a failure for the summary, and gives notice of a failure.
