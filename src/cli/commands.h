@@ -50,6 +50,7 @@
     X(suggest, "policies") \
     X(mcp, "integrations") \
     X(serve, "integrations") \
+    X(route, "integrations") \
     X(browser, "integrations") \
     X(desktop, "integrations") \
     X(screen, "integrations") \

@@ -35,6 +35,7 @@ cli_sources = files(
   'report.c',
   'requests.c',
   'result.c',
+  'route.c',
   'run.c',
   'running.c',
   'runs.c',

@@ -1,4 +1,5 @@
 subdir('mcp')
 subdir('serve')
+subdir('route')
 subdir('browser')
 subdir('desktop')

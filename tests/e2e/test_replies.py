@@ -1,12 +1,11 @@
 """The record has each reply's status and size, and keeps up with a box that makes many requests."""
 import contextlib
 import itertools
-import os
 import re
 import signal
 import subprocess
-import time
 import threading
+import time
 from collections import Counter
 
 import pytest

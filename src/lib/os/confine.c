@@ -76,6 +76,10 @@ static const struct row rows[PROFILE_COUNT] = {
     [PROFILE_SERVE] = {"`motte serve`", "Its clients' HTTP requests, and the output of boxes.",
         LISTENS},
     [PROFILE_CONSOLE] = {"`motte-console`", "HTTP requests to the console's page.", LISTENS},
+    [PROFILE_ROUTE] = {"`motte route`", "Its clients' HTTP requests, and the servers' answers.",
+        NULL, "IP", FILTERS(FILTER_GATEWAY), .clears_environment = true,
+        .fixed = {{READ, "/usr /lib /lib64 /etc/ld.so.cache /etc/hosts /etc/host.conf /etc/gai.conf "
+                         "/etc/resolv.conf /etc/nsswitch.conf"}}},
     [PROFILE_BROWSER] = {"`motte-browser`", "DevTools messages from the agent and from Chromium.",
         LISTENS},
     [PROFILE_SCREEN_SERVER] = {"`motte-screen`, of `motte desktop`",
