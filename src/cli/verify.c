@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "record/signature.h"
 
 #include <inttypes.h>
 
@@ -41,6 +42,11 @@ static int verify_main(const struct arguments *arguments)
     bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
     if (run.fd < 0 || record_verify(&run, head, &result) < 0)
         return -1;
+
+    AUTO_FREE char *signer = NULL;
+    const char *keys = flag_value(arguments, "signed-by");
+    if (!result.fault && signature_verify(&run, result.head.hex, keys, &result.fault, &signer) < 0)
+        return -1;
     mention_earlier_run(arguments->words[0], &state, &run);
     if (result.fault) {
         printf("run %s: the record is NOT intact: %s\n", run.id, result.fault);
@@ -49,24 +55,31 @@ static int verify_main(const struct arguments *arguments)
     if (!recovered)
         return -1;
     print_intact(&run, &result, head);
+    if (signer)
+        printf("signed by the %s%s\n", signer,
+               keys ? "" : "; to check that this key is yours, use --signed-by");
     return 0;
 }
 
 const struct command verify_command = {
     .name = "verify",
-    .usage = "RUN [--head HASH]",
+    .usage = "RUN [--signed-by FILE] [--head HASH]",
     .summary = "Check that the record of a run has not been edited, reordered or truncated.",
     .details =
         "Anyone who can write to the state folder can rewrite a whole record. To detect that,\n"
-        "save the record's head (the hash of its last line) somewhere else, and pass it with\n"
-        "--head. The exit status is 0 if the record is intact, 1 if it is not, and 125 if\n"
-        "motte could not check it.\n\n"
+        "have records signed with the policy key record.sign, and pass your public key with\n"
+        "--signed-by. Or save the record's head (the hash of its last line) somewhere else, and\n"
+        "pass it with --head. The exit status is 0 if the record is intact, 1 if it is not, and\n"
+        "125 if motte could not check it.\n\n"
         "examples:\n"
         "  motte verify last\n"
+        "  motte verify last --signed-by ~/.ssh/id_ed25519.pub\n"
         "  motte run --result result.json -- make\n"
         "  motte verify last --head \"$(jq -r .head result.json)\"\n",
     .flags =
         (const struct flag[]){
+            {"signed-by", 0, "FILE",
+             "require a signature by one of the public ssh keys in this file"},
             {"head", 0, "HASH",
              "the expected hash of the record's last line, as written by --result"},
             {0}},

@@ -32,7 +32,7 @@ json_t *policy_describe(const struct policy *policy)
         json_object_del(json_object_get(whole, "sandbox"), "desktop");
     if (!setup_is_given(&policy->setup))
         json_object_del(json_object_get(whole, "sandbox"), "setup");
-    if (!policy->records_no_content)
+    if (!policy->records_no_content && !policy->signing_key)
         json_object_del(json_object_get(whole, "sandbox"), "record");
     if (json_object_size(policy->narrowing))
         json_object_set_new(json_object_get(json_object_get(whole, "sandbox"), "network"),

@@ -387,6 +387,9 @@ const struct key policy_keys[] = {
     {"sandbox.record.content", &inverted_boolean_type, FIELD(records_no_content),
      "If false, the record stores only hashes of files, output and typed text, and no "
      "screenshots."},
+    {"sandbox.record.sign", &file_type, FIELD(signing_key),
+     "An ssh key with which the record is signed when the run ends. Name the public key to sign "
+     "with your ssh agent."},
 
     {"sandbox.desktop", &section_type, 0,
      "Settings for the screen of `motte desktop`."},

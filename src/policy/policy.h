@@ -97,6 +97,7 @@ struct policy {
     enum egress egress;
     struct rule_set rules;
     bool records_no_content;
+    char *signing_key;
     bool is_narrowed;  /* its allow rules, by policy/narrow.h */
     json_t *narrowing; /* an adjustable one, which the gateway applies; or NULL */
     struct strv sites; /* URLs; each has its rule among those */

@@ -11,6 +11,7 @@ core_sources += files(
   'replies.c',
   'request.c',
   'secret_set.c',
+  'signature.c',
   'summary.c',
   'summary_text.c',
   'typing.c',

@@ -21,7 +21,7 @@ struct entry_text {
 };
 
 /* What a headline counts and names. */
-struct tally {
+struct named_count {
     uint64_t count;
     struct strv names; /* one more than are shown */
 };
@@ -79,7 +79,7 @@ static const struct {
 };
 // clang-format on
 
-static void tally_add(struct tally *tally, uint64_t count, const char *name)
+static void tally_add(struct named_count *tally, uint64_t count, const char *name)
 {
     AUTO_FREE char *cut =
         xformat("%.*s%s", NAME_BYTES_MAX, name, strlen(name) > NAME_BYTES_MAX ? "..." : "");
@@ -90,7 +90,7 @@ static void tally_add(struct tally *tally, uint64_t count, const char *name)
 }
 
 /* "3 files were uploaded: a, b, c." Frees the tally's names. */
-static void add_sentence(struct strv *sentences, enum subject subject, struct tally *tally)
+static void add_sentence(struct strv *sentences, enum subject subject, struct named_count *tally)
 {
     AUTO_STRV struct strv names = tally->names;
     struct strv shown = {names.items, MIN(names.count, NAMED_MAX)};
@@ -148,7 +148,7 @@ static bool add_result(struct strv *notes, const json_t *write)
 /* The topics */
 
 static void describe_denial(const json_t *entry, const json_t *event, struct entry_text *out,
-                            struct tally tallies[])
+                            struct named_count tallies[])
 {
     const json_t *asked = json_object_get(json_object_get(entry, "request"), "asked");
     const char *type = json_word(event, "type");
@@ -182,7 +182,7 @@ static void add_content(const json_t *entry, struct strv *details)
 }
 
 static void describe_write(const json_t *entry, const json_t *event, struct entry_text *out,
-                           struct tally tallies[])
+                           struct named_count tallies[])
 {
     struct endpoint_text place = endpoint_text(json_word(event, "host"), recorded_port(event));
     const json_t *answer = json_object_get(entry, "answer"), *file;
@@ -212,7 +212,7 @@ static void describe_write(const json_t *entry, const json_t *event, struct entr
 }
 
 static void describe_approval(const json_t *entry, const json_t *event, struct entry_text *out,
-                              struct tally tallies[])
+                              struct named_count tallies[])
 {
     const json_t *write = json_object_get(json_object_get(entry, "request"), "write");
     bool is_grant = text_is(json_word(event, "type"), "grant");
@@ -229,7 +229,7 @@ static void describe_approval(const json_t *entry, const json_t *event, struct e
 }
 
 static void describe_change(const json_t *entry __attribute__((unused)), const json_t *event,
-                            struct entry_text *out, struct tally tallies[])
+                            struct entry_text *out, struct named_count tallies[])
 {
     out->text = phrases_of(phrase_event, event);
     tally_add(&tallies[CHANGES], 1, json_word(event, "path"));
@@ -238,7 +238,7 @@ static void describe_change(const json_t *entry __attribute__((unused)), const j
 }
 
 static void describe_other(const json_t *entry, const json_t *event, struct entry_text *out,
-                           struct tally tallies[])
+                           struct named_count tallies[])
 {
     struct endpoint_text place = endpoint_text(json_word(event, "host"), recorded_port(event));
     const char *type = json_word(event, "type"), *action = json_word(event, "action");
@@ -269,7 +269,7 @@ static void describe_other(const json_t *entry, const json_t *event, struct entr
 static const struct {
     const char *title, *nothing;
     void (*describe)(const json_t *entry, const json_t *event, struct entry_text *out,
-                     struct tally tallies[]);
+                     struct named_count tallies[]);
 } topics[TOPIC_COUNT] = {
     [TOPIC_DENIED] = {"Denied", "Nothing was denied.", describe_denial},
     [TOPIC_WRITTEN] = {"Written", "Nothing was written to any host.", describe_write},
@@ -295,7 +295,8 @@ static json_t *escaped_list(struct strv *lines)
     return list;
 }
 
-static char *headline_of(const struct summary *summary, enum topic topic, struct tally tallies[])
+static char *headline_of(const struct summary *summary, enum topic topic,
+                         struct named_count tallies[])
 {
     uint64_t left_out = summary->topics[topic].left_out;
     AUTO_STRV struct strv sentences = {0};
@@ -312,7 +313,7 @@ static char *headline_of(const struct summary *summary, enum topic topic, struct
 }
 
 static json_t *describe_topic(const struct summary *summary, enum topic topic,
-                              struct tally tallies[])
+                              struct named_count tallies[])
 {
     const struct topic_entries *list = &summary->topics[topic];
     json_t *entries = json_array(), *entry;
@@ -340,9 +341,9 @@ static json_t *describe_topic(const struct summary *summary, enum topic topic,
 json_t *summary_describe(const struct summary *summary)
 {
     const json_t *sandbox = json_object_get(json_object_get(summary->start, "policy"), "sandbox");
-    struct tally tallies[SUBJECT_COUNT] = {[GIT_CHANGES] = {summary->git_changes},
-                                           [IGNORED_CHANGES] = {summary->ignored_changes},
-                                           [PROGRAMS] = {summary->programs}};
+    struct named_count tallies[SUBJECT_COUNT] = {[GIT_CHANGES] = {summary->git_changes},
+                                                 [IGNORED_CHANGES] = {summary->ignored_changes},
+                                                 [PROGRAMS] = {summary->programs}};
     json_t *all = json_array(), *path;
     size_t i;
 

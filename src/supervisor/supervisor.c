@@ -4,6 +4,7 @@
 #include "lib/os/landlock.h"
 #include "lib/proto/daemon.h"
 #include "lib/tty/job.h"
+#include "record/signature.h"
 #include "state/space.h"
 #include "supervisor/advice.h"
 #include "supervisor/approvals/approver.h"
@@ -129,6 +130,8 @@ static int plan(struct run_context *context, const struct run_request *request)
          secrets_read_withheld(request->withheld, context->workspace, &context->withheld) < 0) ||
         secrets_read(context) < 0 || create_run(context, request) < 0 ||
         plan_run(context, request->from) < 0)
+        return -1;
+    if (context->policy->signing_key && signature_check_key(context->policy->signing_key) < 0)
         return -1;
     return approver_check(&context->policy->approver, &context->boxes->mounts);
 }
@@ -332,6 +335,8 @@ static void write_result(struct supervisor *supervisor, char **error)
     advise_after(box->plan, &box->events);
     keep_first_error(error, conclude(context->state, context->run, context->record,
                                      describe_end(box, *error), &outcome->changes));
+    if (context->policy->signing_key && context->run->end)
+        keep_first_error(error, signature_make(context->run, context->policy->signing_key));
 }
 
 static void remove_unstarted_run(const struct run_context *context)

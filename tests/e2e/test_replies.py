@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from conftest import MOTTE, wait_for
-from remote import Remote, read_until, request, response
+from remote import Remote, attempts, read_until, request, response
 from servers import background
 from test_network import allowing
 

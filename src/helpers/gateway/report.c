@@ -18,7 +18,7 @@
 #include <sys/syscall.h>
 
 enum { EQUAL_EVENTS_SENT = 16, WINDOW_MS = 1000, EVENTS_AT_FIRST = 250000, EVENTS_A_SECOND = 25 };
-enum { COUNTER_BITS = 8 };
+enum { COUNTER_BITS = 8, STALL_MS = 10 };
 
 static struct event_count {
     struct buffer event; /* not yet ended */
@@ -36,7 +36,8 @@ static size_t sum_count;
 static struct event_queue *queue;
 static uint32_t announced; /* the position in the last message */
 static struct buffer draft;
-static struct task window;
+static struct task window, stall;
+static uint32_t stalled_at;
 static int64_t opened_ns;
 static uint64_t exchanges;
 static uint64_t sent[2], omitted[2][GATEWAY_EVENTS]; /* by whether they were denied */
@@ -55,19 +56,40 @@ static void wake_supervisor(void)
         _exit(EXIT_ERROR); /* what cannot be recorded does not happen */
 }
 
-/* Until the supervisor has recorded all but `unrecorded` bytes. */
-static void await_supervisor(uint32_t unrecorded)
+static void await_supervisor(uint32_t recorded, const struct timespec *timeout)
 {
-    for (uint32_t recorded; queue->written - (recorded = queue->recorded) > unrecorded;) {
-        if (announced != queue->written)
-            wake_supervisor();
-        syscall(SYS_futex, &queue->recorded, FUTEX_WAIT, recorded, NULL);
-    }
+    if (announced != queue->written)
+        wake_supervisor();
+    syscall(SYS_futex, &queue->recorded, FUTEX_WAIT, recorded, timeout);
 }
 
-void report_wait(void)
+uint32_t report_position(void)
 {
-    await_supervisor(0);
+    return queue->written;
+}
+
+/* It normally takes microseconds. A supervisor that is stopped must not stop this process too. */
+bool report_is_recorded(uint32_t position)
+{
+    uint32_t recorded;
+
+    while ((int32_t)(position - (recorded = queue->recorded)) > 0 && !stall.deadline) {
+        await_supervisor(recorded, &(struct timespec){0, (long)STALL_MS * NS_PER_MS});
+        if (queue->recorded == recorded) {
+            stalled_at = recorded;
+            task_set_timeout(&stall, STALL_MS);
+        }
+    }
+    return (int32_t)(position - recorded) <= 0;
+}
+
+static void on_stall(struct task *task)
+{
+    if (!task->deadline)
+        return;
+    task_set_timeout(task, queue->recorded == stalled_at ? STALL_MS : 0);
+    if (!task->deadline)
+        loop_wake_all();
 }
 
 static void enqueue(struct buffer *event)
@@ -77,7 +99,8 @@ static void enqueue(struct buffer *event)
     size_t at = queue->written % EVENT_QUEUE_BYTES;
     size_t first = MIN(bytes.length, EVENT_QUEUE_BYTES - at);
 
-    await_supervisor(EVENT_QUEUE_BYTES - (uint32_t)bytes.length);
+    for (uint32_t recorded; end - (recorded = queue->recorded) > EVENT_QUEUE_BYTES;)
+        await_supervisor(recorded, NULL);
     memcpy(queue->bytes + at, bytes.data, first);
     memcpy(queue->bytes, bytes.data + first, bytes.length - first);
     queue->written = end;
@@ -188,6 +211,7 @@ int report_open(int fd)
         return fail_errno("cannot map the queue of events");
     opened_ns = clock_ns();
     loop_add(&window, on_window);
+    loop_add(&stall, on_stall);
     return 0;
 }
 

@@ -32,8 +32,9 @@ struct reported_request {
     bool is_counted; /* as one of many equal ones, which share that number */
 };
 
-/* Blocks until all events so far are recorded. */
-void report_wait(void);
+/* The position after the events so far. If they are not recorded yet, all tasks are woken later. */
+uint32_t report_position(void);
+bool report_is_recorded(uint32_t position);
 
 /* The same as report, for a request that is about to be sent. A write is never only counted. */
 struct reported_request report_sending(const struct event *event, bool is_write);

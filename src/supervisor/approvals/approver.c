@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "record/request.h"
 #include "supervisor/secrets/source.h"
 
 #include <sys/pidfd.h>
@@ -49,10 +50,23 @@ static int decide(struct approver_process *process, struct decision decision)
     return approvals_decide(process->approvals, number, decision) < 0 ? -1 : 0;
 }
 
+/* So that a program need not know each kind of request to show it to a person. */
+static json_t *describe_with_text(const struct approvals *approvals, const struct pending *pending)
+{
+    json_t *request = approvals_describe(approvals, pending);
+    AUTO_STRV struct strv lines = {0};
+
+    strv_take(&lines, request_action(request));
+    strv_add(&lines, request_cause(request));
+    request_details(request, &lines);
+    json_object_set_new(request, "text", json_bytes_list(lines.items));
+    return request;
+}
+
 static int start(struct approver *approver, struct approver_process *process,
                  const struct pending *pending)
 {
-    json_auto_t *request = approvals_describe(approver->approvals, pending);
+    json_auto_t *request = describe_with_text(approver->approvals, pending);
     AUTO_FD int input = json_file(request);
 
     *process = (struct approver_process){pending->number, approver->approvals,

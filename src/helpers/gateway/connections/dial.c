@@ -168,6 +168,11 @@ static int await_connection(struct dial *dial)
     return try_next_address(dial);
 }
 
+static int await_record(struct dial *dial)
+{
+    return report_is_recorded(dial->position) ? try_next_address(dial) : 0;
+}
+
 static int start_connecting(struct dial *dial)
 {
     struct address_text first = address_text(*dial->addresses.items);
@@ -176,8 +181,8 @@ static int start_connecting(struct dial *dial)
     event.address = dial->proxy ? "proxy" : first.text;
     event.tunnelled = dial->kind == DIAL_RAW && !dial->sockets;
     report(&event);
-    report_wait();
-    return try_next_address(dial);
+    dial->position = report_position();
+    return enter_stage(dial, await_record, 0);
 }
 
 /* Finding the address */

@@ -34,6 +34,7 @@ struct dial {
     struct dial_failure *failure;
     int *sockets; /* for an inbound connection: the two to use, for IPv4 and IPv6 */
 
+    uint32_t position; /* after its event, in the queue */
     int (*stage)(struct dial *dial);
     const struct proxy *proxy; /* or NULL */
     struct addresses addresses;

@@ -123,8 +123,7 @@ static enum rcode look_up(bool has_room, struct dns_query *query)
     event.untrusted = query->rule && taint_note_read((struct attempt){query->rule->host});
     if (!for_address || !is_same_lookup(question))
         report(&event);
-    if (query->rule) /* the question will leave this machine */
-        report_wait();
+    query->position = report_position();
     return !is_name                               ? NO_SUCH_NAME
            : event.decision.reason == REASON_BUSY ? SERVER_FAILURE
                                                   : NO_ERROR;
@@ -162,6 +161,10 @@ static void put_start(const struct dns_query *query, int flags, int rcode, size_
 static bool put_records(const struct dns_query *query, size_t most, struct buffer *out)
 {
     const struct dns_question *question = &query->question;
+
+    if (!report_is_recorded(query->position))
+        return false;
+
     const struct records *records = records_find(question->name, (unsigned)question->type);
 
     if (records && records->state == RECORDS_PENDING)

@@ -26,6 +26,7 @@ bool dns_read(struct span query, struct dns_question *question);
 struct dns_query {
     struct dns_question question;
     char start[DNS_QUESTION_MAX]; /* as far as the question's end */
+    uint32_t position;            /* after its event, in the queue */
     int rcode;
     struct in6_addr address;
     const struct rule *rule; /* that allows a real lookup, or NULL if there is none */

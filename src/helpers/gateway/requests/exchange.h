@@ -49,6 +49,7 @@ struct exchange {
     bool has_asked, is_host_approved, is_approved;
     bool has_late_method; /* while the event for that is reported */
     struct reported_request reported;
+    uint32_t position; /* after its event, in the queue */
     struct response_writer writer;
     struct token_request token_request;
     struct websocket_filter websocket;

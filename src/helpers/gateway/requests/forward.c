@@ -110,8 +110,7 @@ static void sign_for_aws(struct exchange *exchange)
 /* The other requests that are ready have had their turn first, so that all share one wait. */
 static enum progress await_record(struct exchange *exchange)
 {
-    report_wait();
-    return forward_send_head(exchange);
+    return report_is_recorded(exchange->position) ? forward_send_head(exchange) : STALLED;
 }
 
 static enum progress send_request(struct exchange *exchange, struct request_check check)
@@ -148,6 +147,7 @@ static enum progress send_request(struct exchange *exchange, struct request_chec
                     &exchange->head);
     sign_for_aws(exchange);
     exchange->head.complete = request->complete && !buffer_length(body) && !request->trailers;
+    exchange->position = report_position();
     loop_wake(&exchange->task);
     exchange_enter(exchange, await_record, 0);
     return STALLED;

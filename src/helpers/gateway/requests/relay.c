@@ -96,7 +96,7 @@ enum progress relay_request(struct exchange *exchange)
             if (check.decision.reason)
                 return exchange_refuse(exchange, check, NULL);
             if (exchange_report_body(exchange, piece))
-                report_wait();
+                (void)report_is_recorded(report_position());
             exchange->uploaded += piece.length;
             keep(body, piece);
         }

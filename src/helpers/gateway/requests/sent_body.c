@@ -15,7 +15,7 @@ enum { VALUE_MAX = 1000, FIELDS_BYTES = 12000, FILES_BYTES = 12000, OWN_BYTES = 
 _Static_assert(FIELDS_BYTES + FILES_BYTES + OWN_BYTES <= EVENT_BODY_MAX, "it fits in an event");
 
 /* A whole body, or one part of a form. */
-struct content {
+struct hashed_bytes {
     uint64_t bytes;
     struct sha256_ctx hash;
     struct buffer start;
@@ -29,14 +29,14 @@ struct bounded_list {
 };
 
 struct sent_body {
-    struct content whole, part;
+    struct hashed_bytes whole, part;
     struct multipart form; /* it has a delimiter while the body is read as a form */
     struct buffer unread;
     bool is_form, is_in_part, has_last_part;
     struct bounded_list fields, files;
 };
 
-static void content_add(struct content *content, struct span piece, size_t kept)
+static void content_add(struct hashed_bytes *content, struct span piece, size_t kept)
 {
     if (!content->bytes)
         sha256_init(&content->hash);
@@ -46,7 +46,7 @@ static void content_add(struct content *content, struct span piece, size_t kept)
     content->bytes += piece.length;
 }
 
-static struct hash content_hash(struct content *content)
+static struct hash content_hash(struct hashed_bytes *content)
 {
     return content->bytes ? hash_finish(&content->hash) : hash_bytes("", 0);
 }
@@ -90,7 +90,7 @@ static char *part_name(const char *head)
 
 static void end_part(struct sent_body *body)
 {
-    struct content *part = &body->part;
+    struct hashed_bytes *part = &body->part;
     AUTO_FREE char *name = part_name(body->form.head);
     AUTO_FREE char *value =
         xstrndup(buffer_span(&part->start).data ?: "", buffer_length(&part->start));
