@@ -17,7 +17,7 @@ def bare(bench: Bench, name: str, *argv: str) -> Command:
         "process": {"args": argv, "cwd": "/", "env": ["PATH=/usr/bin"]},
         "mounts": [{"destination": "/usr", "source": "/usr", "type": "bind",
                     "options": ["rbind", "ro"]}]}))
-    return ["/usr/bin/runsc", "--rootless", "--ignore-cgroups", "--platform=ptrace",
+    return ["/usr/bin/runsc", "--rootless", "--ignore-cgroups", "--overlay2=none",
             "--network=host", "--file-access-mounts=exclusive", f"--root={bundle}/state", "run",
             f"--bundle={bundle}", f"motte-bench-{os.getpid()}"]
 

@@ -66,6 +66,7 @@ struct boundary_caps {
     const char *no_late_commands; /* why none can start beside a run's own, or NULL if one can */
     bool keeps_files_open;        /* for writing, on the host, after the box has closed them */
     const char *no_late_paths; /* why a running box cannot be granted a path, or NULL if it can */
+    unsigned runtime_mb, runtime_tasks; /* about the most that its runtime adds to a box's limits */
 };
 
 struct boundary {

@@ -57,6 +57,8 @@ def test_another_kernel_runs_the_command_as_a_container_would(user):
     layers = user.motte("log", "last", "--json", cwd=options["cwd"]).stdout.split("\n")[0]
     layers = json.loads(layers)["layers"]
     assert (layers["boundary"], layers["landlock"], layers["seccomp"]) == ("gvisor", 0, True)
+    offered = user.host("sh", "-c", "runsc flags 2>&1").stdout
+    assert layers["gvisor"]["platform"] == ("systrap" if "systrap" in offered else "ptrace")
 
 
 def test_each_exec_is_recorded_as_the_guests_word(user):
@@ -177,7 +179,8 @@ print([socket.socket(socket.AF_UNIX).connect_ex("\\0" + name) == 0
 
     started = descendants(box.pid)
     named = {read_about(pid, "cmdline").split("\0")[0]: pid for pid in reversed(started)}
-    assert "@runsc-sandbox.box" in read_about(named["runsc"], "net/unix")
+    sockets = read_about(named["runsc"], "net/unix")
+    assert "@runsc-sandbox.box" in sockets or "/.motte/gvisor/private/state/runsc-box" in sockets
     assert os.listdir(f"/proc/{named['runsc']}/root/.motte/gvisor/private/state")
     assert not os.listdir(f"/proc/{named['runsc-gofer']}/root/proc")
     for name, capabilities in [("/.motte/gvisor/launcher", 0), ("runsc-sandbox", 1 << 19)]:

@@ -7,11 +7,13 @@
 #include "box/system.h"
 #include "guest/gvisor/layout.h"
 #include "lib/base/alloc.h"
+#include "lib/base/fs.h"
 #include "lib/base/json.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
 
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
@@ -216,7 +218,28 @@ static void allow_for_runtime(struct limit_set *limits)
     tasks->spare = MIN(RUNTIME_TASKS + TASKS_PER_PROCESS * tasks->value, SPARE_TASKS_MAX);
 }
 
-static void put_launcher_first(const struct boundary_plan *plan)
+/*
+ * Systrap has been runsc's default since June 2023. The help that says so is read from its file,
+ * since to ask would start it once more. Go puts such texts after the code.
+ */
+static bool has_systrap(const char *runsc)
+{
+    static const char help[] = "specifies which platform to use: ";
+    AUTO_FD int fd = open(runsc, O_RDONLY | O_CLOEXEC);
+    size_t size = (size_t)lseek(fd, 0, SEEK_END);
+    char *file = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+    if (file == MAP_FAILED)
+        return true;
+
+    const char *found = memmem(file + size / 2, size / 4, help, sizeof help - 1)
+                            ?: memmem(file, size - size / 4, help, sizeof help - 1);
+    bool is_old = found && text_after(found + sizeof help - 1, "ptrace");
+    munmap(file, size);
+    return !is_old;
+}
+
+static void put_launcher_first(const struct boundary_plan *plan, const char *platform)
 {
     const struct limit_setting *tasks = &plan->limits->of[LIMIT_PROCESSES];
     uint64_t file_size =
@@ -227,15 +250,28 @@ static void put_launcher_first(const struct boundary_plan *plan)
     strv_take(&argv, xformat("%.0f", tasks->value + 1)); /* with the first */
     strv_take(&argv, xformat("%ju", (uintmax_t)file_size));
     strv_add(&argv, has_saved_layers(plan->mounts, NULL) ? "1" : "0");
+    strv_add(&argv, platform);
     STRV_FOREACH (word, plan->argv)
         strv_add(&argv, word);
     strv_free(plan->argv);
     *plan->argv = argv;
 }
 
+/* Since 2026, runsc may come with parts of itself in a folder next to it. */
+static int add_runsc(struct mount_plan *mounts, const char *runsc)
+{
+    AUTO_FREE char *real = realpath(runsc, NULL);
+    AUTO_FREE char *folder = path_parent(real ?: runsc), *parts = path_join(folder, RUNSC_PARTS);
+
+    if (access(parts, X_OK) == 0 && add_program(mounts, GVISOR_PATH "/" RUNSC_PARTS, parts) < 0)
+        return -1;
+    return add_program(mounts, RUNSC_PATH, runsc);
+}
+
 static int plan_gvisor(struct boundary_plan *plan)
 {
-    AUTO_FREE char *runsc = system_program("runsc"), *launcher = own_program("motte-gvisor");
+    AUTO_FREE char *runsc = system_program("runsc") ?: xstrdup("/usr/bin/runsc");
+    AUTO_FREE char *launcher = own_program("motte-gvisor");
     AUTO_FREE char *compat = own_program("motte-gvisor-compat.so");
 
     /* To map user 0 into runsc's namespace takes a capability that the box does not have. */
@@ -245,16 +281,18 @@ static int plan_gvisor(struct boundary_plan *plan)
     if (!launcher || !compat || add_program(plan->mounts, COMPAT_PATH, compat) < 0 ||
         check_sockets(plan) < 0 || add_bundle(plan) < 0 ||
         add_program(plan->mounts, LAUNCHER_PATH, launcher) < 0 ||
-        add_program(plan->mounts, RUNSC_PATH, runsc ?: "/usr/bin/runsc") < 0)
+        add_runsc(plan->mounts, runsc) < 0)
         return -1;
     mount_plan_add(plan->mounts, MOUNT_FOLDER, PRIVATE_PATH, NULL);
     preload_compat(plan);
     allow_for_runtime(plan->limits);
-    put_launcher_first(plan);
+
+    const char *platform = has_systrap(runsc) ? SYSTRAP : "ptrace";
+    put_launcher_first(plan, platform);
     plan->nests = true;
     json_object_update_new(plan->layers,
                            json_pack("{si s{so ss ss}}", "landlock", 0, "gvisor", "runsc",
-                                     json_bytes(runsc), "platform", "ptrace", "network", "host"));
+                                     json_bytes(runsc), "platform", platform, "network", "host"));
     return 0;
 }
 
@@ -262,6 +300,8 @@ const struct boundary gvisor_boundary = {
     .caps = {.has_namespaces = true,
              .has_launcher = true,
              .keeps_files_open = true,
+             .runtime_mb = RUNTIME_MB,
+             .runtime_tasks = SPARE_TASKS_MAX,
              .no_late_paths = "gVisor's mounts cannot be changed after it starts"},
     .probe = probe,
     .check = check,

@@ -17,7 +17,7 @@ static uint64_t number(const char *text)
 }
 
 /* Returns a wait status. */
-static int launch(const struct exec_spec *request, bool root_is_shared)
+static int launch(const struct exec_spec *request, struct runsc_options options)
 {
     int listener = execs_listen();
     struct runsc runsc;
@@ -27,7 +27,7 @@ static int launch(const struct exec_spec *request, bool root_is_shared)
      * Only runsc needed to make namespaces. All that follows reads untrusted input from behind the
      * boundary.
      */
-    if (listener < 0 || runsc_start(&runsc, root_is_shared) < 0 || filter_load(FILTER_BOX) < 0 ||
+    if (listener < 0 || runsc_start(&runsc, options) < 0 || filter_load(FILTER_BOX) < 0 ||
         filter_load(FILTER_NO_EXEC) < 0 || execs_follow(&execs, listener) < 0)
         return -1;
 
@@ -49,12 +49,13 @@ int main(int argc, char **argv)
                    ? say_error()
                    : 0;
 
-    struct exec_spec request = exec_spec_inherit(argv + 4);
+    struct exec_spec request = exec_spec_inherit(argv + 5);
     request.processes = number(argv[1]);
     request.file_size = number(argv[2]);
     request.reports_execs = true;
 
-    int status = launch(&request, number(argv[3]));
+    int status =
+        launch(&request, (struct runsc_options){number(argv[3]), text_is(argv[4], SYSTRAP)});
     if (status >= 0)
         mux_exit_like(status);
     (void)fail_context("boundary gvisor");

@@ -2,8 +2,8 @@
 #pragma once
 
 #define GVISOR_PATH "/.motte/gvisor"
-#define LAUNCHER_PATH GVISOR_PATH "/launcher" /* PROCESSES FILE_SIZE ROOT_IS_SHARED COMMAND... */
 #define RUNSC_PATH GVISOR_PATH "/runsc"
+#define RUNSC_PARTS "gvisor-bin" /* a folder next to it */
 #define BUNDLE_PATH GVISOR_PATH "/config.json"
 #define TRACE_PATH GVISOR_PATH "/trace.json"
 #define COMPAT_PATH GVISOR_PATH "/compat.so"
@@ -14,6 +14,10 @@
 /* Empty, but in the runtime's own mount namespace. There it has the state and the root to serve. */
 #define PRIVATE_PATH GVISOR_PATH "/private"
 #define SERVED_PATH PRIVATE_PATH "/root"
+
+/* Its arguments are PROCESSES FILE_SIZE ROOT_IS_SHARED PLATFORM COMMAND... */
+#define LAUNCHER_PATH GVISOR_PATH "/launcher"
+#define SYSTRAP "systrap" /* the PLATFORM of all but old versions, which have "ptrace" */
 
 #define EXECS_SOCKET "motte-execs" /* abstract */
 

@@ -52,16 +52,23 @@ static int prepare_runsc(void *context __attribute__((unused)))
     return become_in_namespace(0, 0) < 0 ? -1 : make_private_mounts();
 }
 
-static pid_t start_runsc(struct fd_list streams, bool root_is_shared)
+static pid_t start_runsc(struct fd_list streams, struct runsc_options options)
 {
     static const char state[] = "--root=" PRIVATE_PATH "/state";
     static const char trace[] = "--pod-init-config=" TRACE_PATH;
     static const char bundle[] = "--bundle=" GVISOR_PATH;
+    /*
+     * By default a newer runsc lets its kernel open files without the file server, and keeps to
+     * itself what is written to the root. An old one has no flag for the first, and gets
+     * one that changes nothing.
+     */
     // clang-format off
     const char *const argv[] = {
-        "runsc", "--rootless", "--ignore-cgroups", "--platform=ptrace",
+        "runsc", "--rootless", "--ignore-cgroups",
+        options.has_systrap ? "--platform=systrap" : "--platform=ptrace",
+        options.has_systrap ? "--directfs=false" : "--overlay=false", "--overlay2=none",
         "--network=host", /* the container's, where only the gateway listens */
-        root_is_shared ? "--file-access=shared" : "--file-access=exclusive",
+        options.root_is_shared ? "--file-access=shared" : "--file-access=exclusive",
         "--log=/dev/stderr", "--panic-log=/dev/stderr",
         "--host-uds=none", state, trace, "run", bundle, "box", NULL,
     };
@@ -79,7 +86,7 @@ static pid_t start_runsc(struct fd_list streams, bool root_is_shared)
                  NULL);
 }
 
-int runsc_start(struct runsc *runsc, bool root_is_shared)
+int runsc_start(struct runsc *runsc, struct runsc_options options)
 {
     int in[2], out[2], log[2];
 
@@ -90,7 +97,7 @@ int runsc_start(struct runsc *runsc, bool root_is_shared)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, out) < 0 ||
         pipe2(log, O_CLOEXEC | O_NONBLOCK) < 0 ||
-        (runsc->pid = start_runsc(FDS(in[0], out[1], log[1]), root_is_shared)) < 0)
+        (runsc->pid = start_runsc(FDS(in[0], out[1], log[1]), options)) < 0)
         return fail_errno("cannot start runsc");
     close(in[0]);
     close(out[1]);

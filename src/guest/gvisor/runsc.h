@@ -10,8 +10,12 @@ struct runsc {
     int log;      /* its stderr */
 };
 
-/* gVisor caches what it has seen of its root, unless that is shared: others may change it. */
-int runsc_start(struct runsc *runsc, bool root_is_shared);
+struct runsc_options {
+    bool root_is_shared; /* others may change it, so gVisor must not cache what it has seen there */
+    bool has_systrap;
+};
+
+int runsc_start(struct runsc *runsc, struct runsc_options options);
 
 /*
  * After the transport has failed: adds runsc's own message to the error. Returns true if it was
