@@ -16,6 +16,7 @@
 enum {
     OVERHEAD_MB = 384,   /* QEMU, its translated code, and the guest's kernel */
     OVERHEAD_TASKS = 96, /* most of them the threads of 9p */
+    USUAL_CORES = 4,
 };
 
 static int probe(const struct state *state, bool emulate)
@@ -308,6 +309,8 @@ const struct boundary microvm_boundary = {
     .caps = {.has_namespaces = true,
              .has_launcher = true,
              .boots_guest = true,
+             .runtime_mb = OVERHEAD_MB,
+             .runtime_tasks = OVERHEAD_TASKS + USUAL_CORES,
              .no_late_paths = "a microvm's mounts cannot be changed after it starts"},
     .probe = probe,
     .check = check,

@@ -103,15 +103,8 @@ static int start_qemu(struct qemu *qemu, int store, const struct machine *machin
     return 0;
 }
 
-/* Appends to `file`, and leaves the guest stopped. */
-static int save_devices(const struct qemu *qemu, int file)
+static int await_saved(const struct qemu *qemu)
 {
-    static const char commands[] =
-        MONITOR_BEGIN "{\"execute\":\"getfd\",\"arguments\":{\"fdname\":\"state\"}}"
-                      "{\"execute\":\"migrate\",\"arguments\":{\"uri\":\"fd:state\"}}";
-
-    if (lseek(file, 0, SEEK_END) < 0 || qemu_send(qemu, commands, file) < 0)
-        return fail_errno("cannot reach QEMU's monitor");
     for (;;) {
         json_auto_t *message = qemu_receive(qemu);
         const char *status = json_word(json_object_get(message, "data"), "status");
@@ -124,6 +117,42 @@ static int save_devices(const struct qemu *qemu, int file)
             return qemu_explain(qemu);
         }
     }
+}
+
+static int append_input(void *context __attribute__((unused)))
+{
+    AUTO_FREE char *state = NULL;
+    size_t size;
+
+    return read_all(STDIN_FILENO, PART_MAX, &state, &size) < 0 ||
+           lseek(STDOUT_FILENO, 0, SEEK_END) < 0 || write_all(STDOUT_FILENO, state, size) < 0;
+}
+
+/* Appends to `file` by way of a pipe, which every QEMU takes: since 11.0 `fd:` takes no file. */
+static int save_devices(const struct qemu *qemu, int file)
+{
+    static const char commands[] =
+        MONITOR_BEGIN "{\"execute\":\"getfd\",\"arguments\":{\"fdname\":\"state\"}}"
+                      "{\"execute\":\"migrate\",\"arguments\":{\"uri\":\"fd:state\"}}";
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno("cannot make a pipe");
+
+    AUTO_FD int ours = ends[0], theirs = ends[1];
+    pid_t writer = spawn(&(struct spawn){.function = append_input, .fds = FDS(ours, file)}, NULL);
+    if (writer < 0)
+        return -1;
+    fd_close(&ours);
+
+    int saved = qemu_send(qemu, commands, theirs) < 0 ? fail_errno("cannot reach QEMU's monitor")
+                                                      : await_saved(qemu);
+    fd_close(&theirs);
+    if (saved < 0) {
+        spawn_kill(writer, SIGKILL);
+        return -1;
+    }
+    return spawn_wait(writer) == 0 ? 0 : fail("cannot write the snapshot; is the disk full?");
 }
 
 static int boot_and_save(int store, const struct machine *machine, const char *arguments, int file)

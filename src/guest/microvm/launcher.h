@@ -66,7 +66,7 @@ int monitor_ask(const struct qemu *qemu, const char *command, int fd,
 int memory_save(const struct qemu *qemu, const struct machine *machine, int file);
 int memory_continue(const struct qemu *qemu);
 
-/* Takes a file that memory_save has written, and returns a pipe for QEMU. Sets only errno. */
+/* Takes a file of saved state, and returns the rest of it as a pipe for QEMU. Sets only errno. */
 int memory_open_stream(int file);
 int memory_await_loaded(const struct qemu *qemu); /* and lets the guest go on */
 

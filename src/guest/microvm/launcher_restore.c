@@ -92,6 +92,18 @@ static int prepare_qemu(void *context)
     return limit_files(job->settings, job->shared) < 0 ? -1 : redirect_memory_open();
 }
 
+/* What QEMU is to load: a guest's saved memory, or the devices' state from the snapshot. */
+static int open_state(const struct launcher_settings *settings)
+{
+    if (settings->memory >= 0)
+        return memory_open_stream(settings->memory);
+
+    AUTO_FD int file = open(VM_SNAPSHOT, O_RDONLY | O_CLOEXEC);
+    if (file < 0 || lseek(file, (off_t)settings->machine.memory_mb << 20, SEEK_SET) < 0)
+        return -1;
+    return memory_open_stream(take_fd(&file));
+}
+
 static int start_qemu(const struct launcher_settings *settings, const struct strv *shared,
                       struct qemu *qemu)
 {
@@ -99,13 +111,10 @@ static int start_qemu(const struct launcher_settings *settings, const struct str
     static const char *const env[] = {"QEMU_MODULE_DIR=" VM_LIBRARIES "/qemu",
                                       "GNUTLS_SYSTEM_PRIORITY_FILE=/nonexistent", NULL};
     AUTO_FD int memory = open(VM_SNAPSHOT, O_RDONLY | O_CLOEXEC);
-    AUTO_FD int devices = settings->memory < 0 ? open(VM_SNAPSHOT, O_RDONLY | O_CLOEXEC)
-                                               : memory_open_stream(settings->memory);
+    AUTO_FD int devices = open_state(settings);
     AUTO_STRV struct strv argv = {0};
 
-    if (memory < 0 || devices < 0 ||
-        (settings->memory < 0 &&
-         lseek(devices, (off_t)settings->machine.memory_mb << 20, SEEK_SET) < 0))
+    if (memory < 0 || devices < 0)
         return fail_errno("cannot open the snapshot");
     add_arguments(settings, &argv);
 
