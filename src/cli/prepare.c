@@ -31,13 +31,16 @@ static int read_size(const struct arguments *arguments, const char *flag, unsign
 static int prepare_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
-    struct microvm_preparation wanted = {.machine.emulated = flag_value(arguments, "emulate"),
-                                         .package = flag_value(arguments, "kernel"),
-                                         .updates = flag_value(arguments, "update")};
+    struct microvm_preparation wanted = {
+        .machine.emulated = flag_value(arguments, "emulate"),
+        .source = {flag_value(arguments, "kernel"), flag_value(arguments, "modules")},
+        .updates = flag_value(arguments, "update")};
 
     if (!text_is(arguments->words[0], "microvm"))
         return fail("only the microvm boundary needs to be prepared, not '%s'",
                     arguments->words[0]);
+    if (wanted.source.modules && !wanted.source.kernel)
+        return fail("--modules needs --kernel, to name the kernel that they belong to");
     say_set_quiet(flag_value(arguments, "quiet"));
     if (read_size(arguments, "memory", MEMORY_LEAST, MEMORY_MOST, &wanted.machine.memory_mb) < 0 ||
         read_size(arguments, "cores", 1, CORES_MOST, &wanted.machine.cores) < 0 ||
@@ -57,7 +60,7 @@ static bool ask_to_prepare(void)
     char line[64];
 
     tcflush(STDIN_FILENO, TCIFLUSH); /* what was typed ahead was meant for the command */
-    fputs("motte: prepare it now? The first time, this downloads a kernel. [Y/n] ", stderr);
+    fputs("motte: prepare it now? The first time, this may download a kernel. [Y/n] ", stderr);
     return read(STDIN_FILENO, line, sizeof line) > 0 && *line && strchr("yY\n", *line);
 }
 
@@ -84,16 +87,19 @@ const struct command prepare_command = {
     .usage = "microvm [--emulate] [flags]",
     .summary =
         "Download the microvm's kernel, and create the snapshot that microvm runs start from.",
-    .details = "It does not need root, and installs nothing on the system. If the kernel and the\n"
-               "snapshot are up to date, it does nothing.\n\n"
-               "examples:\n"
-               "  motte prepare microvm\n"
-               "  motte prepare microvm --memory 8192 --cores 8\n"
-               "  motte prepare microvm --emulate --kernel linux-image.deb\n",
+    .details =
+        "It does not need root, and installs nothing on the system. If the kernel and the\n"
+        "snapshot are up to date, it does nothing.\n\n"
+        "examples:\n"
+        "  motte prepare microvm\n"
+        "  motte prepare microvm --memory 8192 --cores 8\n"
+        "  motte prepare microvm --emulate --kernel linux-image.deb\n"
+        "  motte prepare microvm --kernel /boot/vmlinuz-6.12.0 --modules /lib/modules/6.12.0\n",
     .flags =
         (const struct flag[]){
             {"emulate", 0, NULL, "prepare for runs with --emulate, which do not need KVM"},
-            {"kernel", 0, "FILE", "use the kernel in this Debian package"},
+            {"kernel", 0, "FILE", "use this kernel, or the one in this Debian package"},
+            {"modules", 0, "PATH", "take that kernel's modules from this folder or package"},
             {"update", 0, NULL, "download the distribution's kernel again"},
             {"memory", 0, "MB",
              "the guest's memory in MiB (initially 4096, or half of the host's)"},

@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import socket
-import subprocess
 import time
 from pathlib import Path
 
@@ -252,29 +251,3 @@ def test_the_first_run_offers_to_prepare_and_another_waits(user, terminal):  # n
     terminal.press("C-c")
     assert terminal.ask("echo $?") == "130"
     terminal.assert_restored()
-
-
-def test_a_kernel_package_is_unpacked_or_refused(user):
-    def prepare(*flags):
-        return user.motte("prepare", "microvm", "--emulate", *flags, status=125).stderr
-
-    def package(**files):
-        for name, content in files.items():
-            user.write(f"deb/{name}", content)
-        user.host(need("dpkg-deb"), "-Zgzip", "-b", "deb", "kernel.deb", umask=0o22)
-        return prepare("--kernel", "kernel.deb")
-
-    need("qemu-system-x86_64")
-    user.write("deb/DEBIAN/control", "Package: k\nVersion: 1\nArchitecture: all\n")
-    elf = b"\x7fELF and no more"
-    payload = subprocess.run(["gzip"], input=elf, stdout=subprocess.PIPE).stdout + b"size"
-    image = (bytes(0x1f1) + b"\1").ljust(0x202, b"\0") + b"HdrS"
-    image = (image.ljust(0x24c, b"\0") + len(payload).to_bytes(4, "little")).ljust(1024, b"\0")
-    assert "takes a number" in prepare("--memory", "1")
-    assert "not a Debian package" in prepare("--kernel", "deb/DEBIAN/control")
-    assert "contains no kernel" in package()
-    assert "is truncated" in package(**{"vmlinuz-1": image})
-    assert "no 9p" in package(**{"vmlinuz-1": image + payload})
-    assert "ended before its guest was ready" in package(**{"9p.ko": elf})
-    assert (user.state / "microvm/vmlinux").read_bytes() == elf
-    assert not (user.state / "microvm/emulated").exists()

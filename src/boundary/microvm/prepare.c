@@ -41,12 +41,14 @@ static int provide_kernel(int store, const struct microvm_preparation *wanted)
 {
     json_auto_t *kernel = NULL;
 
-    if (wanted->package || wanted->updates)
-        return kernel_fetch(store, wanted->package);
-    if (json_read_at(store, "kernel.json", STORE_FORMAT, &kernel) ==
-        0) /* an older motte took fewer */
-        return text_is(json_word(kernel, "modules"), GUEST_MODULES) ? 0 : kernel_fetch(store, NULL);
-    return errno == ENOENT ? kernel_fetch(store, NULL) : -1;
+    if (wanted->source.kernel || wanted->updates)
+        return kernel_fetch(store, &wanted->source);
+    if (json_read_at(store, "kernel.json", STORE_FORMAT, &kernel) < 0 && errno != ENOENT)
+        return -1;
+    /* An older motte took fewer. */
+    return text_is(json_word(kernel, "modules"), GUEST_MODULES)
+               ? 0
+               : kernel_fetch(store, &wanted->source);
 }
 
 static void restore_umask(const mode_t *mask)

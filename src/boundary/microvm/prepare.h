@@ -3,15 +3,20 @@
 
 #include "boundary/microvm/store.h"
 
+struct kernel_source {
+    const char *kernel;  /* a kernel or its Debian package, or NULL for the distribution's */
+    const char *modules; /* its folder of modules or their package, or NULL */
+};
+
 struct microvm_preparation {
     struct machine machine; /* a size of 0 is that of the last snapshot, or else the default */
-    const char *package;    /* of the kernel, or NULL for the distribution's */
-    bool updates;           /* fetch that again */
+    struct kernel_source source;
+    bool updates; /* fetch the distribution's kernel again */
 };
 
 /* Says what it is doing, and does nothing if all is up to date. */
 int microvm_prepare(const struct state *state, const struct microvm_preparation *wanted);
 
 /* Its parts. Whoever calls them holds the lock of `store`. */
-int kernel_fetch(int store, const char *package);
+int kernel_fetch(int store, const struct kernel_source *source);
 int snapshot_take(int store, const struct machine *machine);

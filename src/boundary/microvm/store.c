@@ -60,7 +60,8 @@ int qemu_host_check(bool emulated)
     const char *reason = emulated ? NULL : why_no_kvm();
 
     if (!qemu || access(FIRMWARE, R_OK) < 0)
-        return fail(QEMU_PROGRAM " is not installed; on Debian it is in qemu-system-x86");
+        return fail("%s is not installed; on Debian and Ubuntu it comes with qemu-system-x86",
+                    qemu ? FIRMWARE : QEMU_PROGRAM);
     if (reason)
         return fail("KVM does not work here: %s. --emulate runs the same guest in software, which "
                     "is slow and gives no hardware isolation",

@@ -1,12 +1,12 @@
 /*
  * What `motte prepare microvm` keeps, in microvm/ in the state folder.
  *
- *   vmlinux, modules.cpio   from the kernel's package
+ *   vmlinux, modules.cpio   the kernel, uncompressed if it boots that way, and its modules
  *   kernel.json             written after those: version, release and sha256
  *   initrd                  the modules and motte's first process, as last booted
  *   kvm, emulated           a snapshot: the guest's memory, the state of its devices, and in the
- *                           last LABEL_SIZE bytes a label in JSON. One file, so one rename replaces
- * it.
+ *                           last LABEL_SIZE bytes a label in JSON. It is one file, so that one
+ *                           rename replaces it.
  */
 #pragma once
 

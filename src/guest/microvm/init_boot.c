@@ -60,7 +60,7 @@ int boot_drivers(void)
     /* With no console the kernel opens none of the three, and the port must not become one. */
     for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
         fd = open("/dev/null", O_RDWR);
-    return load_modules(BOOT_MODULES);
+    return load_modules(SUPPORT_MODULES " " BOOT_MODULES);
 }
 
 int boot_finish(bool is_contained)

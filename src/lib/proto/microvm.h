@@ -37,6 +37,7 @@
 #define GUEST_RESOLVER "127.0.0.53"
 
 /* In the order of loading. A kernel may have some built in. */
+#define SUPPORT_MODULES "dimlib" /* which the others need in some kernels */
 #define BOOT_MODULES                                                                        \
     "virtio_ring virtio virtio_mmio virtio_console failover net_failover virtio_net netfs " \
     "fscache 9pnet 9pnet_virtio 9p virtio_blk crc16 crc32c_generic mbcache jbd2 ext4"
