@@ -22,9 +22,16 @@
  */
 static const char *const host_paths[] = {
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
-    "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/pki/ca-trust",
-    "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf",
+    "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/ssl/openssl.cnf",
+    "/etc/pki/ca-trust", "/etc/pki/java/cacerts", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem",
+    "/etc/pki/tls/openssl.cnf", "/var/lib/ca-certificates",
     "/etc/maven/m2.conf", "/etc/maven/logging",
+};
+
+/* Where Debian, Fedora, openSUSE and Arch keep the roots of trust. */
+static const char *const root_folders[] = {
+    "/etc/ssl/certs", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "/var/lib/ca-certificates",
+    "/etc/ca-certificates",
 };
 
 static const char *const kernel_paths[] = {
@@ -35,8 +42,8 @@ static const char *const etc_names[] = {
     "alternatives", "ld.so.cache", "localtime", "timezone", "os-release", "debian_version",
     "protocols", "services", "mime.types", "profile", "bash.bashrc", "bashrc", "inputrc",
     "terminfo", "fonts", "ca-certificates", "crypto-policies", "manpath.config", "groff", "vim",
-    "nanorc", "java", "java-*", "python3.*", "R", "php", "texmf", "ImageMagick-*", "matplotlibrc",
-    "libreoffice", "chromium.d", "fpc*.cfg",
+    "nanorc", "java", "java-*", "java[0-9]*", "python3.*", "R", "php", "texmf", "ImageMagick-*",
+    "matplotlibrc", "libreoffice", "chromium.d", "fpc*.cfg",
 };
 
 static const char *const devices[] = {
@@ -67,21 +74,31 @@ static const struct {
 };
 // clang-format on
 
+/*
+ * A link into /usr stays a link: the name of the time zone is read from where it points. So does
+ * one to the roots, so that it leads to the run's bundle, which covers the system's.
+ */
+static bool stays_link(const char *path, const char *target)
+{
+    AUTO_FREE char *parent = path_parent(path), *whole = path_absolute(parent, target);
+
+    for (size_t i = 0; i < COUNT(root_folders); i++)
+        if (path_within(whole, root_folders[i]))
+            return true;
+    return path_within(whole, "/usr");
+}
+
 static void add_host_path(struct mount_plan *mounts, const char *path)
 {
     char target[PATH_MAX] = "";
     struct stat status;
+    ssize_t length = readlink(path, target, sizeof target - 1);
 
-    /* A link into /usr stays a link: the name of the time zone is read from where it points. */
-    if (readlink(path, target, sizeof target - 1) > 0) {
-        AUTO_FREE char *parent = path_parent(path), *whole = path_absolute(parent, target);
-
-        if (path_within(whole, "/usr")) {
-            mount_plan_add(mounts, MOUNT_LINK, path, target);
-            return;
-        }
-    }
-    if (stat(path, &status) == 0)
+    if (length < 0 && errno == ENOENT)
+        return;
+    if (length > 0 && stays_link(path, target))
+        mount_plan_add(mounts, MOUNT_LINK, path, target);
+    else if (stat(path, &status) == 0)
         mount_plan_add(mounts, MOUNT_SYSTEM, path, NULL)->writable =
             mounts->writable_root && S_ISDIR(status.st_mode) && !path_within(path, "/sys");
 }

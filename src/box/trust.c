@@ -12,7 +12,6 @@
 #include <string.h>
 #include <sys/sendfile.h>
 
-#define JAVAS "/usr/lib/jvm"
 #define OWN_BUNDLE "/.motte/ca-bundle.pem"
 #define LOCAL_ROOT "/usr/local/share/ca-certificates/motte.crt"
 #define CHROMIUM_POLICY "/etc/chromium/policies/managed/motte.json"
@@ -77,7 +76,10 @@ static int cover_bundle(struct trust *trust, const char *folder, struct mount_pl
     const char *const usual[] = {mounts->image ? image_variable(mounts->image, "SSL_CERT_FILE")
                                                : NULL,
                                  "/etc/ssl/certs/ca-certificates.crt",
-                                 "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};
+                                 "/etc/pki/tls/certs/ca-bundle.crt",
+                                 "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+                                 "/etc/ssl/ca-bundle.pem",
+                                 "/etc/ssl/cert.pem"};
 
     for (size_t i = 0; i < COUNT(usual) && !trust->bundle; i++)
         trust->bundle = usual[i] ? find_system_file(mounts, usual[i]) : NULL;
@@ -93,19 +95,26 @@ static int cover_bundle(struct trust *trust, const char *folder, struct mount_pl
     return cover(trust, TRUST_BUNDLE, folder, mounts, trust->bundle);
 }
 
+static void list_javas_in(const struct mount_plan *mounts, const char *folder, struct strv *homes)
+{
+    AUTO_FD int host = mounts->image ? -1 : open(folder, O_PATH | O_CLOEXEC);
+    AUTO_STRV struct strv names = {0};
+
+    if (mounts->image)
+        image_list(mounts->image, folder, &names);
+    else if (host >= 0)
+        list_dir(host, "", &names);
+    STRV_FOREACH (name, &names)
+        strv_take(homes, path_join(folder, name));
+}
+
 static void list_javas(const struct mount_plan *mounts, struct strv *homes)
 {
     const char *chosen =
         mounts->image ? image_variable(mounts->image, "JAVA_HOME") : getenv("JAVA_HOME");
-    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    AUTO_STRV struct strv names = {0};
 
-    if (mounts->image)
-        image_list(mounts->image, JAVAS, &names);
-    else
-        list_dir(root, &JAVAS[1], &names);
-    STRV_FOREACH (name, &names)
-        strv_take(homes, path_join(JAVAS, name));
+    list_javas_in(mounts, "/usr/lib/jvm", homes);
+    list_javas_in(mounts, "/usr/lib64/jvm", homes);
     if (chosen)
         strv_add(homes, chosen);
 }
