@@ -41,6 +41,7 @@ static int apply_main(const struct arguments *arguments)
     struct apply_options options = {
         .paths = paths,
         .branch = flag_value(arguments, "branch"),
+        .digest = flag_value(arguments, "expect"),
         .sensitive = flag_value(arguments, "sensitive"),
         .ignored = flag_value(arguments, "ignored"),
         .force = flag_value(arguments, "force"),
@@ -79,6 +80,8 @@ const struct command apply_command = {
             {"force", 0, NULL, "overwrite your own conflicting edits with the box's version"},
             {"branch", 0, "NAME",
              "commit all changes to a new git branch, and leave your files unchanged"},
+            {"expect", 0, "DIGEST",
+             "apply nothing unless the changes are those that `motte diff --digest` showed"},
             {0}},
     .min_words = 1,
     .max_words = SIZE_MAX,

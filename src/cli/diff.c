@@ -8,11 +8,14 @@ static int diff_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
+    bool has_digest = flag_value(arguments, "digest");
     struct diff_options options = {
         .stat = flag_value(arguments, "stat"),
         .raw = flag_value(arguments, "raw"),
         .all = flag_value(arguments, "all"),
-        .is_last = text_is(arguments->words[0], "last"),
+        .is_last = !has_digest && text_is(arguments->words[0], "last"),
+        .is_unread = has_digest,
+        .ends_in_digest = has_digest,
     };
 
     if (open_named_changes(arguments->words[0], &state, &run) < 0)
@@ -28,7 +31,7 @@ static int diff_main(const struct arguments *arguments)
 
 const struct command diff_command = {
     .name = "diff",
-    .usage = "RUN [--stat] [--all] [--raw]",
+    .usage = "RUN [--stat] [--all] [--raw] [--digest]",
     .summary = "Show a run's pending changes: refs, commits and files.",
     .details =
         "RUN is a run id, a prefix of one, or `last`. If the run is still going, this shows\n"
@@ -43,6 +46,7 @@ const struct command diff_command = {
             {"stat", 0, NULL, "print one line for each change"},
             {"all", 'a', NULL, "also show the files that git ignores"},
             {"raw", 0, NULL, "print only the file changes, unescaped, as a patch for `git apply`"},
+            {"digest", 0, NULL, "end with the command that applies exactly these changes"},
             {0}},
     .min_words = 1,
     .max_words = 1,

@@ -10,6 +10,7 @@
 #include "workspace/checkpoint/applied.h"
 #include "workspace/checkpoint/base.h"
 #include "workspace/checkpoint/derived.h"
+#include "workspace/checkpoint/summary.h"
 #include "workspace/review/describe.h"
 #include "workspace/sync/request.h"
 
@@ -143,6 +144,20 @@ int pending_list_checkpoints(const struct state *state, const struct run *run, j
     return 0;
 }
 
+json_int_t pending_latest_change(const struct run *run)
+{
+    json_auto_t *index = history_peek_index(run);
+    const json_t *entries = json_object_get(index, "entries");
+
+    for (size_t i = json_array_size(entries); i-- > 0;) {
+        const json_t *entry = json_array_get(entries, i);
+
+        if (checkpoint_number(entry) && !summary_is_empty(json_object_get(entry, "summary")))
+            return checkpoint_number(entry);
+    }
+    return 0;
+}
+
 int pending_count(const struct state *state, struct run *run, size_t *count)
 {
     AUTO_RUN struct run derived = RUN_CLOSED;
@@ -200,9 +215,10 @@ int pending_diff(const struct state *state, struct run *run, const struct diff_o
 
     const struct run *pending = derived.fd >= 0 ? &derived : run;
     second.name = run->id;
+    second.is_live = is_live(run);
     if (applied.fd < 0 || !changeset_exists(&applied))
         return review_diff(state, pending, &second, out);
-    first.is_last = false;
+    first.is_last = first.ends_in_digest = false;
     first.heading = "already in your folder";
     second.heading = "waiting for `motte apply`";
     if (review_pending(pending, &waiting) < 0 || review_diff(state, &applied, &first, out) < 0)
@@ -346,7 +362,7 @@ static int apply_while_running(const struct state *state, struct run *run,
     struct apply_options options = *given;
 
     options.name = run->id;
-    if (open_shown(state, run, &shown) < 0)
+    if (!options.digest && open_shown(state, run, &shown) < 0)
         return -1;
     if (shown.fd >= 0 && !is_live(run))
         return apply_shown(state, run, &shown, &options);

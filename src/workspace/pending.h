@@ -15,6 +15,9 @@ int pending_open_checkpoint(const struct state *state, struct run *run, const ch
 /* A new array of the run's checkpoints, oldest first (workspace/checkpoint/history.h). */
 int pending_list_checkpoints(const struct state *state, const struct run *run, json_t **list);
 
+/* The number of the latest checkpoint that changed a file or a ref, or 0. It never waits. */
+json_int_t pending_latest_change(const struct run *run);
+
 int pending_count(const struct state *state, struct run *run, size_t *count);
 
 /* For a live run it first shows what has reached the user's folder. */

@@ -299,6 +299,19 @@ static bool holds_anything_back(const struct merge *merge, const struct apply_op
     return false;
 }
 
+static int check_digest(const struct run *run, const char *digest)
+{
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
+
+    if (changeset_open_for_review(run, &set) < 0)
+        return -1;
+    if (!text_is(changeset_pending_digest(&set).hex, digest))
+        return fail("nothing was applied, because the pending changes of run %.*s are not those "
+                    "that the diff showed; read the diff again",
+                    RUN_ID_LENGTH, run->id);
+    return 0;
+}
+
 int review_apply(const struct state *state, const struct run *run,
                  const struct apply_options *options)
 {
@@ -310,6 +323,7 @@ int review_apply(const struct state *state, const struct run *run,
         return 0;
     /* A new branch gets all of the run's work, whatever was applied from the runs before it. */
     if (transaction_lock(state, run->workspace, &store) < 0 ||
+        (options->digest && check_digest(run, options->digest) < 0) ||
         (options->branch ? changeset_open : changeset_open_for_review)(run, &set) < 0)
         return -1;
     if (options->name)
@@ -455,6 +469,8 @@ int review_discard(const struct state *state, const struct run *run)
                     (applies ? drop_pending(state, run, applies) : drop_all(state, run)) < 0))
         return -1;
     last_diff_forget(state, store.fd, run);
+    if (has_any)
+        futimens(run->fd, NULL); /* as after an apply: that is how the console learns of it */
     if (count)
         say("discarded %zu change%s of run %s", count, plural(count), run->id);
     else if (has_any)

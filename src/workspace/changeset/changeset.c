@@ -177,6 +177,22 @@ struct hash changeset_digest(const struct changeset *set)
     return hash_finish(&digest);
 }
 
+struct hash changeset_pending_digest(const struct changeset *set)
+{
+    struct sha256_ctx digest;
+
+    sha256_init(&digest);
+    CHANGES_FOREACH (change, &set->changes) {
+        if (!change_is_pending(change) || change_is_noop(change))
+            continue;
+
+        AUTO_FREE char *path = change_label(&set->changes, change);
+        index_digest_add(&digest, path, &change->before, change->before.hash.hex);
+        index_digest_add(&digest, path, &change->after, change->after.hash.hex);
+    }
+    return hash_finish(&digest);
+}
+
 int review_pending(const struct run *run, size_t *count)
 {
     const char *file = migration_is_due(run) ? PENDING_FILE : CHANGESET_DIR "/" PENDING_FILE;

@@ -62,3 +62,6 @@ char *changeset_scratch(const struct changeset *set, const char *name);
 
 /* A hash that differs if any change does. */
 struct hash changeset_digest(const struct changeset *set);
+
+/* A hash of all that an apply could take: both sides of each change that is still pending. */
+struct hash changeset_pending_digest(const struct changeset *set);

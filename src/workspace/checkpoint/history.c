@@ -46,6 +46,14 @@ bool history_exists(const struct run *run)
     return faccessat(run->fd, RUN_CHECKPOINTS "/" INDEX_FILE, F_OK, 0) == 0;
 }
 
+json_t *history_peek_index(const struct run *run)
+{
+    json_t *index = NULL;
+
+    (void)json_read_at(run->fd, RUN_CHECKPOINTS "/" INDEX_FILE, HISTORY_FORMAT, &index);
+    return index;
+}
+
 int history_open(const struct state *state, const struct run *run, struct history *history)
 {
     history->state = state;

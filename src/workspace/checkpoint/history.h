@@ -65,6 +65,9 @@ struct history {
 
 bool history_exists(const struct run *run);
 
+/* The index as it was last committed, without the lock; or NULL. */
+json_t *history_peek_index(const struct run *run);
+
 /* Opens it, makes it if need be, and waits for its lock. */
 int history_open(const struct state *state, const struct run *run, struct history *history);
 int history_lock(struct history *history); /* again, after history_unlock */

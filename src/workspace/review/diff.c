@@ -278,6 +278,8 @@ static int print_all(const struct changeset *set, const struct diff_options *opt
             return -1;
         has_commits[number] = !options->raw && describe_history(changes, number);
     }
+    if (options->ends_in_digest && !printer.is_list) /* so a program can tell where commits end */
+        print_comment(&printer, PLAIN, "files:");
     if (print_part(&printer, options, false, has_commits) < 0)
         return -1;
     if (!options->all)
@@ -305,5 +307,10 @@ int review_diff(const struct state *state, const struct run *run,
         last_diff_record(state, run, &set);
     if (options->name)
         snprintf(set.id, sizeof set.id, "%s", options->name);
-    return print_all(&set, options, out);
+    if (print_all(&set, options, out) < 0)
+        return -1;
+    if (options->ends_in_digest && changeset_has_pending(&set))
+        fprintf(out, "# motte apply %s --expect %s\n", options->is_live ? set.id : run->id,
+                changeset_pending_digest(&set).hex);
+    return 0;
 }

@@ -27,6 +27,8 @@ struct diff_options {
     bool is_paged;       /* it will reach a terminal, though `out` is none */
     bool is_last;        /* the user named the run `last` */
     bool is_unread;      /* it is for a report, and does not decide what a later apply takes */
+    bool ends_in_digest; /* its last line is the command that applies exactly what it showed */
+    bool is_live;        /* so that command names the run, and not this moment of it */
     const char *name;    /* of the run in messages, if that is not its id; or NULL */
     const char *heading; /* a comment to print first, or NULL */
 };
@@ -38,6 +40,7 @@ int review_diff(const struct state *state, const struct run *run,
 struct apply_options {
     struct strv paths;  /* absolute; empty means all */
     const char *branch; /* put the work there, and leave the checkout alone; or NULL */
+    const char *digest; /* fail unless the pending changes are those of that diff; or NULL */
     bool sensitive, ignored;
     bool force;        /* overwrite what the user changed meanwhile */
     bool keeps_both;   /* keep both sides of a conflict */
