@@ -1,0 +1,147 @@
+// The tab Screen: a browser's or a desktop's live screen (lib/proto/live_screen.h).
+import { act, get } from "./api.js";
+import { button, fill, make, set, toast } from "./dom.js";
+import { requestList } from "./requests.js";
+import { allRequests, watch } from "./store.js";
+
+const [AGENT, PAUSED, PERSON] = [0, 1, 2];
+const FRAME_MS = { watching: 250, still: 1000, driving: 60 }, STILL_AFTER = 20;
+const TEXT_AT_ONCE = 900, NOTCH_PIXELS = 100, NOTCHES_MAX = 20;
+const KEYSYMS = {
+  Backspace: 0xff08, Tab: 0xff09, Enter: 0xff0d, Escape: 0xff1b, Delete: 0xffff, Insert: 0xff63, Home: 0xff50,
+  ArrowLeft: 0xff51, ArrowUp: 0xff52, ArrowRight: 0xff53, ArrowDown: 0xff54, PageUp: 0xff55, PageDown: 0xff56,
+  End: 0xff57, ...Object.fromEntries(Array.from({ length: 12 }, (_, index) => [`F${index + 1}`, 0xffbe + index])),
+};
+const MODES = [
+  ["good", "The agent is driving", "Pause stops its actions. Take over lets you use the screen yourself, and reloads " +
+    "a browser's tabs so that no script of the agent's can read your keys."],
+  ["warn", "Paused", "The agent can do nothing until you resume it or take over."],
+  ["info", "You are driving", "The agent can neither act nor look until you hand back, even if you close this page. " +
+    "The record has your clicks, but not what you type. Ctrl+Alt+H moves the keyboard out of the screen."],
+];
+
+/** Sends input in order, one call at a time. After a failure the rest is dropped, since it would land elsewhere.
+ * @type {(run: string) => (name: string, fields: object) => void} */
+function inputQueue(run) {
+  const queue = [];
+  const drain = async () => {
+    try {
+      for (; queue.length; queue.shift()) await act(queue[0].name, { run, ...queue[0].fields });
+    } catch (error) {
+      queue.length = 0;
+      toast(error.message, "bad");
+    }
+  };
+  return (name, fields) => {
+    const last = queue.length > 1 ? queue.at(-1) : null;
+    if (name === "move" && last?.isMove) last.fields = fields;
+    else if (queue.push({ name: name === "move" ? "pointer" : name, fields, isMove: name === "move" }) === 1) drain();
+  };
+}
+
+/** @type {(surface: HTMLElement, image: HTMLImageElement, send: Function) => void} */
+function takePointer(surface, image, send) {
+  const wheel = [0, 0];
+  let held = 0;
+  surface.onpointerdown = surface.onpointerup = surface.onpointermove = surface.onpointercancel = (event) => {
+    const { left, top, width, height } = image.getBoundingClientRect(), buttons = event.buttons & 7;
+    const scale = (at, side, pixels) => Math.max(0, Math.min(pixels - 1, Math.floor(at / side * pixels)));
+    if (event.type === "pointerdown") surface.setPointerCapture(event.pointerId);
+    send(buttons === held ? "move" : "pointer", { value: scale(event.clientX - left, width, image.naturalWidth),
+      extra: scale(event.clientY - top, height, image.naturalHeight), buttons });
+    held = buttons;
+  };
+  surface.oncontextmenu = (event) => event.preventDefault();
+  surface.addEventListener("wheel", (event) => {
+    event.preventDefault();
+    const [value, extra] = [event.deltaX, event.deltaY].map((delta, axis) => {
+      const notches = Math.trunc(wheel[axis] += delta / (event.deltaMode ? 3 : NOTCH_PIXELS));
+      wheel[axis] -= notches;
+      return Math.max(-NOTCHES_MAX, Math.min(NOTCHES_MAX, notches));
+    });
+    if (value || extra) send("scroll", { value, extra });
+  }, { passive: false });
+}
+
+/** The surface is a text area, so that pasting, dead keys, input methods and a phone's keyboard all work.
+ * @type {(surface: HTMLTextAreaElement, send: Function, leave: () => void) => void} */
+function takeKeys(surface, send, leave) {
+  surface.onkeydown = (event) => {
+    const { key, altKey, ctrlKey, metaKey, shiftKey } = event, letter = key.toLowerCase();
+    const isShortcut = (altKey || ctrlKey || metaKey) && !event.getModifierState("AltGraph") && /^[ -~]$/.test(key);
+    const isPaste = (ctrlKey || metaKey) && letter === "v";
+    if (event.isComposing || isPaste || !(isShortcut || key in KEYSYMS)) return;
+    event.preventDefault();
+    if (ctrlKey && altKey && letter === "h") leave();
+    else send("key", { value: KEYSYMS[key] ?? letter.charCodeAt(0), extra: altKey | ctrlKey << 1 | metaKey << 2 | shiftKey << 3 });
+  };
+  const flush = (event) => {
+    if (event.isComposing) return;
+    const characters = [...surface.value.replace(/(?![\t\n])\p{Cc}/gu, "")];
+    surface.value = "";
+    while (characters.length) send("type", { text: characters.splice(0, TEXT_AT_ONCE).join("") });
+  };
+  surface.addEventListener("input", flush);
+  surface.addEventListener("compositionend", flush);
+}
+
+/** @type {(run: string, signal: AbortSignal) => HTMLElement} */
+export function screenTab(run, signal) {
+  const image = set(make("img"), { alt: "The box's screen", hidden: true }), address = make("div.address");
+  const surface = set(make("textarea"), { ariaLabel: "The box's screen, which takes your keys", hidden: true,
+    spellcheck: false, autocomplete: "off", autocapitalize: "off" });
+  const screen = make("div.card.screen", address, make("div.glass", image, surface));
+  const state = set(make("h3"), { role: "status" }), help = make("p.soft"), buttons = make("div.buttons");
+  const requests = requestList(signal), send = inputQueue(run);
+  let mode, frame, unchanged = 0, changes = 0, wake = () => {};
+
+  const modeButton = (tag, label, value) => button(tag, label, async () => {
+    changes++;
+    const answer = await get("mode", { run, value });
+    changes++;
+    showMode(answer.mode);
+    (mode === PERSON ? surface : buttons.firstChild).focus();
+    wake();
+  });
+
+  function showMode(latest) {
+    if (latest === mode || !MODES[latest]) return;
+    const [tone, title, text] = MODES[mode = latest];
+    unchanged = 0;
+    fill(state, make(`span.dot.${tone}`), title);
+    fill(help, text);
+    fill(buttons, mode === PERSON ? modeButton("button.primary", "Hand back", AGENT)
+      : [mode === AGENT ? modeButton("button", "Pause", PAUSED) : modeButton("button", "Resume", AGENT),
+        modeButton("button.primary", "Take over", PERSON)]);
+    surface.hidden = !screen.classList.toggle("driven", mode === PERSON);
+  }
+
+  /** An answer that was asked for before a change of mode says nothing of the present one. */
+  async function showFrame() {
+    const before = changes, answer = await get("frame", { run, frame }, signal);
+    if (before === changes) showMode(answer.mode);
+    if (answer.picture) set(image, { src: answer.picture, hidden: false });
+    if (address.shown !== answer.address) fill(set(address, { shown: answer.address }), answer.address);
+    [frame, unchanged] = [answer.frame, answer.picture ? 0 : unchanged + 1];
+    screen.classList.remove("stopped");
+  }
+
+  async function showFrames() {
+    while (!signal.aborted) {
+      if (!document.hidden) await showFrame().catch((error) => {
+        fill(set(address, { shown: null }), error.message);
+        screen.classList.add("stopped");
+        unchanged = STILL_AFTER;
+      });
+      const isStill = document.hidden || (unchanged >= STILL_AFTER && mode !== PERSON) || screen.matches(".stopped");
+      const pause = FRAME_MS[isStill ? "still" : mode === PERSON ? "driving" : "watching"];
+      await new Promise((resolve) => setTimeout(wake = resolve, pause));
+    }
+  }
+
+  takePointer(surface, image, send);
+  takeKeys(surface, send, () => buttons.firstChild.focus());
+  watch(() => requests.show(allRequests().filter((request) => request.run.id === run)), signal);
+  showFrames();
+  return make("div.live", screen, make("div.stack", make("div.card.padded.controls", state, buttons, help), requests));
+}
