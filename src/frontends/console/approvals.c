@@ -15,7 +15,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-/* In the same words as in a terminal. The page itself shows the screenshot and the body's fields. */
+/* In the same words as in a terminal. The page itself shows the screenshot and the body's fields.
+ */
 static json_t *describe(json_t *request)
 {
     json_t *body = json_object_get(request, "body");
@@ -29,11 +30,11 @@ static json_t *describe(json_t *request)
     json_object_del(rest_of_body, "fields");
     request_body_lines(rest_of_body, "", &notes);
 
-    json_t *shown = json_pack("{so so so sO* so sb sb}", "action", json_bytes(action), "cause",
-                              json_bytes(request_cause(request)), "details",
-                              json_bytes_list(details.items), "body", body, "body_notes",
-                              json_bytes_list(notes.items), "only_once", request_is_unreadable(request),
-                              "never_once", text_is(json_word(request, "cause"), "asked"));
+    json_t *shown = json_pack(
+        "{so so so sO* so sb sb}", "action", json_bytes(action), "cause",
+        json_bytes(request_cause(request)), "details", json_bytes_list(details.items), "body", body,
+        "body_notes", json_bytes_list(notes.items), "only_once", request_is_unreadable(request),
+        "never_once", text_is(json_word(request, "cause"), "asked"));
     static const char *const copied[] = {"id", "count", "expires_s", "screenshot_age_s"};
     for (size_t i = 0; i < COUNT(copied); i++)
         json_object_set(shown, copied[i], json_object_get(request, copied[i]));

@@ -124,7 +124,8 @@ static void send_summary(const struct record_feed *feed)
     AUTO_SUGGESTION struct suggestion suggestion = suggestion_make(&feed->denied);
     AUTO_FREE char *fault = record_find_damage(&feed->reader, feed->run);
 
-    answer_put(json_pack("{s{so sO so sO so*}}", "summary", "topics", summary_describe(&feed->summary), "suggestions", suggestion.groups,
+    answer_put(json_pack("{s{so sO so sO so*}}", "summary", "topics",
+                         summary_describe(&feed->summary), "suggestions", suggestion.groups,
                          "remarks", json_bytes_list(suggestion.remarks.items), "granted",
                          feed->granted, "fault", fault ? json_bytes(fault) : NULL));
 }

@@ -89,7 +89,7 @@ function keptFile(run, event, name) {
 
 /** @type {(entry: object) => HTMLElement} */
 function topicEntry({ time, count, text, notes, details }) {
-  return make("li", make("span.soft", clock(typeof time === "number" ? 1000 * time : time)),
+  return make("li", make("span.soft", clock(time)),
     make("div", make("p", text, count > 1 && chip(`${count.toLocaleString("en")} times`)), notes.map((note) => make("p.soft", note)),
       details.length > 0 && set(make("details", make("summary", counted(details.length, "detail")),
         make("pre.code", details.join("\n"))), { open: details.length <= ENTRIES_SHOWN })));
