@@ -37,15 +37,17 @@ void answer_text(struct caller *caller, unsigned status, const char *type, const
     put_answer(caller, status, type, fields, (struct span){(char *)body, strlen(body)});
 }
 
+/* E2B's clients take `unavailable`, like a 502, to mean that the sandbox has ended. */
 static json_t *describe_error(unsigned status, bool is_connect)
 {
     AUTO_FREE char *message = text_escape(error_text());
     bool is_ours = status >= HTTP_STATUS_INTERNAL_SERVER_ERROR;
+    const char *code = status == HTTP_STATUS_BAD_GATEWAY ? "unavailable"
+                       : is_ours                         ? "aborted"
+                                                         : "invalid_argument";
 
     router.totals.errors += is_ours;
-    return json_pack("{so so}", "code",
-                     is_connect ? json_string(is_ours ? "unavailable" : "invalid_argument")
-                                : json_integer(status),
+    return json_pack("{so so}", "code", is_connect ? json_string(code) : json_integer(status),
                      "message", json_bytes(message));
 }
 

@@ -50,7 +50,7 @@ static void end_poll(struct backend_poll *poll, bool is_whole)
 /* A request on a new connection is known not to have reached a server that is gone. */
 static void note_silence(struct backend_poll *poll)
 {
-    if (!poll->has_failed)
+    if (!poll->has_failed && !backend_has_left(backend_of(poll)))
         say_problem("cannot use the server at %s: %s", address_of(poll).text, error_text());
     poll->has_failed = true;
     if (backend_of(poll)->state == BACKEND_UP)
@@ -82,7 +82,7 @@ static void greet(const struct backend_poll *poll, const struct load_report *rep
             say_problem("two addresses answer as %s; each server needs a name of its own",
                         report->name);
         else
-            other->report.boxes = other->placed = polls[other - backends.items].placed_before = 0;
+            other->report = (struct load_report){.is_draining = true};
     }
 }
 
@@ -178,7 +178,7 @@ static void tick_one(struct backend_poll *poll)
         note_silence(poll);
     }
     if (poll->quiet_ticks > lost_ticks && backend_may_answer(backend) && poll->has_failed) {
-        if (backend_may_hold_boxes(backend))
+        if (!backend_has_left(backend))
             say_problem("the server %s is lost, with its sandboxes", backend->report.name);
         backend->state = BACKEND_LOST;
         loop_wake_all();
@@ -190,7 +190,8 @@ static void tick_one(struct backend_poll *poll)
     if (is_wanted && !poll->link)
         begin_poll(poll);
     if (!is_wanted && !poll->pool.busy_count &&
-        (!backend_may_hold_boxes(backend) || poll->quiet_ticks > REMEMBERED_TICKS))
+        (backend->state == BACKEND_NEW || backend_has_left(backend) ||
+         poll->quiet_ticks > REMEMBERED_TICKS))
         forget(poll);
 }
 

@@ -48,19 +48,12 @@ int load_report_parse(struct span json, struct load_report *report)
     return 0;
 }
 
-bool backend_is_missing(const struct backend *backend)
-{
-    return backend->state == BACKEND_NEW ||
-           (backend->state != BACKEND_UNUSED && backend->state != BACKEND_UP &&
-            backend_may_hold_boxes(backend));
-}
-
 struct backend *choose_by_prefix(struct backend_list *list, const char *id)
 {
     struct backend *best = NULL;
 
     for (struct backend *backend = list->items; backend < list->items + list->count; backend++)
-        if (backend->state > (best ? best->state : BACKEND_NEW) &&
+        if (backend->state > (best ? best->state : BACKEND_NEW) && *id &&
             *backend->report.id_prefix == *id && text_after(id, backend->report.id_prefix))
             best = backend;
     return best;

@@ -51,13 +51,12 @@ static inline bool backend_may_answer(const struct backend *backend)
     return backend->state >= BACKEND_SILENT;
 }
 
-static inline bool backend_may_hold_boxes(const struct backend *backend)
+/* Whether it has drained, and so nothing is missed if it goes. */
+static inline bool backend_has_left(const struct backend *backend)
 {
-    return backend->report.boxes || backend->placed;
+    return backend->state == BACKEND_UNUSED ||
+           (backend->report.is_draining && !backend->report.boxes);
 }
-
-/* Whether something that it may hold is out of reach. */
-bool backend_is_missing(const struct backend *backend);
 
 /* The server whose prefix begins `id`, whatever its state; or NULL. */
 struct backend *choose_by_prefix(struct backend_list *list, const char *id);

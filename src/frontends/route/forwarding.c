@@ -239,8 +239,12 @@ static enum forwarding_outcome take_failure(struct forwarding *forwarding)
                        forwarding->to->is_read_only ||
                        (!forwarding->wants_body && !forwarding->to->is_port);
     bool was_stale = link->is_reused && !link->has_heard;
+    bool was_abandoned = link->is_cut && forwarding->caller->wire.watch.hung_up;
 
     link_release(take(&forwarding->link), false);
+    forwarding->caller->is_last |= was_abandoned;
+    if (was_abandoned)
+        return FORWARDING_ANSWERED;
     if (!is_harmless || !forwarding->is_kept)
         return FORWARDING_BROKEN;
     return was_stale ? connect_and_ask(forwarding, true) : FORWARDING_UNREACHED;

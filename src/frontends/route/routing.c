@@ -10,18 +10,21 @@
 #include "lib/base/text.h"
 #include "lib/http/writer.h"
 
+#define NO_TAKER "the sandbox is on its way to another server, and none can take it now; try again"
+
 enum {
     RETRY_MS = 200,
     DISCOVERY_MS = 2000, /* by when this router knows of a server that another one has used */
     MOVE_MS = 120 * 1000,
-    CLAIMS_MAX = 3,
+    MOVES_FOLLOWED = 3,
     MOVES_KEPT = 4096,
 };
 
 enum routing_stage {
-    STAGE_HOLDER, /* the one server that should have the sandbox */
-    STAGE_CLAIM,  /* any server says who has it now, or takes it from the shared store */
-    STAGE_ANY,    /* the first that answers; for a sandbox, to say that there is none */
+    STAGE_HOLDER,   /* the one server that should have the sandbox */
+    STAGE_CLAIM,    /* any server says who has it now, or takes it from the shared store */
+    STAGE_DISCOVER, /* its id names a server that this router does not know */
+    STAGE_ANY,      /* the first that answers; for a sandbox, to say that there is none */
     STAGE_PLACE,
     STAGE_SEARCH,
     STAGE_CREATE, /* a named session that the search has not found */
@@ -34,11 +37,12 @@ struct routing {
     enum routing_stage stage;
     struct backend_set asked; /* in this stage */
     int64_t began, resumes;
-    unsigned claims;
+    unsigned moves;
+    bool is_claim_refused;
     struct collected_answer refusal; /* the most telling */
     struct backend *missing;         /* is out of reach, and may have what is wanted */
     struct merged_page page;
-    size_t pages;
+    bool has_page;
 };
 
 /* Where sandboxes are that have left the server that made them. A wrong entry costs a claim. */
@@ -71,13 +75,15 @@ static enum progress enter(struct routing *routing, enum routing_stage stage)
     return MOVED;
 }
 
-/* Returns false once the request is older than `limit_ms`. */
+/* Returns false once it has waited for `limit_ms`. */
 static bool pause_within(struct routing *routing, int64_t limit_ms)
 {
-    if (loop_now() - routing->began > limit_ms * NS_PER_MS)
+    struct caller *caller = routing->forwarding.caller;
+
+    if (loop_now() - routing->began > limit_ms * NS_PER_MS || caller->wire.watch.hung_up)
         return false;
     routing->resumes = loop_now() + (int64_t)RETRY_MS * NS_PER_MS;
-    task_set_timeout(&routing->forwarding.caller->task, RETRY_MS);
+    task_set_timeout(&caller->task, RETRY_MS);
     return true;
 }
 
@@ -97,7 +103,18 @@ static enum progress relay(struct routing *routing, const struct collected_answe
     return FINISHED;
 }
 
-/* E2B's clients take a 502 to mean that the sandbox has ended. */
+/* E2B's clients send any request again after a 502 or a 503, and this one may have had an effect.
+ */
+static enum progress report_broken(struct routing *routing)
+{
+    const struct backend *backend = routing->forwarding.backend;
+
+    (void)fail_context("the server %s failed during the request", backend->report.name);
+    return end_with_error(routing, routing->to.kind == TO_SANDBOX && backend->state == BACKEND_LOST
+                                       ? HTTP_STATUS_BAD_GATEWAY
+                                       : HTTP_STATUS_GATEWAY_TIMEOUT);
+}
+
 static enum progress report_missing(struct routing *routing)
 {
     const char *name = routing->missing->report.name;
@@ -127,27 +144,26 @@ static enum progress conclude(struct routing *routing)
 
     if (routing->missing && why <= REFUSED_ABSENT)
         return report_missing(routing);
+    if (routing->stage == STAGE_CLAIM && why == REFUSED_ABSENT)
+        return give_up(routing, HTTP_STATUS_SERVICE_UNAVAILABLE, NO_TAKER);
     if (!why)
-        return give_up(routing, HTTP_STATUS_SERVICE_UNAVAILABLE, "no server answers");
-    if (routing->stage != STAGE_HOLDER && (why == REFUSED_FULL || why == REFUSED_DRAINING))
-        return report_no_room(routing);
-    if (routing->stage == STAGE_CLAIM)
         return give_up(routing, HTTP_STATUS_SERVICE_UNAVAILABLE,
-                       "no server can say where the sandbox is; try again");
+                       routing->is_claim_refused ? NO_TAKER : "no server answers");
+    if (routing->to.kind != TO_SANDBOX && (why == REFUSED_FULL || why == REFUSED_DRAINING))
+        return report_no_room(routing);
     return relay(routing, &routing->refusal);
 }
 
-/* A page lacks only the servers that were empty or are lost, and says how many of those matter. */
+/* The page lacks only servers that are lost or have never answered, and says how many. */
 static enum progress finish_listing(struct routing *routing)
 {
     AUTO_BUFFER struct buffer fields = {0};
     size_t missing = 0;
 
-    if (routing->missing || !routing->pages)
+    if (routing->missing || !routing->has_page)
         return conclude(routing);
-    for (size_t i = 0; i < backends.count; i++)
-        missing +=
-            !backend_may_answer(&backends.items[i]) && backend_is_missing(&backends.items[i]);
+    for (const struct backend *at = backends.items; at < backends.items + backends.count; at++)
+        missing += !backend_may_answer(at) && !backend_has_left(at);
 
     AUTO_FREE char *next = xformat("%" JSON_INTEGER_FORMAT, routing->page.next),
                    *count = xformat("%zu", missing),
@@ -163,11 +179,14 @@ static enum progress finish_listing(struct routing *routing)
 
 /* What a try has brought */
 
-static void note_missing(struct routing *routing, struct backend *backend)
+/* Only where the others cannot stand in for it. */
+static void note_missing(struct routing *routing)
 {
-    if (backend && backend_may_hold_boxes(backend) &&
+    struct backend *backend = routing->forwarding.backend;
+
+    if (!backend_has_left(backend) &&
         (routing->stage == STAGE_HOLDER || routing->stage == STAGE_SEARCH ||
-         routing->stage == STAGE_LIST))
+         (routing->stage == STAGE_LIST && backend_may_answer(backend))))
         routing->missing = backend;
 }
 
@@ -179,20 +198,24 @@ static enum progress take_refusal(struct routing *routing, enum server_refusal w
                                        : routing->stage == STAGE_ANY && why != REFUSED_DRAINING)
         return relay(routing, &forwarding->answer);
     if (!forwarding->is_kept)
-        return give_up(
-            routing, HTTP_STATUS_SERVICE_UNAVAILABLE,
-            "the server %s let go of the request after its body had begun; send it again",
-            forwarding->backend->report.name);
+        return give_up(routing, HTTP_STATUS_SERVICE_UNAVAILABLE,
+                       "the server %s refused the request after its body had begun; send it again",
+                       forwarding->backend->report.name);
     router.totals.retries++;
-    if (why == REFUSED_DRAINING && routing->stage != STAGE_HOLDER &&
-        (routing->to.may_create || routing->to.is_read_only))
-        note_missing(routing, forwarding->backend);
+    if (why == REFUSED_DRAINING && (routing->to.may_create || routing->to.is_read_only))
+        note_missing(routing);
     if (why >= head_refusal(&routing->refusal.head)) {
         collected_answer_free(&routing->refusal);
         routing->refusal = forwarding->answer;
         forwarding->answer = (struct collected_answer){0};
     }
-    return routing->stage == STAGE_HOLDER ? enter(routing, STAGE_CLAIM) : MOVED;
+    return MOVED;
+}
+
+static enum progress discover(struct routing *routing)
+{
+    routing->began = loop_now();
+    return enter(routing, STAGE_DISCOVER);
 }
 
 static enum progress take_move(struct routing *routing)
@@ -203,41 +226,43 @@ static enum progress take_move(struct routing *routing)
 
     memcpy(move->id, routing->to.id, sizeof move->id);
     snprintf(move->id_prefix, sizeof move->id_prefix, "%s", json_word(answer, "id_prefix"));
-    enter(routing, STAGE_HOLDER);
 
     struct backend *holder = find_holder(routing);
-    if (!holder)
-        return pause_within(routing, DISCOVERY_MS)
-                   ? MOVED
-                   : give_up(routing, HTTP_STATUS_BAD_GATEWAY,
-                             "the server to which the sandbox had moved is lost");
-    if (holder == routing->missing || !backend_may_answer(holder)) {
-        routing->missing = holder;
+    if (holder && holder == routing->missing)
         return report_missing(routing);
-    }
     routing->missing = NULL;
-    return ++routing->claims > CLAIMS_MAX ? conclude(routing) : MOVED;
+    return ++routing->moves > MOVES_FOLLOWED ? conclude(routing) : discover(routing);
+}
+
+/* If it is not in the shared store, what its last holder said or failed to say stands. */
+static enum progress take_no_move(struct routing *routing)
+{
+    if (routing->missing)
+        return report_missing(routing);
+    if (routing->refusal.head.has_head)
+        return relay(routing, &routing->refusal);
+    if (has_moved(routing))
+        *move_of(routing) = (struct moved_sandbox){0};
+    return find_holder(routing) ? enter(routing, STAGE_ANY) : discover(routing);
 }
 
 static enum progress take_claim(struct routing *routing)
 {
     const struct collected_answer *answer = &routing->forwarding.answer;
+    unsigned status = answer->head.status;
 
-    if (answer->head.status == HTTP_STATUS_OK)
+    if (status == HTTP_STATUS_OK)
         return take_move(routing);
-    if (answer->head.status == HTTP_STATUS_SERVICE_UNAVAILABLE) /* it is on its way */
-        return pause_within(routing, MOVE_MS) ? enter(routing, STAGE_CLAIM)
-                                              : relay(routing, answer);
-    if (answer->head.status != HTTP_STATUS_NOT_FOUND &&
-        answer->head.status != HTTP_STATUS_NOT_IMPLEMENTED)
-        return relay(routing, answer);
-    if (routing->missing)
-        return report_missing(routing);
-    if (routing->refusal.head.has_head && find_holder(routing))
-        return relay(routing, &routing->refusal);
-    return enter(routing, !find_holder(routing) && pause_within(routing, DISCOVERY_MS)
-                              ? STAGE_HOLDER
-                              : STAGE_ANY);
+    if (status == HTTP_STATUS_NOT_FOUND || status == HTTP_STATUS_NOT_IMPLEMENTED)
+        return take_no_move(routing);
+    if (head_refusal(&answer->head)) {
+        routing->is_claim_refused = true;
+        return MOVED;
+    }
+    /* It is on its way. */
+    if (status == HTTP_STATUS_SERVICE_UNAVAILABLE && pause_within(routing, MOVE_MS))
+        return enter(routing, STAGE_CLAIM);
+    return relay(routing, answer);
 }
 
 static enum progress take_page(struct routing *routing)
@@ -248,7 +273,7 @@ static enum progress take_page(struct routing *routing)
     if (answer->head.status != HTTP_STATUS_OK)
         return relay(routing, answer);
     http_find(&answer->head, "X-Next-Token", &token);
-    routing->pages++;
+    routing->has_page = true;
     if (merged_page_add(&routing->page, buffer_span(&answer->body), token) == 0)
         return MOVED;
     (void)fail_context("the server %s", routing->forwarding.backend->report.name);
@@ -266,18 +291,15 @@ static enum progress take_outcome(struct routing *routing, enum forwarding_outco
     case FORWARDING_MOVED:
         return MOVED;
     case FORWARDING_COLLECTED:
-        return why && !(routing->stage == STAGE_CLAIM && why == REFUSED_ABSENT)
-                   ? take_refusal(routing, why)
-               : routing->stage == STAGE_CLAIM ? take_claim(routing)
-                                               : take_page(routing);
+        return routing->stage == STAGE_CLAIM ? take_claim(routing)
+               : why                         ? take_refusal(routing, why)
+                                             : take_page(routing);
     case FORWARDING_UNREACHED:
         router.totals.retries++;
-        note_missing(routing, forwarding->backend);
-        return routing->stage == STAGE_HOLDER ? enter(routing, STAGE_CLAIM) : MOVED;
+        note_missing(routing);
+        return MOVED;
     case FORWARDING_BROKEN:
-        (void)fail_context("the server %s failed during the request",
-                           forwarding->backend->report.name);
-        return end_with_error(routing, HTTP_STATUS_BAD_GATEWAY);
+        return report_broken(routing);
     default:
         return FINISHED;
     }
@@ -290,9 +312,7 @@ static struct backend *choose(struct routing *routing)
     struct backend *maker = routing->asked.count ? NULL : find_holder(routing);
     uint64_t random;
 
-    if (routing->stage == STAGE_HOLDER)
-        return maker;
-    if (routing->stage == STAGE_SEARCH && maker)
+    if (routing->stage == STAGE_HOLDER || (routing->stage == STAGE_SEARCH && maker))
         return maker;
     if (routing->stage != STAGE_PLACE && routing->stage != STAGE_CLAIM)
         return choose_by_hash(&backends, &routing->asked, routing->to.hash);
@@ -329,6 +349,17 @@ static enum progress try_next(struct routing *routing)
     return take_outcome(routing, forwarding_start(&routing->forwarding, backend, mode));
 }
 
+static enum progress await_holder(struct routing *routing)
+{
+    if (find_holder(routing))
+        return enter(routing, STAGE_HOLDER);
+    if (pause_within(routing, DISCOVERY_MS))
+        return MOVED;
+    return has_moved(routing) ? give_up(routing, HTTP_STATUS_BAD_GATEWAY,
+                                        "the server to which the sandbox had moved is lost")
+                              : enter(routing, STAGE_ANY);
+}
+
 enum progress routing_step(struct routing *routing)
 {
     if (is_aborted)
@@ -336,7 +367,9 @@ enum progress routing_step(struct routing *routing)
                        "the router has stopped; the sandbox goes on, so connect again");
     if (routing->forwarding.link)
         return take_outcome(routing, forwarding_step(&routing->forwarding));
-    return loop_now() < routing->resumes ? STALLED : try_next(routing);
+    if (loop_now() < routing->resumes)
+        return STALLED;
+    return routing->stage == STAGE_DISCOVER ? await_holder(routing) : try_next(routing);
 }
 
 struct routing *routing_begin(struct caller *caller, const struct route_destination *to)

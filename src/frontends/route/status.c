@@ -17,7 +17,7 @@ static struct cluster_totals add_up(void)
     struct cluster_totals totals = {0};
 
     for (const struct backend *at = backends.items; at < backends.items + backends.count; at++) {
-        totals.missing += backend_is_missing(at);
+        totals.missing += at->state != BACKEND_UP && !backend_has_left(at);
         if (at->state != BACKEND_UP)
             continue;
         totals.servers++;
@@ -40,7 +40,7 @@ static void show_metrics(struct caller *caller)
         {"cluster_servers", "Servers that answer.", cluster.servers},
         {"cluster_servers_accepting", "Servers that take new boxes.", cluster.accepting},
         {"cluster_servers_draining", "Servers that are draining.", cluster.draining},
-        {"cluster_servers_missing", "Servers that do not answer, and may hold boxes.",
+        {"cluster_servers_missing", "Servers that do not answer, and have not drained.",
          cluster.missing},
         {"cluster_boxes", "Boxes on the servers that answer.", cluster.boxes},
         {"cluster_load", "Mean load of the servers that are not draining, or 1 if there is none.",
@@ -68,7 +68,7 @@ static void show_metrics(struct caller *caller)
 }
 
 /* As a server does. A page whose own name has been pointed at loopback still sends that name. */
-static int check_sender(const struct http *request)
+static int check_sender(const struct http *request, bool is_for_metrics)
 {
     struct endpoint host;
     const char *value;
@@ -76,10 +76,10 @@ static int check_sender(const struct http *request)
     if (http_find(request, "Origin", &value))
         return fail("this router does not accept requests from web pages");
     http_find(request, "Host", &value);
-    if (router.is_on_loopback &&
+    if (is_for_metrics && router.is_on_loopback &&
         (endpoint_parse(value, &host) < 0 ||
          !(host_is_address(host.host) || name_is_within(host.host, LOCALHOST))))
-        return fail("without a key, this router must be addressed as localhost");
+        return fail("for its metrics, this router must be addressed as localhost");
     return 0;
 }
 
@@ -96,7 +96,7 @@ void status_answer(struct caller *caller)
     const char *method = http_method(&caller->request);
     bool reads = text_is(method, "GET") || text_is(method, "HEAD");
 
-    if (check_sender(&caller->request) < 0)
+    if (check_sender(&caller->request, text_is(path, "/metrics")) < 0)
         answer_error(caller, HTTP_STATUS_FORBIDDEN);
     else if (reads && text_is(path, "/metrics"))
         show_metrics(caller);
