@@ -1,13 +1,38 @@
 """`motte route` in front of real servers."""
 import hashlib
+import http.client
+import http.server
 import json
 import os
+import signal
+import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from routing import Router, cluster  # noqa: F401
-from serving import KEY
+import pytest
+
+import test_code_interpreter
+from conftest import wait_for
+from routing import PORT, Router, cluster  # noqa: F401
+from serving import KEY, output
 from test_serve_mcp import CONNECT
 from test_serve_ports import listening, says_hello, seen, websocket
+from test_serve_templates import HELPERS, root  # noqa: F401
+
+SMALL = {"memory_mb": 540, "box_memory_mb": 120}  # room for three boxes
+TWO_BOXES = """
+const once = {retries: 0}, boxes = [await Sandbox.create(once), await Sandbox.create(once)];
+if (!boxes[0].sandboxId.startsWith(process.env.PREFIX)) boxes.reverse();
+const [doomed, spared] = boxes;
+const stream = await doomed.commands.run('echo begun; sleep 60', {background: true});
+await until(() => stream.stdout);
+const listed = async () => (await Sandbox.list(once).nextItems()).map(box => box.sandboxId);
+"""
+
+
+def about(server):
+    return {"PID": str(server.process.pid), "PREFIX": server.ask("GET", "/load")[1]["id_prefix"]}
 
 
 def test_the_e2b_client_works_as_against_one_server(cluster):  # noqa: F811
@@ -50,7 +75,8 @@ def test_the_e2b_client_works_as_against_one_server(cluster):  # noqa: F811
         await box.connect();
         const {snapshotId} = await box.createSnapshot();
         const copy = await Sandbox.create(snapshotId), [fork] = await box.fork();
-        for (const each of [box, copy, fork]) assert.equal(await out(each, 'cat note'), box.sandboxId);
+        for (const each of [box, copy, fork])
+          assert.equal(await out(each, 'cat note'), box.sandboxId);
       }
       const snapshots = Sandbox.listSnapshots({limit: 1});
       for (const page of [await snapshots.nextItems(), await snapshots.nextItems()])
@@ -98,13 +124,14 @@ def test_ports_and_the_guards_of_a_server(cluster):  # noqa: F811
     # The router is the server's own user on loopback, and its clients need not be.
     assert server.open("GET", "/", None, by_name).status == 200
     assert not says_hello(websocket(box))
-    for more in {}, {"X-Forwarded-For": ""}, {"X_Forwarded_For": ""}, {"Connection": "X-Forwarded-For"}:
+    for more in [{}, {"X-Forwarded-For": ""}, {"X_Forwarded_For": ""},
+                 {"Connection": "X-Forwarded-For"}]:
         assert router.open("GET", "/", None, {**by_name, **more}).status == 403
     page = {"Origin": "http://page.example.com", "Connection": "Origin"}
     for path in "/sandboxes", box.path, "/metrics":
         assert router.open("GET", path, None, {"X-API-Key": KEY}).status == 200
         assert router.ask("GET", path, headers=page)[0] == 403
-    assert router.ask("GET", "/health", headers={"Host": "page.example.com"})[0] == 403
+    assert router.ask("GET", "/metrics", headers={"Host": "page.example.com"})[0] == 403
 
     # Only the router has the server's routes for routers.
     hidden = {**by_fields, "Connection": "E2b-Sandbox-Port"}
@@ -119,7 +146,7 @@ def test_ports_and_the_guards_of_a_server(cluster):  # noqa: F811
 
 
 def test_a_burst_spreads_until_all_servers_are_full(user, cluster):  # noqa: F811
-    router = cluster(capacity={"memory_mb": 540, "box_memory_mb": 120})  # three boxes each
+    router = cluster(capacity=SMALL)
     second = Router(user, router.servers)
     with ThreadPoolExecutor(4) as pool:
         boxes = list(pool.map(Router.create, [router, second] * 2))
@@ -132,3 +159,202 @@ def test_a_burst_spreads_until_all_servers_are_full(user, cluster):  # noqa: F81
         box.kill()
         assert second.create().run("echo made") == "made\n"
     assert router.counts() == [3, 3]
+
+
+def test_a_killed_server_costs_only_its_own_boxes(cluster):  # noqa: F811
+    router = cluster("--lost-after", "600")
+    doomed = router.js(TWO_BOXES + """
+      process.kill(process.env.PID, 'SIGKILL');
+      await assert.rejects(stream.wait(), /the server pod-0 failed during the request/);
+      for (const use of [() => out(doomed, 'true'), () => doomed.files.read('a'), listed,
+                         () => doomed.files.list('.'), () => doomed.kill()])
+        await assert.rejects(use, /the server pod-0 does not answer/);
+      for (const box of [spared, await Sandbox.create(), await Sandbox.create()])
+        assert.equal(await out(box, 'echo served'), 'served\\n');
+      console.log(doomed.sandboxId);
+    """, about(router.servers[0])).strip()
+    cluster.server("pod-0", "--listen", router.servers[0].port)
+    assert router.ask("GET", f"/sandboxes/{doomed}")[1]["state"] == "running"
+    assert len(router.ask("GET", "/sandboxes")[1]) == 4
+
+
+@pytest.mark.soak
+def test_a_server_that_goes_silent_is_lost_until_it_answers(cluster):  # noqa: F811
+    router = cluster("--lost-after", "3")
+    router.js(TWO_BOXES + """
+      process.kill(process.env.PID, 'SIGSTOP');
+      await assert.rejects(stream.wait(), /the server pod-0 failed .*: it has stopped answering/);
+      await assert.rejects(out(doomed, 'true'), e2b.SandboxNotFoundError);
+      await assert.rejects(doomed.getInfo(), /the server pod-0 is lost/);
+      assert.deepEqual([await doomed.isRunning(), await spared.isRunning(), await listed()],
+                       [false, true, [spared.sandboxId]]);
+      const missing = async () => (await fetch(process.env.E2B_API_URL + '/sandboxes', {
+        headers: {'X-API-Key': process.env.E2B_API_KEY}})).headers.get('Motte-Missing-Servers');
+      assert.equal(await missing(), '1');
+      await Sandbox.create();
+      process.kill(process.env.PID, 'SIGCONT');
+      await until(() => doomed.isRunning().catch(() => false));
+      assert.deepEqual([await missing(), (await listed()).length], [null, 3]);
+    """, about(router.servers[0]))
+
+
+class Unreliable(http.server.BaseHTTPRequestHandler):
+    """Reports a load as a server does, and hangs up on every other request once it has read it."""
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.close_connection = self.path != "/load"
+        if self.close_connection:
+            self.server.heard.append(self.path)
+            return
+        body = json.dumps({"name": "unreliable", "id_prefix": f"{self.server.port:08x}", "load": 0,
+                           "accepting": True, "draining": False, "boxes": 1}).encode()
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+
+    do_POST = do_GET
+
+
+def test_only_a_request_that_can_have_had_no_effect_is_repeated(user):
+    heard = []
+    servers = [http.server.ThreadingHTTPServer(("127.0.0.1", 0), Unreliable) for _ in range(2)]
+    for server in servers:
+        server.port, server.heard = server.server_port, heard
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    router, box = Router(user, servers), f"{servers[0].port:08x}s0123456789a"
+    for method, path, fields in [("POST", "/sandboxes", {}), ("POST", "/mcp/job", {}),
+                                 ("POST", f"/sandboxes/{box}/pause", {}),
+                                 ("GET", "/visit", {"Host": f"80-{box}.motte.localhost"})]:
+        status, error = router.ask(method, path, headers=fields)
+        assert status == 504 and "unreliable failed during the request" in error["message"]
+        assert heard.count(path) == 1
+    assert router.ask("GET", "/templates/base")[0] == 503 and heard.count("/templates/base") > 1
+    for server in servers:
+        server.shutdown()
+
+
+def test_a_stop_lets_requests_finish(user, cluster):  # noqa: F811
+    router = cluster(count=1)
+    box = router.create()
+    short = box.start("echo begun; until [ -e go ]; do sleep 0.01; done; echo finished")
+    endless = box.start("echo begun; sleep 60")
+    for events in short, endless:
+        while not output([next(events)]):
+            pass
+    router.process.send_signal(signal.SIGTERM)
+    wait_for(lambda: socket.socket().connect_ex(("127.0.0.1", router.port)))
+    box.server = Router(user, router.servers)
+    box.run("touch go")
+    assert output(short) == b"finished\n"
+    router.process.send_signal(signal.SIGTERM)
+    assert "the router has stopped" in list(endless)[-1]["error"]["message"]
+    assert router.process.wait(20) == 0 and len(box.commands()) == 1
+
+
+def test_a_client_that_does_not_read_holds_the_box_back(cluster):  # noqa: F811
+    router = cluster(count=1)
+    box = router.create()
+    box.run("truncate -s 64M large")
+    download = router.open("GET", "/files?path=large", None, box.headers)
+    wait_for(lambda: router.metric("motte_router_buffered_bytes") > 128 << 10)
+    for _ in range(64):
+        assert router.metric("motte_router_buffered_bytes") < 1 << 20
+        assert download.read(1 << 20) == bytes(1 << 20)
+    assert download.read() == b""
+
+
+def test_bad_flags_and_requests_get_clear_errors(user):
+    for flags, reason in [([], "name at least one server"), (["--server", "a"], "HOST:PORT"),
+                          (["--server", "a:1", "--lost-after", "1"], "from 2 to"),
+                          (["--server", "a:1", "--tls-key", "k"], "go together")]:
+        assert reason in user.motte("route", *flags, status=125).stderr
+    router = Router(user, [], "--server", "127.0.0.1:9")
+    assert router.ask("GET", "/health")[0] == 200
+    for method, path in ("GET", "/ready"), ("POST", "/sandboxes"), ("GET", "/sandboxes"):
+        assert router.ask(method, path) == (503, {"code": 503, "message": "no server answers"})
+    for request in [b"GET / HTTP/1.1\r\nA: " + b"a" * 70000, b"\x16\3\1",
+                    b"POST / HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n",
+                    b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nx\r\n"]:
+        with router.dial() as line:
+            line.sendall(request)
+            answer = line.makefile("rb").read()
+        assert answer.startswith(b"HTTP/1.1 400") and b"is malformed" in answer
+    status = Path(f"/proc/{router.process.pid}/status").read_text()
+    assert "Seccomp:\t2" in status and "CapEff:\t0000000000000000" in status
+    assert "cannot use the server at 127.0.0.1:9" in router.end(signal.SIGTERM)
+
+
+@pytest.mark.soak
+def test_a_name_with_many_addresses_is_followed(user, cluster, internet):  # noqa: F811
+    def start(name, address):
+        return cluster.server(name, "--listen", f"{address}:7380")
+
+    router = Router(user, [], "--server", "pods.example.com:7380")
+    assert router.ask("GET", "/ready")[0] == 503
+    first, _ = start("pod-0", "11.22.33.10"), start("pod-1", "11.22.33.11")
+    internet.name("pods.example.com", "11.22.33.10")
+    router.await_metric("servers", 1)
+    box = router.create()
+
+    # Another router has already used a server that this one is about to learn of.
+    early = Router(user, [], "--server", "11.22.33.11:7380").create()
+    internet.name("pods.example.com", "11.22.33.11")
+    early.server = router
+    assert early.run("echo found") == "found\n"
+    assert box.run("echo kept >file; echo served") == "served\n"  # though no name leads there
+
+    first.end()
+    start("pod-0", "11.22.33.12")
+    internet.name("pods.example.com", "11.22.33.11", "11.22.33.12")
+    wait_for(lambda: router.ask("GET", "/sandboxes")[0] == 200)
+    assert box.run("cat file") == "kept\n"
+    assert [router.metric(f"motte_cluster_{name}") for name in ["servers", "servers_missing"]] \
+        == [2, 0]
+
+
+@pytest.mark.soak
+def test_tls_and_the_names_of_ports(user, cluster, authority):  # noqa: F811
+    certificate, key = authority.certificate("*.boxes.localhost")
+    router = cluster("--tls-certificate", certificate, "--tls-key", key,
+                     domain=f"boxes.localhost:{PORT}", public_ports=True)
+    router.js("""
+      const box = await Sandbox.create(), large = require('node:crypto').randomBytes(9 << 20);
+      await box.files.write('large', new Blob([large]));
+      await box.commands.run('python3 -m http.server 3000', {background: true});
+      const url = `https://${box.getHost(3000)}/large`;
+      await until(async () => (await fetch(url, {method: 'HEAD'})).ok);
+      for (const each of [url, await box.downloadUrl('/home/user/large')])
+        assert(large.equals(Buffer.from(await (await fetch(each)).arrayBuffer())));
+    """, {"NODE_EXTRA_CA_CERTS": str(authority.path), "E2B_DOMAIN": f"boxes.localhost:{PORT}",
+          "E2B_API_URL": "", "E2B_SANDBOX_URL": ""})
+    with pytest.raises((OSError, http.client.HTTPException)):
+        router.ask("GET", "/sandboxes")
+
+
+@pytest.mark.soak
+def test_a_template_is_built_from_uploads(user, cluster, root):  # noqa: F811
+    user.write(user.top / "context/root.tar.gz", root)
+    user.write(user.top / "context/Dockerfile", "FROM scratch\nADD root.tar.gz /\n")
+    user.write("large", os.urandom(5 << 20))
+    router = cluster(count=3, tenant={"builds": {"template": "base"}})
+    for server in router.servers:
+        user.motte("image", "build", "-t", "small", user.top / "context",
+                   env={"MOTTE_STATE_DIR": server.state})
+    router.js(HELPERS + """
+      await build(steps().copy('large', '/large').runCmd('echo built >note'), 'tool');
+      await Template.assignTags('tool', 'stable');
+      for (const name of ['tool', 'tool:stable', 'tool'])
+        assert.equal(await out(await Sandbox.create(name), 'cat note; test -s /large'), 'built\\n');
+      assert.deepEqual([await Template.exists('tool'), await Template.exists('other')],
+                       [true, false]);
+    """)
+    assert [row["templateID"] for row in router.ask("GET", "/templates")[1]] == ["base", "tool"]
+
+
+@pytest.mark.soak
+def test_cells(user, cluster, monkeypatch):  # noqa: F811
+    router = cluster(count=1)
+    user.env["MOTTE_STATE_DIR"] = router.servers[0].state
+    user.state = Path(router.servers[0].state)
+    monkeypatch.setattr(test_code_interpreter, "Server", lambda user: router)
+    test_code_interpreter.test_cells_and_contexts(user)

@@ -5,7 +5,7 @@ foreach name, more : {
   'api': serve_unit_sources, 'changes': [], 'data': data_unit_sources, 'dns': [], 'guest': [], 'hello': [],
   'http': [], 'login': [], 'policy': [], 'record': [], 'screen': [], 'settings': [], 'ssh_agent': [],
   'aws': [], 'programs': [], 'init': init_sources,
-  'meaning': [], 'sudo': [], 'http2': [], 'image': [],
+  'route': route_unit_sources, 'meaning': [], 'sudo': [], 'http2': [], 'image': [],
   'dockerfile': [], 'dotfiles': [], 'websocket': browser_unit_sources,
 }
   fuzzers += executable(

@@ -251,6 +251,14 @@ SEEDS = {
         {"type": "file", "path": "a", "change": "added", "size": 1, "sensitive": "why"},
         {"type": "action", "action": "exec", "kept": {"code": {"hash": "ab", "size": 1}}},
         {"type": "run.end", "status": 0, "resources": {"wall_s": 1}})],
+    "route": [b"\0\3POST /v2/sandboxes/0123abcds0123456789a/pause HTTP/1.1\r\nHost: 80-a.b\r\n"
+              b"E2b-Sandbox-Port: 49983\r\nConnection: Host\r\nContent-Length: 1\r\n\r\n"
+              b"HTTP/1.1 503 No\r\nMotte-Refused: full\r\nTransfer-Encoding: chunked\r\n\r\n",
+              b'\1\1?limit=1&order=asc\n7\n[{"sandboxID": "a", "serial": 2}]\n\n'
+              b'[{"sandboxID": "b", "serial": 1}]',
+              b'\2\0{"name": "a", "id_prefix": "0123abcd", "accepting": true, "draining": false, '
+              b'"boxes": 1, "load": 0.5}',
+              b"\3\2\0\0\0\0\2{}\2\0\0\0\0"],
     "settings": [b"\0export A_KEY='a\nb' # c\r\n# PASS=x\nU=pg://u:p@h/d?token=t\nB=made-up-9\n",
                  b"\1[a]\npassword =\n  x\n//h/:_authToken=t\n",
                  b'\2machine h login u password "p q"\n# account a\n',

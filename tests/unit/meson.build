@@ -21,7 +21,7 @@ sanitized_core = static_library(
 foreach name : [
   'aws', 'build', 'checkpoint', 'client', 'events',
   'inspect', 'base', 'box', 'browser', 'confine', 'data', 'desktop', 'gateway', 'http', 'login', 'mux', 'mcp', 'net', 'policy',
-  'image', 'narrow', 'mask', 'ranges', 'record', 'serve', 'spawn', 'vm', 'workspace',
+  'image', 'narrow', 'mask', 'ranges', 'record', 'route', 'serve', 'spawn', 'vm', 'workspace',
 ]
   test(name, executable(
     'test_' + name, 'test_' + name + '.c', get_variable(name + '_unit_sources', []),
