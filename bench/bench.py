@@ -2,8 +2,8 @@
 
 Times motte beside its peers, turn by turn in one run, and prints the ratios of their medians.
 The parts are start, tool, tree, compile, memory, process, secrets, peers, growth, review, disk,
-alongside, gvisor, microvm, wasm, serve, load, cells, fork, browser, image, packages, build and
-gateway. LOAD=0.1 shrinks load to a tenth. Root measures as an ordinary user, then all but the
+alongside, gvisor, microvm, wasm, serve, load, route, cells, fork, browser, image, packages, build
+and gateway. LOAD=0.1 shrinks load to a tenth. Root measures as an ordinary user, then all but the
 gateway as itself. Only root measures packages. GATEWAY names the sections of gateway to measure, if
 not all: throughput, request_rate, scaling, npm, start and memory.
 """
@@ -28,6 +28,7 @@ import microvm
 import packages
 import peers
 import review
+import route
 import screening
 import serve
 import wasm
@@ -37,7 +38,7 @@ SOURCE = Path(__file__).resolve().parents[1]
 ORDINARY_USER = 54321
 BOX_PARTS = {name: part
              for module in (box, screening, peers, growth, review, alongside, disk, gvisor, microvm,
-                            wasm, serve, cells, forks, browser, image, packages, build)
+                            wasm, serve, route, cells, forks, browser, image, packages, build)
              for name, part in module.PARTS.items()}
 PARTS = [*BOX_PARTS, "gateway"]
 

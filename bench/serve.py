@@ -23,6 +23,7 @@ class Client:
     """As little as will do, so that the time is the server's."""
 
     def __init__(self, port: int) -> None:
+        self.port = port
         self.line = socket.create_connection(("127.0.0.1", port))
         self.answers = self.line.makefile("rb")
 
@@ -84,9 +85,9 @@ class Client:
 
 
 @contextlib.contextmanager
-def serving(bench: Bench, state: Path) -> Iterator[tuple[Client, int]]:
+def serving(bench: Bench, state: Path, **more: object) -> Iterator[tuple[Client, int]]:
     config = bench.top / "serve.yaml"
-    config.write_text(json.dumps({"listen": "0", "tenants": {"bench": {
+    config.write_text(json.dumps({"listen": "0", **more, "tenants": {"bench": {
         "key_env": "KEY", "keep_runs": KEPT_RUNS, "starts_per_minute": 1_000_000}}}))
     with subprocess.Popen([bench.motte, "serve", "-q", "--config", config], stdout=subprocess.PIPE,
                           env={**bench.env, "KEY": KEY, "MOTTE_STATE_DIR": str(state)}) as server:
