@@ -314,3 +314,19 @@ def test_it_lists_branches_and_deny_rules(user):
     assert "Allowed: pushes to agent/** on git.example.com." in said
     assert "Denied: paste.example.com; pushes to main on git.example.com." in said
     assert "lets it lead to a private address" in said and "It resolves" not in said
+
+
+def test_it_says_which_requests_to_a_site_wait(user):
+    def said(*rules):
+        flags = user.policy(**allowing(*rules, sites=["https://api.example.com"]),
+                            credentials={"secrets": {"api": SECRET}})
+        return " ".join(user.motte("explain", *flags).stdout.split())
+
+    login = {"host": "api.example.com", "methods": ["POST"], "paths": ["/login"]}
+    assert "such as a write or a WebSocket, waits for approval" in said()
+    assert "without approval" not in said()
+    assert said(login).count(
+        "without approval. This applies only to POST on api.example.com at /login.") == 2
+    both = said(login, {**login, "confirm": ["POST"]})
+    assert "Waits for approval: POST on api.example.com at /login." in both
+    assert "without approval" not in both

@@ -408,14 +408,15 @@ def test_the_destination_of_a_move_or_a_copy_is_judged(user, internet, server):
           [(moving(each), None) for each in unclear])
 
 
-def test_a_move_or_a_copy_cannot_get_around_a_deny_rule(user, internet, server):
+def test_a_move_a_copy_or_a_deletion_cannot_get_around_a_deny_rule(user, internet, server):
     deny = [{"host": API, "methods": ["GET"], "paths": ["/a/secret/**", "/**/.env"]},
             {"host": API, "methods": ["PUT", "DELETE"], "paths": ["/b/kept"]}]
     refused = [moving("/c", "COPY", "/a/secret/x"), moving("/c", "COPY", "/a/"),
                moving("/c", "COPY", "/"), moving("/c", "MOVE", "/b/kept"),
                moving("/c", "MOVE", "/b"), moving("/b", "COPY", "/c"),
-               moving("/c", "COPY", "/.env")]
-    passed = [moving("/c", "COPY", "/b"), moving("/a/new", "MOVE", "/b/other")]
+               moving("/c", "COPY", "/.env"), moving("/c", "DELETE", "/b/")]
+    passed = [moving("/c", "COPY", "/b"), moving("/a/new", "MOVE", "/b/other"),
+              moving("/c", "DELETE", "/a/"), moving("/c", "DELETE", "/b/other")]
     check(user, server, network(user, internet, API, deny=deny),
           [*((each, "deny_rule") for each in refused), *((each, None) for each in passed)])
 

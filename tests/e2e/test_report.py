@@ -75,9 +75,11 @@ def test_a_report_shows_the_run_and_all_its_text_stays_text(user):
     seen = read_report(user, """
         const texts = (selector) => page.locator(selector).allInnerTexts();
         const seen = {badges: await texts(".badge"), headings: await texts("h2"),
-                      denied: await texts("#denied .row"), diff: await texts(".diff .added"),
-                      axes: await texts("#profile dt"), all: await texts("#timeline .row")};
-        seen.count = await texts("#timeline .controls .soft");
+                      denied: await texts("#denied li"), diff: await texts(".diff .added"),
+                      axes: await texts("#profile dt")};
+        await page.getByRole("searchbox").fill("<img");
+        seen.all = await texts("#timeline .row");
+        await page.getByRole("searchbox").fill("");
         seen.mark = await page.locator("#screenshots .mark[style]").getAttribute("style");
         await page.getByRole("button", {name: "Actions", exact: true}).click();
         await page.getByRole("searchbox").fill("run_code");
@@ -87,8 +89,9 @@ def test_a_report_shows_the_run_and_all_its_text_stays_text(user):
         return seen;""")
     shown = HOSTILE.replace("\u202e", "\\u202e")
     assert seen["badges"][0] == "exit status 0"
-    assert seen["badges"][2] == f"record intact, {seen['count'][0]}"
-    assert seen["headings"] == ["Denied", "Screenshots", "Timeline", "Changes", "Profile"]
+    assert seen["badges"][1] == f"record intact, {len(user.events()) - 1} events"
+    assert seen["headings"] == ["Denied", "Changed", "Activity", "Screenshots", "Timeline", "Setup",
+                                "Profile"]
     assert seen["denied"] and all("one.example.com" in row for row in seen["denied"])
     assert (seen["diff"], seen["code"][1], seen["elements"]) == ([f"+{shown}"], shown, 0)
     assert any("<img src=x" in row for row in seen["all"])
@@ -101,7 +104,8 @@ def test_a_report_of_100000_events_can_be_searched_and_scrolled(user):
     user.sh("true")
     record = Record(user)
     start, *rest = user.events()
-    record.forge([start, *({**rest[1], "argv": ["sh", f"step-{n}-"]} for n in range(100_000)),
+    record.forge([start, *({**rest[1], "pid": n, "argv": ["sh", f"step-{n}-"]}
+                           for n in range(100_000)),
                   *rest[2:]])
     seen = read_report(user, """
         const list = page.locator("#timeline .list"), seen = {};

@@ -9,6 +9,7 @@ import pytest
 from conftest import need
 from remote import Remote, read_until, request, response
 from reports import read_report
+from services import account
 from test_approvals import API, CONFIRMED, MODEL, flags, send, waiting
 from test_record import Record
 from test_report import Client
@@ -87,7 +88,7 @@ def test_a_brokered_password_is_recorded_as_its_placeholder(user, internet):
     box = Remote(user, *user.policy(
         network={"allow": [API], "ca": [str(internet.ca)]},
         credentials={"secrets": {"login": {"from": "env:PASSWORD", "env": "PASSWORD",
-                                           "hosts": [API], "form": {"path": "/login", "field": "pw"}}}}),
+                                           "hosts": [API], "field": "pw"}}}),
         env={"PASSWORD": "made-up-password"})
     box.ask(API, "/login", "POST", FORM, f"pw={box.env['PASSWORD']}".encode())
     box.end()
@@ -214,6 +215,8 @@ def test_the_report_leads_with_the_summary_and_folds_programs(user, internet):
 
 
 def test_a_signature_shows_a_whole_rewrite(user):
+    user.env.update({name: str(value)
+                     for name, value in account(user.top, "signer", os.getuid()).items()})
     for name in "own", "other":
         user.host(need("ssh-keygen"), "-qt", "ed25519", "-N", "", "-f", user.top / name)
     own, other = (("--signed-by", user.top / f"{name}.pub") for name in ("own", "other"))

@@ -5,7 +5,7 @@
 #include "lib/base/alloc.h"
 #include "policy/tunnels.h"
 
-enum { NAMED_MAX = 4, RULES_NAMED_MAX = 12 };
+enum { NAMED_MAX = 4 };
 
 /* Each axis adds its sentences. */
 
@@ -159,53 +159,37 @@ static void describe_authority(const struct box_info *info, struct strv *sentenc
     add_list(sentences, "Calls ", &callees, ", in a separate box.");
 }
 
-static void add_terms(struct strv *words, const char *before, const struct strv *items)
-{
-    AUTO_FREE char *list = format_list(items, RULES_NAMED_MAX);
-
-    if (items->count)
-        strv_take(words, xformat("%s%s", before, list));
-}
-
-/* Such as "pushes to main on git.example.com at /acme/app.git". */
-static char *describe_rule(const struct rule *rule)
-{
-    AUTO_STRV struct strv words = {0};
-
-    add_terms(&words, "", &rule->methods);
-    add_terms(&words, "GraphQL ", &rule->graphql);
-    add_terms(&words, "pushes to ", &rule->push);
-    strv_take(&words, xformat("%s%s", words.count ? "on " : "", rule_text(rule).text));
-    add_terms(&words, "at ", &rule->paths);
-    return strv_join(&words, " ");
-}
-
 static void add_rules(struct strv *sentences, const char *before, const struct strv *rules)
 {
-    AUTO_STRV struct strv named = {0};
+    AUTO_FREE char *list = rules_describe(rules);
 
-    STRV_FOREACH (rule, rules)
-        if (named.count < RULES_NAMED_MAX)
-            strv_add(&named, rule);
-    if (rules->count > named.count)
-        strv_take(&named, xformat("and %zu more", rules->count - named.count));
-
-    AUTO_FREE char *list = strv_join(&named, "; ");
     if (rules->count)
         strv_take(sentences, xformat("%s%s.", before, list));
 }
 
 static void describe_operations(const struct box_info *info, struct strv *sentences)
 {
-    AUTO_STRV struct strv unasked = {0}, asked = {0}, denied = {0};
+    AUTO_STRV struct strv unasked = {0}, asked = {0}, denied = {0}, sites = {0};
 
-    FOREACH (rule, &info->box->rules.allow)
-        if (rule_has_operations(rule) && box_info_in_force(info, rule))
-            strv_take(rule->confirm.count ? &asked : &unasked, describe_rule(rule));
+    FOREACH (rule, &info->box->rules.allow) {
+        struct rule confirmed = *rule;
+
+        if (!box_info_in_force(info, rule))
+            continue;
+        if (!rule_has_operations(rule))
+            confirmed.methods = rule->confirm;
+        if (rule->confirm.count)
+            strv_take(&asked, rule_describe(&confirmed));
+        else if (rule_is_narrowed(rule))
+            strv_take(&unasked, rule_describe(rule));
+        if (rule->confirms_rest)
+            strv_add_once(&sites, rule_text(rule).text);
+    }
     FOREACH (rule, &info->box->rules.deny)
-        strv_take(&denied, describe_rule(rule));
+        strv_take(&denied, rule_describe(rule));
     add_rules(sentences, "Allowed: ", &unasked);
-    add_rules(sentences, "Allowed with `confirm`: ", &asked);
+    add_rules(sentences, "Waits for approval: ", &asked);
+    add_list(sentences, "Any other request to ", &sites, ", such as a write or a WebSocket, waits for approval.");
     add_rules(sentences, "Denied: ", &denied);
 }
 

@@ -7,6 +7,9 @@
 #include "lib/base/text.h"
 #include "lib/net/url.h"
 #include "workspace/hide.h"
+#include "inspect/format.h"
+
+#include <sys/param.h>
 
 struct box_info box_info_of(const struct machine_facts *machine, const struct policy *run,
                             size_t number)
@@ -156,12 +159,25 @@ static bool is_denied(const struct box_info *info, const struct rule *rule, cons
     return false;
 }
 
+static bool has_all_paths(const struct rule *wide, const struct rule *rule)
+{
+    STRV_FOREACH (path, &rule->paths)
+        if (!strv_has(&wide->paths, path))
+            return false;
+    return rule->paths.count;
+}
+
 static bool is_confirmed(const struct box_info *info, const struct rule *rule, const char *method)
 {
-    FOREACH (other, &info->box->rules.allow)
-        if ((other == rule || (!rule->push.count && covers(other, rule, false))) &&
+    FOREACH (other, &info->box->rules.allow) {
+        struct rule wide = *other;
+
+        if (has_all_paths(other, rule))
+            wide.paths = (struct strv){0};
+        if ((other == rule || (!rule->push.count && covers(&wide, rule, false))) &&
             strv_has(&other->confirm, method))
             return true;
+    }
     return false;
 }
 
@@ -227,4 +243,36 @@ void box_info_unconfirmed_writes(const struct box_info *info, const struct rule 
         if (!strv_has(&reading, method) && !is_denied(info, rule, method) &&
             !is_confirmed(info, rule, method))
             strv_add_once(methods, method);
+}
+
+enum { RULES_NAMED_MAX = 12 };
+
+static void add_terms(struct strv *words, const char *before, const struct strv *items)
+{
+    AUTO_FREE char *list = format_list(items, RULES_NAMED_MAX);
+
+    if (items->count)
+        strv_take(words, xformat("%s%s", before, list));
+}
+
+char *rule_describe(const struct rule *rule)
+{
+    AUTO_STRV struct strv words = {0};
+
+    add_terms(&words, "", &rule->methods);
+    add_terms(&words, "GraphQL ", &rule->graphql);
+    add_terms(&words, "pushes to ", &rule->push);
+    strv_take(&words, xformat("%s%s", words.count ? "on " : "", rule_text(rule).text));
+    add_terms(&words, "at ", &rule->paths);
+    return strv_join(&words, " ");
+}
+
+char *rules_describe(const struct strv *described)
+{
+    struct strv named = {described->items, MIN(described->count, RULES_NAMED_MAX)};
+    AUTO_FREE char *list = strv_join(&named, "; ");
+
+    return described->count > named.count
+               ? xformat("%s; and %zu more", list, described->count - named.count)
+               : take(&list);
 }

@@ -64,3 +64,7 @@ void box_info_unconfirmed_writes(const struct box_info *info, const struct rule 
 
 /* Whether the hosts and ports of two rules meet. Either may have a wildcard. */
 bool rules_meet(const struct rule *one, const struct rule *other);
+
+/* Such as "pushes to main on git.example.com at /acme/app.git"; and a list of such, cut short. */
+char *rule_describe(const struct rule *rule);
+char *rules_describe(const struct strv *described);

@@ -1,4 +1,5 @@
 #include "inspect/explain/leak.h"
+#include "lib/base/alloc.h"
 
 const struct leak_kind *leak_kind_after(const struct leak_kind *kind)
 {
@@ -30,6 +31,7 @@ struct leak leak_find(const struct leak_kind *kind, const struct box_info *info)
 void leak_free(struct leak *leak)
 {
     strv_free(&leak->subjects);
+    strv_free(&leak->writes);
     json_decref(leak->edits);
 }
 
@@ -48,6 +50,27 @@ void leak_note_path(struct leak *leak, const struct box_info *info, const char *
 void leak_note_rule(struct leak *leak, const struct rule *rule)
 {
     leak_note(leak, rule_text(rule).text);
+}
+
+void leak_note_writes(struct leak *leak, const struct rule *rule, const struct strv *methods)
+{
+    struct rule writing = *rule;
+
+    if (!methods->count)
+        return;
+    if (!rule_has_operations(rule))
+        writing.methods = *methods;
+    leak_note_rule(leak, rule);
+    strv_take(&leak->writes, rule_describe(&writing));
+    leak->has_limited_writes |= rule_is_narrowed(rule);
+}
+
+char *leak_describe(const struct leak *leak)
+{
+    AUTO_FREE char *list = rules_describe(&leak->writes);
+
+    return leak->has_limited_writes ? xformat("%s This applies only to %s.", leak->text, list)
+                                    : xstrdup(leak->text);
 }
 
 json_t *edit_new(const char *verb, const char *key, json_t *value)
@@ -77,7 +100,7 @@ void leak_confirm(struct leak *leak, const struct box_info *info, const struct r
 {
     if (!methods->count)
         return;
-    leak_note_rule(leak, rule);
+    leak_note_writes(leak, rule, methods);
     if (rule->tunnel) /* which could not confirm anything */
         leak_edit_rule(leak, info, rule, "set", "tunnel", json_false());
     leak_edit_rule(leak, info, rule, "add", "confirm", json_bytes_list(methods->items));

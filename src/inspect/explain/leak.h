@@ -35,6 +35,8 @@ struct leak {
     struct strv subjects;
     json_t *edits;
     const char *text; /* in place of its kind's */
+    struct strv writes; /* the requests that it is about, for each rule */
+    bool has_limited_writes; /* some of those are not all that a host takes */
 };
 
 struct leak_kind {
@@ -79,5 +81,7 @@ void leak_edit_rule(struct leak *leak, const struct box_info *info, const struct
                     const char *verb, const char *key, json_t *value);
 
 /* Has a person confirm `methods`, if there are any. */
+void leak_note_writes(struct leak *leak, const struct rule *rule, const struct strv *methods);
+char *leak_describe(const struct leak *leak); /* its text, and then the writes */
 void leak_confirm(struct leak *leak, const struct box_info *info, const struct rule *rule,
                   const struct strv *methods);

@@ -44,8 +44,7 @@ static void find_uploads(const struct box_info *info, const struct rule *rule, s
     AUTO_STRV struct strv methods = {0};
 
     box_info_unconfirmed_writes(info, rule, &methods);
-    if (methods.count)
-        leak_note_rule(leak, rule);
+    leak_note_writes(leak, rule, &methods);
 }
 
 /* A host that takes uploads is not listed again here. */

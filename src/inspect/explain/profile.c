@@ -15,13 +15,14 @@ static json_t *describe_leaks(const struct box_info *info, enum leak_class class
             continue;
 
         AUTO_LEAK struct leak leak = leak_find(kind, info);
+        AUTO_FREE char *text = leak_describe(&leak);
         if (leak.subjects.count)
-            json_array_append_new(rows, json_pack("{ss ss so ss}", "id", kind->id, "class",
+            json_array_append_new(rows, json_pack("{ss ss so so}", "id", kind->id, "class",
                                                   class == LEAK_BOUNDARY ? "wall"
                                                   : class == LEAK_DATA   ? "data"
                                                                          : "refusal",
                                                   "subjects", json_bytes_list(leak.subjects.items),
-                                                  "text", leak.text));
+                                                  "text", json_bytes(text)));
     }
     return rows;
 }

@@ -58,10 +58,11 @@ static void judge_leaks(const struct box_info *info, const struct box_info *advi
 {
     LEAKS_FOREACH (kind) {
         AUTO_LEAK struct leak leak = leak_find(kind, info);
+        AUTO_FREE char *text = leak_describe(&leak);
 
         if ((kind->threats & 1U << threat) && json_array_size(leak.edits) &&
             !(kind->is_exempt && kind->is_exempt(advised)))
-            add_change(changes, info, kind->id, &leak.subjects, leak.text, json_incref(leak.edits),
+            add_change(changes, info, kind->id, &leak.subjects, text, json_incref(leak.edits),
                        NULL);
     }
 }
