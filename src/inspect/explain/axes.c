@@ -189,7 +189,8 @@ static void describe_operations(const struct box_info *info, struct strv *senten
         strv_take(&denied, rule_describe(rule));
     add_rules(sentences, "Allowed: ", &unasked);
     add_rules(sentences, "Waits for approval: ", &asked);
-    add_list(sentences, "Any other request to ", &sites, ", such as a write or a WebSocket, waits for approval.");
+    add_list(sentences, "Any other request to ", &sites,
+             ", such as a write or a WebSocket, waits for approval.");
     add_rules(sentences, "Denied: ", &denied);
 }
 

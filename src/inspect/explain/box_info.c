@@ -1,13 +1,13 @@
 #include "inspect/explain/box_info.h"
 
 #include "boundary/boundary.h"
+#include "inspect/format.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/net/url.h"
 #include "workspace/hide.h"
-#include "inspect/format.h"
 
 #include <sys/param.h>
 

@@ -70,7 +70,7 @@ char *leak_describe(const struct leak *leak)
     AUTO_FREE char *list = rules_describe(&leak->writes);
 
     return leak->has_limited_writes ? xformat("%s This applies only to %s.", leak->text, list)
-                                    : xstrdup(leak->text);
+                                    : xstrdup(leak->text ?: "");
 }
 
 json_t *edit_new(const char *verb, const char *key, json_t *value)

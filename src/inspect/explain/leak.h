@@ -34,8 +34,8 @@ enum leak_class {
 struct leak {
     struct strv subjects;
     json_t *edits;
-    const char *text; /* in place of its kind's */
-    struct strv writes; /* the requests that it is about, for each rule */
+    const char *text;        /* in place of its kind's */
+    struct strv writes;      /* the requests that it is about, for each rule */
     bool has_limited_writes; /* some of those are not all that a host takes */
 };
 
