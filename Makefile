@@ -5,7 +5,7 @@ SANITIZED = $(BUILD)/sanitized
 FUZZ_S ?= 3
 
 .PHONY: all demo check test unit fuzz e2e soak test-kernel cross package lint format bench install clean
-.PHONY: reference
+.PHONY: reference test-hosts
 
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD) programs
@@ -84,6 +84,9 @@ package:
 
 test-kernel: all
 	tests/kernel/run $(BUILD) $(TESTS)
+
+test-hosts: all
+	tests/hosts/run $(BUILD) $(PARTS)
 
 lint: $(SANITIZED)/build.ninja
 	@scripts/install-packages lint

@@ -26,6 +26,11 @@ add_project_arguments(
   host_machine.cpu_family() == 'aarch64' ? '-mbranch-protection=standard' : '-fcf-protection',
   language: 'c',
 )
+compiler = meson.get_compiler('c')
+if compiler.get_id() == 'clang' and compiler.version().version_compare('>14.1')
+  # Its -Wconversion takes this in, but in C such a constant is an int.
+  add_project_arguments('-Wno-enum-float-conversion', language: 'c')
+endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 # Each page of a program is paid for at each start of a box.

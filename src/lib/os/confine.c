@@ -69,7 +69,7 @@ struct row {
 static const struct row rows[PROFILE_COUNT] = {
     [PROFILE_GATEWAY] = {"`motte-gateway`", "A box's network traffic, and the servers' answers.",
         "reads the resolver's settings", "IP", FILTERS(FILTER_GATEWAY),
-        .fixed = {{READ, "/etc /usr /lib /lib64"}}},
+        .fixed = {{READ, "/etc /usr /lib /lib64 /var/lib/ca-certificates"}}},
     [PROFILE_DATA_FILES] = DATA("SQLite alone", NULL, FILTER_NO_SOCKETS, FILTER_DATA),
     [PROFILE_DATA_IP] = DATA("a server over TCP", "IP", FILTER_NO_UNIX_SOCKETS, FILTER_DATA),
     [PROFILE_DATA_UNIX] = DATA("a server on a Unix socket", "IP and Unix sockets", FILTER_DATA),
@@ -102,7 +102,7 @@ static const struct row rows[PROFILE_COUNT] = {
         FILTERS(FILTER_NO_EXEC, FILTER_UNPACKER), KEEPS_READING, .stays_dumpable = true},
     [PROFILE_LAYER_CHECKER] = {"`motte-unpack`, after a build step", "The files that the step wrote.",
         "changes the new layer", NULL, FILTERS(FILTER_NO_EXEC, FILTER_LAYER_CHECKER)},
-    [PROFILE_KERNEL_UNPACKER] = {"`motte-microvm-unpack`", "A Debian kernel package.",
+    [PROFILE_KERNEL_UNPACKER] = {"`motte-microvm-unpack`", "A kernel and its modules, or their packages.",
         .filters = FILTERS(FILTER_READER)},
     [PROFILE_COPY_OUT] = {"`motte cp`, out of a box", "The files that the box sends.",
         "changes the destination", NULL, FILTERS(FILTER_READER, FILTER_NO_EXEC), KEEPS_FILES},

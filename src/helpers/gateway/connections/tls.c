@@ -133,15 +133,17 @@ SSL *tls_for_box(const char *host)
 
 /*
  * Loading all the system's roots takes ten times as long as a box's start, so each is looked up by
- * its hash when needed.
+ * its hash when needed. Where the system keeps only a bundle, the folder may still have a few.
  */
 static bool trust_system(SSL_CTX *context)
 {
+    enum { HASHED_LEAST = 32 };
     AUTO_FREE char *by_hash = path_join(X509_get_default_cert_dir(), "*.0");
     SCOPED(globfree) glob_t found = {0};
 
-    return glob(by_hash, GLOB_NOSORT, NULL, &found) == 0 ? SSL_CTX_set_default_verify_dir(context)
-                                                         : SSL_CTX_set_default_verify_file(context);
+    return glob(by_hash, GLOB_NOSORT, NULL, &found) == 0 && found.gl_pathc >= HASHED_LEAST
+               ? SSL_CTX_set_default_verify_dir(context)
+               : SSL_CTX_set_default_verify_paths(context);
 }
 
 static void trust_more(SSL_CTX *context, const char *roots)
