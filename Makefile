@@ -5,7 +5,7 @@ SANITIZED = $(BUILD)/sanitized
 FUZZ_S ?= 3
 
 .PHONY: all demo check test unit fuzz e2e soak test-kernel cross package lint format bench install clean
-.PHONY: reference test-hosts
+.PHONY: image test-cluster reference test-hosts
 
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD) programs
@@ -87,6 +87,15 @@ test-kernel: all
 
 test-hosts: all
 	tests/hosts/run $(BUILD) $(PARTS)
+
+# PACKAGES adds Debian packages to the image, and MICROVM=1 adds QEMU and a kernel.
+image: all
+	@scripts/install-packages image
+	packaging/image/make-system $(BUILD) $(BUILD)/system.tar
+	packaging/image/make-archive $(BUILD) $(BUILD)/system.tar $(BUILD)/motte-image.tar
+
+test-cluster: all
+	tests/cluster/run $(BUILD) $(TESTS)
 
 lint: $(SANITIZED)/build.ninja
 	@scripts/install-packages lint

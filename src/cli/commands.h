@@ -15,6 +15,7 @@
     X(diff, "basic commands") \
     X(apply, "basic commands") \
     X(log, "basic commands") \
+    X(console, "basic commands") \
     X(doctor, "basic commands") \
     X(runs, "review changes") \
     X(undo, "review changes") \

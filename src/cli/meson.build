@@ -7,6 +7,7 @@ cli_sources = files(
   'checkpoints.c',
   'command.c',
   'complete.c',
+  'console.c',
   'cp.c',
   'desktop.c',
   'diff.c',
