@@ -44,6 +44,7 @@ def test_the_mouse_and_the_record_of_it(user):
     assert desktop.process.wait(20) == 7 and user.motte("ps", "--json").stdout.strip() == "[]"
     actions = user.events("action")
     assert [actions[0]["argv"], actions[-1]["status"]] == [WITNESS[1:], 7]
+    assert user.runs()[0]["status"] == user.events("run.end")[0]["status"] == 7
     assert ({event["id"] for event in actions if "kept" in event}
             == {event["id"] for event in actions if event["action"] not in ("exec", "fail")})
     assert [event["hold"] for event in actions if "hold" in event] == ["ctrl+shift", "alt"]
@@ -150,7 +151,9 @@ def test_a_desktop_that_cannot_be_is_refused(user):
     assert user.runs() == []
     user.motte("desktop", "--hide", need("Xvfb"), "true", status=125)
     assert user.events("action")[-1]["error"] == "the screen did not come up"
+    assert user.events("run.end")[0]["status"] == 125
     assert "not found in the box" in user.motte("desktop", "no-such-program", status=127).stderr
+    assert user.events("run.end")[0]["status"] == 127
     said = user.motte("desktop", "printf", r"\033[2Jforged").stderr
     assert r"motte: printf: \x1b[2Jforged" in said
 

@@ -70,8 +70,10 @@ static void take_in(struct outcomes *outcomes, const json_t *message)
     const char *id = json_word(message, "id"), *decision = json_word(message, "decision");
     const char *request = json_string_value(json_object_get(outcomes->held, id));
 
-    if (!*decision && !outcomes->is_private)
+    if (!*decision && !outcomes->is_private) {
         json_object_set_new(outcomes->held, id, describe_request(message));
+        outcomes->held_ever++;
+    }
     if (*decision && request) {
         outcomes_add(outcomes, describe_end(request, message), !text_is(decision, "allow"));
         json_object_del(outcomes->held, id);

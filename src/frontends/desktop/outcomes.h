@@ -10,6 +10,7 @@ struct outcomes {
     const struct client *client;
     int follower; /* that connection, or -1 */
     json_t *held; /* each request that waits, in words, by its id; or NULL */
+    uint64_t held_ever;
     struct strv untold;
     bool has_denial; /* among those */
     bool is_private; /* a person has the screen, so a new request is theirs and is never told */

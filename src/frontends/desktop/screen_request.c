@@ -7,13 +7,14 @@
 #include "frontends/desktop/tools.h"
 #include "frontends/desktop/waits.h"
 #include "lib/base/alloc.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "state/control.h"
 
 #include <sys/socket.h>
 
-enum { REQUEST_S = 1 };
+enum { REQUEST_S = 1, SENDING_MS = 500 };
 
 int screen_request_record(struct screen_request *request, json_t *fields,
                           const struct screen_image *of)
@@ -107,16 +108,28 @@ static int press_keys(const struct screen_request *request)
     return 0;
 }
 
+/* A program takes a moment to send what a click has asked for, and the answer should tell of it. */
+static int await_sending(struct screen_session *session, uint64_t held_before)
+{
+    int64_t until_ns = deadline_in_ms(SENDING_MS);
+
+    while (session->may_hold && session->outcomes.held_ever == held_before && clock_ns() < until_ns)
+        if (screen_session_wait_until(session, until_ns) < 0)
+            return -1;
+    return 0;
+}
+
 static int perform(struct screen_request *request)
 {
     struct screen_session *session = request->session;
     const struct screen_input *input = request->input;
+    uint64_t held_before = session->outcomes.held_ever;
 
     if (screen_request_check_wanted(request) < 0)
         return -1;
     confirm_note(session, input);
     if ((input->point_count ? driver_perform(session, input) : press_keys(request)) < 0 ||
-        driver_settle(session) < 0 ||
+        await_sending(session, held_before) < 0 || driver_settle(session) < 0 ||
         screen_request_record_screen(request, json_pack("{si}", "status", 0)) < 0)
         return fail_context("the action may have been performed fully or partly");
     return 0;

@@ -88,6 +88,15 @@ struct screen_child {
     char *error;
 };
 
+static bool may_hold_requests(const struct policy *policy)
+{
+    FOREACH (rule, &policy->rules.allow)
+        if (rule->confirm.count || rule->confirms_rest ||
+            (rule->untrusted && policy->after_untrusted == AFTER_UNTRUSTED_CONFIRM))
+            return true;
+    return policy->egress == EGRESS_ASK;
+}
+
 static int be_server(void *context)
 {
     const struct screen_child *child = context;
@@ -100,6 +109,7 @@ static int be_server(void *context)
         child->stop,
         .outcomes = {&session.client, -1},
         .live = {&session.client},
+        .may_hold = may_hold_requests(child->server->policy),
         .frame_id = arc4random()};
     struct screen_call *program = &session.program;
     bool is_ready =

@@ -56,6 +56,7 @@ struct screen_session {
     struct screen_wait waits[WAITS_MAX];
     size_t wait_count;
     bool has_replied; /* to the agent */
+    bool may_hold;    /* the policy can have a request of the program wait for a person */
 
     struct live_screen live;
     int consoles[CONSOLES_MAX]; /* connections whose request is unread, the oldest first */

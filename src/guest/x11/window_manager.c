@@ -46,7 +46,7 @@ static const char settings[] =
 /* It finds no other settings to fall back on, since the system's have a menu of programs. */
 static pid_t spawn_openbox(int log)
 {
-    static const char *const folders[] = {"XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "XDG_CACHE_HOME"};
+    static const char *const folders[] = {"XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"};
     AUTO_FD int file = memory_file(settings, sizeof settings - 1);
 
     if (file < 0)
