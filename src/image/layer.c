@@ -159,3 +159,26 @@ int layer_unpack_blob(const struct image_store *store, int blob, const char *dig
         return -1;
     return layer_keep(layer, id_of_blob(digest), answer);
 }
+
+static struct hash id_of_packed(const char *key)
+{
+    AUTO_FREE char *text = xformat("packed %s", key);
+
+    return hash_bytes(text, strlen(text));
+}
+
+int layer_commit_packed(struct layer *layer, const char *key)
+{
+    json_auto_t *answer = NULL;
+
+    return unpacker_run(UNPACK_CHECK, layer, layer->hold, NULL, &answer) < 0
+               ? -1
+               : layer_keep(layer, id_of_packed(key), answer);
+}
+
+int layer_open_packed(const struct image_store *store, const char *key, struct layer *layer)
+{
+    AUTO_FD int lock = store_lock(store->fd, LOCK_SH);
+
+    return lock < 0 ? -1 : open_kept(store, id_of_packed(key), layer);
+}

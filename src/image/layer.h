@@ -44,5 +44,9 @@ int layer_open_blob(const struct image_store *store, const char *digest, struct 
 int layer_unpack_blob(const struct image_store *store, int blob, const char *digest,
                       uint64_t bytes_max, struct layer *layer);
 
+/* As layer_commit and layer_open_blob, for a draft filled from an archive that `key` identifies. */
+int layer_commit_packed(struct layer *layer, const char *key);
+int layer_open_packed(const struct image_store *store, const char *key, struct layer *layer);
+
 /* For this folder: moves a draft into the store. `answer` is the unpacker's. */
 int layer_keep(struct layer *layer, struct hash id, const json_t *answer);

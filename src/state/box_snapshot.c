@@ -9,8 +9,6 @@
 #include <stdio.h>
 #include <sys/file.h>
 
-#define SNAPSHOTS "snapshots"
-
 static char *new_draft_name(void)
 {
     return xformat(".%08x%08x", arc4random(), arc4random());
@@ -31,7 +29,7 @@ static int fail_as_missing(const char *name)
 
 int box_snapshot_check_name(const struct state *state, const char *name)
 {
-    AUTO_FREE char *path = path_join(SNAPSHOTS, name);
+    AUTO_FREE char *path = path_join(BOX_SNAPSHOTS, name);
 
     if (long_lived_box_check_name(name, "snapshot") < 0)
         return -1;
@@ -41,7 +39,7 @@ int box_snapshot_check_name(const struct state *state, const char *name)
 /* A draft is made an instant before it is held, under the shared lock of all. */
 int box_snapshot_begin(const struct state *state, struct box_snapshot *draft)
 {
-    AUTO_FD int made = make_beneath(state->fd, SNAPSHOTS, 0700);
+    AUTO_FD int made = make_beneath(state->fd, BOX_SNAPSHOTS, 0700);
     AUTO_FD int all = made < 0 ? -1 : lock_folder(made, "", LOCK_SH);
 
     draft->name = new_draft_name();
@@ -53,7 +51,7 @@ int box_snapshot_begin(const struct state *state, struct box_snapshot *draft)
 
 int box_snapshot_publish(const struct state *state, struct box_snapshot *draft, const char *name)
 {
-    AUTO_FD int all = open_beneath(state->fd, SNAPSHOTS, O_PATH | O_DIRECTORY, 0);
+    AUTO_FD int all = open_beneath(state->fd, BOX_SNAPSHOTS, O_PATH | O_DIRECTORY, 0);
 
     if (box_snapshot_check_name(state, name) < 0)
         return -1;
@@ -67,7 +65,7 @@ int box_snapshot_publish(const struct state *state, struct box_snapshot *draft, 
 
 static int open_named(const struct state *state, const char *name, int how)
 {
-    AUTO_FREE char *path = path_join(SNAPSHOTS, name);
+    AUTO_FREE char *path = path_join(BOX_SNAPSHOTS, name);
     AUTO_FD int fd =
         long_lived_box_check_name(name, "snapshot") < 0 ? -1 : lock_folder(state->fd, path, how);
 
@@ -95,7 +93,7 @@ int box_snapshot_list(const struct state *state, struct strv *names)
 {
     AUTO_STRV struct strv all = {0};
 
-    if (list_dir(state->fd, SNAPSHOTS, &all) < 0 && errno != ENOENT)
+    if (list_dir(state->fd, BOX_SNAPSHOTS, &all) < 0 && errno != ENOENT)
         return fail_errno("cannot list the snapshots in %s", state->path);
     STRV_FOREACH (name, &all)
         if (*name != '.')
@@ -105,7 +103,7 @@ int box_snapshot_list(const struct state *state, struct strv *names)
 
 int box_snapshot_remove(const struct state *state, const char *name)
 {
-    AUTO_FD int all = open_beneath(state->fd, SNAPSHOTS, O_PATH | O_DIRECTORY, 0);
+    AUTO_FD int all = open_beneath(state->fd, BOX_SNAPSHOTS, O_PATH | O_DIRECTORY, 0);
     AUTO_FD int fd = open_named(state, name, LOCK_EX);
     AUTO_FREE char *draft = new_draft_name();
 
@@ -119,7 +117,7 @@ int box_snapshot_remove(const struct state *state, const char *name)
 
 void box_snapshot_remove_drafts(const struct state *state)
 {
-    AUTO_FD int all = lock_folder(state->fd, SNAPSHOTS, LOCK_EX);
+    AUTO_FD int all = lock_folder(state->fd, BOX_SNAPSHOTS, LOCK_EX);
     AUTO_STRV struct strv names = {0};
 
     list_dir(all, "", &names);

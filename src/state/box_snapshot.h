@@ -9,6 +9,8 @@
 
 #include "state/saved.h"
 
+#define BOX_SNAPSHOTS "snapshots"
+
 struct box_snapshot {
     char *name;
     int fd;

@@ -69,6 +69,18 @@ char *saved_add_layer(const struct state *state, int folder)
     return NULL;
 }
 
+int saved_use_layer(const struct state *state, const char *id, int folder)
+{
+    AUTO_STRV struct strv names = {0};
+
+    if (list_links(folder, &names) < 0)
+        return -1;
+
+    AUTO_FREE char *link = path_join(id, LINK), *name = xformat("%03zu-%s", names.count, id);
+    AUTO_FD int all = lock_layers(state, LOCK_SH), links = make_beneath(folder, SAVED_LAYERS, 0700);
+    return linkat(all, link, links, name, 0) < 0 ? fail_errno("cannot share the saved files") : 0;
+}
+
 int saved_seal(const struct state *state, int box)
 {
     AUTO_FREE char *layer = saved_add_layer(state, box);

@@ -14,6 +14,7 @@
  *   files/       what a box wrote, laid out as box/scratch.h says
  *   index/       more names for its larger files (box/layer_copy.h)
  *   link         the file to which those links lead
+ *   packed-*     the hashes of its copies in a shared store (frontends/serve/shared/blobs.h)
  *
  * So the kernel counts the users of a layer, and whatever removes a user's folder releases it.
  */
@@ -42,6 +43,9 @@ int saved_list_layers(int folder, struct strv *paths);
 
 /* Puts a new, empty layer on top of those of `folder`. Returns its path as a new string. */
 char *saved_add_layer(const struct state *state, int folder);
+
+/* The same with a layer that exists. It fails if that is being removed. */
+int saved_use_layer(const struct state *state, const char *id, int folder);
 
 /* Makes the files of a box that has no run its top layer. A kill leaves them in either place. */
 int saved_seal(const struct state *state, int box);

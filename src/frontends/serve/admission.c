@@ -8,6 +8,13 @@
 #include "frontends/serve/server.h"
 #include "lib/http/writer.h"
 
+static int64_t last_polled;
+
+int64_t admission_last_polled(void)
+{
+    return last_polled;
+}
+
 struct amounts admission_reserved(void)
 {
     struct amounts reserved = builds_reserved();
@@ -44,25 +51,33 @@ static void put_refusal(struct peer *peer, const char *reason)
     http_put_field(&peer->request.fields, "Retry-After", "1");
 }
 
-int admission_admit(struct peer *peer, struct amounts wanted)
+bool admission_is_open(void)
+{
+    return !is_draining() && !is_disk_full();
+}
+
+int admission_refuse(struct peer *peer, enum room_resource lacking)
 {
     if (is_draining()) {
         metrics.refused_draining++;
         put_refusal(peer, "draining");
         return refuse(peer, UNAVAILABLE, "the server is stopping; try again");
     }
-    if (!server.config.reserves)
-        return 0;
-
-    enum room_resource lacking = is_disk_full()
-                                     ? RESOURCE_DISK
-                                     : room_lacks(server.config.room, admission_reserved(), wanted);
-    if (lacking == RESOURCE_COUNT)
-        return 0;
     metrics.refused_full++;
     put_refusal(peer, "full");
     return refuse(peer, UNAVAILABLE, "the server is full, for lack of %s; try again",
                   resource_name(lacking));
+}
+
+int admission_admit(struct peer *peer, struct amounts wanted)
+{
+    if (!admission_is_open())
+        return admission_refuse(peer, RESOURCE_DISK);
+    if (!server.config.reserves)
+        return 0;
+
+    enum room_resource lacking = room_lacks(server.config.room, admission_reserved(), wanted);
+    return lacking == RESOURCE_COUNT ? 0 : admission_refuse(peer, lacking);
 }
 
 void admission_note_refusal(struct peer *peer, const char *reason)
@@ -78,16 +93,17 @@ static bool has_room_for_any(void)
     TENANTS_FOREACH (tenant, &server.config)
         TEMPLATES_FOREACH (template, tenant)
             if (room_lacks(server.config.room, reserved, template->needs) == RESOURCE_COUNT)
-                return !is_disk_full();
+                return true;
     return false;
 }
 
 int admission_show_load(struct peer *peer)
 {
+    last_polled = loop_now();
     return reply_json(peer, OK,
                       json_pack("{ss? ss sb sb sI sf}", "name", server.config.name, "id_prefix",
                                 *server.id_prefix ? server.id_prefix : server.box_prefix,
-                                "accepting", !is_draining() && has_room_for_any(), "draining",
+                                "accepting", admission_is_open() && has_room_for_any(), "draining",
                                 is_draining(), "boxes", (json_int_t)sandboxes_count(), "load",
                                 admission_load()));
 }

@@ -16,6 +16,12 @@ double admission_load(void);
 /* Fails with status 503 if the server is draining, or has no room for that much more. */
 int admission_admit(struct peer *peer, struct amounts wanted);
 
+/* Its two halves. `lacking` may be RESOURCE_COUNT. */
+bool admission_is_open(void); /* it is not draining, and its disk is not full */
+int admission_refuse(struct peer *peer, enum room_resource lacking);
+
+int64_t admission_last_polled(void); /* when /load was last asked for, on the loop's clock */
+
 /* `refuse`, if this server does not have what a request names. Another may have it. */
 #define refuse_missing(peer, ...) \
     (admission_note_refusal(peer, "absent"), refuse(peer, __VA_ARGS__))

@@ -1,9 +1,12 @@
 /* The routes that take a key: finding, describing and ending sandboxes. */
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/message.h"
+#include "frontends/serve/pausing.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/sandbox.h"
+#include "frontends/serve/sandbox_note.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/shared/sharing.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -136,6 +139,12 @@ static int await_end(struct peer *peer)
 /* The answer comes when nothing of the box is left, and its record is complete. */
 int api_kill(struct peer *peer)
 {
+    peer->request.step = api_kill;
+    peer->quiet_ticks = 0;
+    if (peer->request.sandbox->move.job)
+        return 0;
+    if (peer->request.sandbox->has_moved)
+        return sandbox_refuse_gone(peer);
     sandbox_end(peer->request.sandbox, "kill");
     peer->request.step = await_end;
     return 0;
@@ -162,10 +171,58 @@ static bool fits(const struct sandbox *sandbox, const json_t *query, json_t *met
     const char *state = json_word(query, "state"), *template = json_word(query, "template");
     json_auto_t *started = start_time(sandbox);
 
-    return sandbox_is_listed(sandbox) && (!*state || strstr(state, state_name(sandbox))) &&
+    return (!*state || strstr(state, state_name(sandbox))) &&
            (!*template || text_is(template, sandbox_template_name(sandbox))) &&
            strcmp(json_string_value(started), json_word(query, "startedAfter")) >= 0 &&
            has_metadata(sandbox, metadata);
+}
+
+struct listed_sandboxes {
+    struct sandbox **items;
+    size_t count,
+        own; /* the first `own` are this server's, and the rest wait in the shared store */
+};
+
+static void free_listed(struct listed_sandboxes *list)
+{
+    while (list->count > list->own)
+        sandbox_discard(list->items[--list->count]);
+    free(list->items);
+}
+
+static void add_to_list(struct listed_sandboxes *list, struct sandbox *sandbox)
+{
+    list->items = xgrow(list->items, list->count, sizeof(struct sandbox *));
+    list->items[list->count++] = sandbox;
+}
+
+static void list_sandboxes(struct tenant *tenant, struct listed_sandboxes *list)
+{
+    json_auto_t *waiting = json_copy(sharing_boxes(tenant));
+    struct sandbox *sandbox;
+    const char *id;
+    json_t *note;
+
+    TAILQ_FOREACH (sandbox, &sandboxes, in_all) {
+        if (sandbox->tenant == tenant && sandbox->state == BOX_IS_SAVED)
+            sandbox_catch_up(sandbox);
+        if (sandbox->tenant == tenant && sandbox_is_listed(sandbox)) {
+            add_to_list(list, sandbox);
+            json_object_del(waiting, sandbox->id);
+        }
+    }
+    list->own = list->count;
+    json_object_foreach (waiting, id, note)
+        if ((sandbox = sandbox_of_waiting(tenant, id, note)))
+            add_to_list(list, sandbox);
+}
+
+static int compare_serials(const void *one, const void *other)
+{
+    uint64_t first = (*(struct sandbox *const *)one)->serial,
+             second = (*(struct sandbox *const *)other)->serial;
+
+    return (first > second) - (first < second);
 }
 
 int api_list(struct peer *peer)
@@ -175,18 +232,22 @@ int api_list(struct peer *peer)
     bool ascends = text_is(json_word(query, "order"), "asc");
     uint64_t from = strtoull(json_word(query, "nextToken"), NULL, 10);
     uint64_t limit = strtoull(json_word(query, "limit"), NULL, 10) ?: PAGE_MAX;
+    SCOPED(free_listed) struct listed_sandboxes list = {0};
 
     if (!metadata)
         return -1;
     if (!text_after(http_start(&peer->http), "/v2/")) /* which came before pausing did */
         json_object_set_new(query, "state", json_string("running"));
-    for (struct sandbox *sandbox = ascends ? TAILQ_FIRST(&sandboxes)
-                                           : TAILQ_LAST(&sandboxes, sandboxes);
-         sandbox;
-         sandbox = ascends ? TAILQ_NEXT(sandbox, in_all) : TAILQ_PREV(sandbox, sandboxes, in_all)) {
-        if (sandbox->tenant == peer->request.tenant && sandbox->state == BOX_IS_SAVED)
-            sandbox_catch_up(sandbox);
-        if (sandbox->tenant != peer->request.tenant || !fits(sandbox, query, metadata) ||
+    list_sandboxes(peer->request.tenant, &list);
+
+    AUTO_FREE struct sandbox **sorted = xalloc((list.count + 1) * sizeof(struct sandbox *));
+    for (size_t i = 0; i < list.count; i++)
+        sorted[i] = list.items[i];
+    qsort(sorted, list.count, sizeof(struct sandbox *), compare_serials);
+    for (size_t i = 0; i < list.count; i++) {
+        const struct sandbox *sandbox = sorted[ascends ? i : list.count - 1 - i];
+
+        if (!fits(sandbox, query, metadata) ||
             (from && (ascends ? sandbox->serial < from : sandbox->serial > from)))
             continue;
         if (json_array_size(page) == MIN(limit, PAGE_MAX)) {

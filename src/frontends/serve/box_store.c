@@ -28,7 +28,7 @@ static int ask_box_store(struct message *message, const char *name, int given, i
 {
     AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX] = {-1, -1, -1, -1};
 
-    snprintf(message->text, sizeof message->text, "%s", name);
+    snprintf(message->text, sizeof message->text, "%s", registration_local_name(name).text);
     if (channel_send(server.box_store, message, &given, given >= 0) < 0 ||
         channel_receive(server.box_store, message, fds) <= 0)
         return fail_errno("cannot reach the store of boxes");
@@ -108,7 +108,8 @@ static int list_notes(void)
 
         if (text_after(name, server.box_prefix))
             (void)long_lived_box_open(&server.state, name, &box);
-        add_note(json_object_get(list, "boxes"), name, box.fd);
+        if (faccessat(box.fd, BOX_OFFERED, F_OK, 0) < 0)
+            add_note(json_object_get(list, "boxes"), registration_id_of(name), box.fd);
     }
     STRV_FOREACH (name, &snapshots) {
         AUTO_BOX_SNAPSHOT struct box_snapshot snapshot = BOX_SNAPSHOT_CLOSED;

@@ -9,12 +9,15 @@
 
 #include "client/daemon.h"
 
+/* In the folder of a box that is on its way to the shared store. It is no longer listed. */
+#define BOX_OFFERED "offered.json"
+
 /* Returns when the frontend has gone. */
 void box_store_main(int channel);
 
-/* The rest is for the frontend. */
+/* The rest is for the frontend. A `name` may be an id (registration.h). */
 
-/* An object with `boxes` and `snapshots`. Each maps names to notes, which may be empty. */
+/* An object with `boxes` and `snapshots`. They map ids, and names, to notes, which may be empty. */
 json_t *box_store_list(void);
 
 /*

@@ -316,6 +316,28 @@ static int set_capacity(const struct yaml_node *node, void *record)
     return apply(node, options, config);
 }
 
+static int set_shared(const struct yaml_node *node, void *record)
+{
+    static const struct option options[] = {
+        {"folder", set_path, offsetof(struct shared_settings, folder)},
+        {"rclone", set_word, offsetof(struct shared_settings, rclone)},
+        {"rclone_config", set_path, offsetof(struct shared_settings, rclone_config)},
+        {0},
+    };
+    struct server_config *config = record;
+    struct shared_settings *shared = &config->shared;
+
+    if (apply(node, options, shared) < 0)
+        return -1;
+    if (!shared->folder == !shared->rclone || (shared->folder && shared->rclone_config))
+        return fail_at(node->place,
+                       "give either `folder`, or `rclone` and perhaps `rclone_config`");
+    if (shared->rclone && !strchr(shared->rclone, ':'))
+        return fail_at(node->place, "write `rclone` as REMOTE:BUCKET/PATH");
+    config->is_sharing = true;
+    return 0;
+}
+
 int server_config_read(const char *path, struct server_config *config)
 {
     static const struct option options[] = {
@@ -324,6 +346,7 @@ int server_config_read(const char *path, struct server_config *config)
         {"name", set_word, offsetof(struct server_config, name)},
         {"drain", set_time, offsetof(struct server_config, drain_s)},
         {"capacity", set_capacity},
+        {"shared", set_shared},
         {"domain", set_word, offsetof(struct server_config, domain)},
         {"tls_certificate", set_path, offsetof(struct server_config, tls_certificate)},
         {"tls_key", set_path, offsetof(struct server_config, tls_key)},
@@ -376,6 +399,9 @@ void config_free(struct server_config *config)
     }
     free(config->listen);
     free(config->name);
+    free(config->shared.folder);
+    free(config->shared.rclone);
+    free(config->shared.rclone_config);
     free(config->domain);
     free(config->tls_certificate);
     free(config->tls_key);

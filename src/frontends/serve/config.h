@@ -53,6 +53,11 @@ struct server_config {
     bool reserves;                     /* it admits a box only if its limits fit in the `room` */
     struct amounts capacity, defaults; /* as written; the second for boxes that lack a limit */
     struct amounts room;
+    bool is_sharing;
+    struct shared_settings {
+        char *folder, *rclone; /* one of them */
+        char *rclone_config;   /* or NULL */
+    } shared;
     struct tenant *tenants;
     size_t tenant_count;
     struct strv private_files; /* which no box may see */

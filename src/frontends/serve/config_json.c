@@ -9,15 +9,6 @@ static json_t *text_or_null(const char *text)
     return text ? json_bytes(text) : NULL;
 }
 
-static json_t *amounts_to_json(struct amounts amounts)
-{
-    json_t *list = json_array();
-
-    for (enum room_resource i = 0; i < RESOURCE_COUNT; i++)
-        json_array_append_new(list, json_integer((json_int_t)amounts.of[i]));
-    return list;
-}
-
 static json_t *template_to_json(const struct box_template *template)
 {
     return json_pack("{ss so* so* so* sb sb sf sf so so}", "name", template->name, "workspace",
@@ -50,10 +41,11 @@ json_t *config_to_json(const struct server_config *config)
 
     TENANTS_FOREACH (tenant, config)
         json_array_append_new(tenants, tenant_to_json(tenant));
-    return json_pack("{so so* sb ss* sf sb so}", "tenants", tenants, "tls_certificate",
+    return json_pack("{so so* sb ss* sf sb sb so}", "tenants", tenants, "tls_certificate",
                      text_or_null(config->tls_certificate), "public_ports",
                      config->has_public_ports, "name", config->name, "drain_s", config->drain_s,
-                     "reserves", config->reserves, "room", amounts_to_json(config->room));
+                     "reserves", config->reserves, "is_sharing", config->is_sharing, "room",
+                     amounts_to_json(config->room));
 }
 
 static char *text_in(const json_t *object, const char *key)
@@ -64,16 +56,6 @@ static char *text_in(const json_t *object, const char *key)
 static double number_in(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
-}
-
-static struct amounts amounts_in(const json_t *object, const char *key)
-{
-    struct amounts amounts;
-
-    for (enum room_resource i = 0; i < RESOURCE_COUNT; i++)
-        amounts.of[i] =
-            (uint64_t)json_integer_value(json_array_get(json_object_get(object, key), i));
-    return amounts;
 }
 
 static struct box_template template_from_json(const json_t *template)
@@ -87,8 +69,8 @@ static struct box_template template_from_json(const json_t *template)
         .has_root = json_is_true(json_object_get(template, "root")),
         .wall_clock_s = number_in(template, "wall_clock_s"),
         .cpu = number_in(template, "cpu"),
-        .limits = amounts_in(template, "limits"),
-        .needs = amounts_in(template, "needs"),
+        .limits = amounts_from_json(json_object_get(template, "limits")),
+        .needs = amounts_from_json(json_object_get(template, "needs")),
     };
 }
 
@@ -120,9 +102,10 @@ void config_from_json(const json_t *described, struct server_config *config)
 
     *config = (struct server_config){
         .name = text_in(described, "name"),
+        .is_sharing = json_is_true(json_object_get(described, "is_sharing")),
         .drain_s = number_in(described, "drain_s"),
         .reserves = json_is_true(json_object_get(described, "reserves")),
-        .room = amounts_in(described, "room"),
+        .room = amounts_from_json(json_object_get(described, "room")),
         .tls_certificate = text_in(described, "tls_certificate"),
         .has_public_ports = json_is_true(json_object_get(described, "public_ports")),
         .tenants = xalloc(json_array_size(tenants) * sizeof *config->tenants),

@@ -1,6 +1,7 @@
 #include "frontends/serve/configure.h"
 
 #include "frontends/serve/server.h"
+#include "frontends/serve/shared/objects.h"
 #include "frontends/serve/template.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -40,6 +41,14 @@ static void override(char **setting, const char *value)
     *setting = xstrdup(value);
 }
 
+static void add_private_file(struct server_config *config, const char *path)
+{
+    AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
+
+    if (real)
+        strv_add_once(&config->private_files, real);
+}
+
 static int configure_access(struct server_config *config)
 {
     override(&config->listen, server_flag("listen"));
@@ -49,10 +58,7 @@ static int configure_access(struct server_config *config)
     config->has_public_ports |= server_flag("public-ports") != NULL;
     if (!config->tls_certificate != !config->tls_key)
         return fail("TLS needs both a certificate and its key");
-
-    AUTO_FREE char *key = config->tls_key ? realpath(config->tls_key, NULL) : NULL;
-    if (key)
-        strv_add_once(&config->private_files, key);
+    add_private_file(config, config->tls_key);
     return 0;
 }
 
@@ -86,13 +92,25 @@ static int configure_room(struct server_config *config)
     return 0;
 }
 
+static int configure_sharing(struct server_config *config)
+{
+    if (!config->is_sharing)
+        return 0;
+    if (!config->name)
+        return fail("a server with a shared store needs a name; give it --name");
+    add_private_file(config, config->shared.folder);
+    add_private_file(config, config->shared.rclone_config);
+    return objects_check(config);
+}
+
 int configure(struct server_config *config)
 {
     if (!server_flag("config"))
         configure_from_flags(config);
     else if (server_config_read(server_flag("config"), config) < 0)
         return -1;
-    if (configure_access(config) < 0 || configure_room(config) < 0 || config_load_keys(config) < 0)
+    if (configure_access(config) < 0 || configure_room(config) < 0 ||
+        configure_sharing(config) < 0 || config_load_keys(config) < 0)
         return -1;
     TENANTS_FOREACH (tenant, config)
         TEMPLATES_FOREACH (template, tenant)

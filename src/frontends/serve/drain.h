@@ -1,6 +1,8 @@
 /*
  * What a server with a `drain` time does before it stops. It takes no new work, and serves its
- * boxes until none is running or the time is up. Then it saves the rest as files.
+ * boxes until none is running or the time is up. Then it saves the rest as files. With a shared
+ * store, each box moves there as soon as it is saved. The server tries that until it is killed,
+ * since its own disk may be thrown away.
  */
 #pragma once
 

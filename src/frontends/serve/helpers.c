@@ -9,6 +9,7 @@
 #include "lib/os/spawn.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 enum { RETENTION_BACKLOG = 1 << 20 };
@@ -111,6 +112,16 @@ static void connector_main(int channel)
 int helpers_start_connector(void)
 {
     return helpers_start_one("motte-connector", connector_main);
+}
+
+int helpers_end_with_stdin(void)
+{
+    return fcntl(STDIN_FILENO, F_SETOWN, getpid()) < 0 ||
+                   fcntl(STDIN_FILENO, F_SETSIG, SIGKILL) < 0 ||
+                   fcntl(STDIN_FILENO, F_SETFL, O_ASYNC | O_NONBLOCK) < 0 ||
+                   read(STDIN_FILENO, &(char){0}, 1) == 0
+               ? -1
+               : 0;
 }
 
 void helpers_answer_requests(int channel, request_handler *handle)

@@ -19,6 +19,9 @@ void helpers_close_configured(struct configured_helpers *channels);
 
 int helpers_start_connector(void); /* returns the channel */
 
+/* Has this process killed when the other end of its stdin, a pipe that is never written, closes. */
+int helpers_end_with_stdin(void);
+
 /* It may take any of `fds`, and set `answer` to a descriptor that goes with the reply. */
 typedef int request_handler(const struct message *request, int fds[], struct message *reply,
                             int *answer);

@@ -1,7 +1,9 @@
 #include "frontends/serve/launcher.h"
 
 #include "frontends/serve/builds/startup.h"
+#include "frontends/serve/builds/store.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/shared/worker.h"
 #include "frontends/serve/template.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -17,7 +19,8 @@
 #include <sys/param.h>
 
 /* A request's text is a name, and perhaps a space and a snapshot's. */
-enum { FD_OUTPUT, FD_GIVEN }; /* the options of a box, or the stdin of `motte mcp` */
+/* What is given is the options of a box, the stdin of `motte mcp`, or the request for a job. */
+enum { FD_OUTPUT, FD_GIVEN, FD_LIFETIME };
 enum { OPTIONS_MAX = 1 << 20, PRINTED_MAX = 64 << 10 };
 enum { SUPPLEMENT_FD = 4 };
 
@@ -35,16 +38,24 @@ double launch_lifetime(const struct tenant *tenant, const struct box_template *t
 
 /* The frontend's side */
 
-/* `given` may be -1. Returns the output. */
-static int send_request(const struct message *message, int given)
+/* The last, or both, of the descriptors may be -1. Returns the output. */
+static int send_request(const struct message *message, int given, int lifetime)
 {
     AUTO_MESSAGE_FDS int ends[] = {-1, -1, -1, -1};
 
     if (pipe2(ends, O_CLOEXEC) < 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0 ||
-        channel_send(server.helpers.launcher, message, (int[]){ends[1], given},
-                     FD_GIVEN + (given >= 0)) < 0)
+        channel_send(server.helpers.launcher, message, (int[]){ends[1], given, lifetime},
+                     (size_t)FD_GIVEN + (given >= 0) + (lifetime >= 0)) < 0)
         return fail_errno("cannot reach the server's launcher");
     return take_fd(&ends[0]);
+}
+
+static int watch_output(int fd, struct watch *output, struct task *task)
+{
+    if (fd < 0 || loop_watch(output, fd, task) == 0)
+        return fd < 0 ? -1 : 0;
+    loop_unwatch(output);
+    return fail_errno("cannot wait for the server's launcher");
 }
 
 int launcher_request(const struct launch_request *launch, struct watch *output, struct task *task)
@@ -60,13 +71,24 @@ int launcher_request(const struct launch_request *launch, struct watch *output, 
         message.value = (int)(launch->tenant - server.config.tenants);
         message.extra = (int)(launch->template - launch->tenant->templates);
     }
-    snprintf(message.text, sizeof message.text, "%s %s", launch->name, launch->snapshot);
+    snprintf(message.text, sizeof message.text, "%s %s", registration_local_name(launch->name).text,
+             launch->snapshot);
+    return watch_output(send_request(&message, options, -1), output, task);
+}
 
-    int fd = send_request(&message, options);
-    if (fd < 0 || loop_watch(output, fd, task) == 0)
-        return fd < 0 ? -1 : 0;
-    loop_unwatch(output);
-    return fail_errno("cannot wait for the server's launcher");
+int launcher_request_shared(const json_t *request, struct watch *output, struct task *task,
+                            int *lifetime_fd)
+{
+    AUTO_MESSAGE_FDS int ends[] = {-1, -1, -1, -1};
+    AUTO_FD int file = json_file(request);
+
+    if (file < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno("cannot reach the server's launcher");
+    if (watch_output(send_request(&(struct message){LAUNCH_SHARED}, file, ends[0]), output, task) <
+        0)
+        return -1;
+    *lifetime_fd = take_fd(&ends[1]);
+    return 0;
 }
 
 bool launch_read(struct watch *output, struct buffer *printed)
@@ -116,10 +138,10 @@ int launcher_request_mcp(const char *name, int *input, int *output)
     AUTO_MESSAGE_FDS int ends[] = {-1, -1, -1, -1};
     struct message message = {LAUNCH_MCP};
 
-    snprintf(message.text, sizeof message.text, "%s", name);
+    snprintf(message.text, sizeof message.text, "%s", registration_local_name(name).text);
     if (pipe2(ends, O_CLOEXEC) < 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0)
         return fail_errno("cannot reach the server's launcher");
-    if ((*output = send_request(&message, ends[0])) < 0)
+    if ((*output = send_request(&message, ends[0], -1)) < 0)
         return -1;
     *input = take_fd(&ends[1]);
     return 0;
@@ -252,6 +274,13 @@ static int launch_mcp(const char *name, const int fds[])
     return spawn(&child, NULL) < 0 ? -1 : 0;
 }
 
+static int launch_shared(int fds[])
+{
+    json_auto_t *request = json_from_file(take_fd(&fds[FD_GIVEN]), CATALOG_MAX);
+
+    return shared_worker_start(request, fds[FD_OUTPUT], fds[FD_LIFETIME], registration);
+}
+
 static int handle_request(struct message *message, int fds[])
 {
     const struct server_config *config = &server.config;
@@ -259,6 +288,8 @@ static int handle_request(struct message *message, int fds[])
     char *snapshot = message->text, *name = strsep(&snapshot, " ");
     struct launch_request launch = {(enum launch_kind)message->type, name, snapshot ?: ""};
 
+    if (message->type == LAUNCH_SHARED)
+        return launch_shared(fds);
     if (!text_after(name, server.box_prefix) || message->type > LAUNCH_MCP ||
         (*launch.snapshot && !text_after(snapshot, server.box_prefix)))
         return fail("the request to the launcher is malformed");

@@ -20,6 +20,7 @@ enum launch_kind {
     LAUNCH_SNAPSHOT,
     LAUNCH_REMOVE_SNAPSHOT,
     LAUNCH_MCP,
+    LAUNCH_SHARED,
 };
 
 struct launch_request {
@@ -53,6 +54,10 @@ int launch_fail(enum launch_kind kind, const char *id, const char *printed);
 
 /* Starts `motte mcp` for a box that is running. `input` and `output` are its stdin and stdout. */
 int launcher_request_mcp(const char *name, int *input, int *output);
+
+/* Starts a job of shared/worker.h. It fails as launcher_request does. */
+int launcher_request_shared(const json_t *request, struct watch *output, struct task *task,
+                            int *lifetime_fd);
 
 /* The longest that a box of this template may run without a pause, in seconds. */
 double launch_lifetime(const struct tenant *tenant, const struct box_template *template);

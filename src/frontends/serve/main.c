@@ -9,6 +9,8 @@
 #include "frontends/serve/retention.h"
 #include "frontends/serve/sandbox_note.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/shared/jobs.h"
+#include "frontends/serve/shared/upkeep.h"
 #include "frontends/serve/snapshots.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -322,6 +324,7 @@ static int open_server(void)
         return fail_context("cannot confine the server");
     if (sandboxes_adopt() < 0)
         return -1;
+    upkeep_begin();
     announce(manager);
     return 0;
 }
@@ -333,6 +336,7 @@ static void close_server(void)
     while (snapshots_count(false))
         loop_turn();
     reload_close();
+    shared_jobs_end_all();
     helpers_close_configured(&server.helpers);
     close(server.connector);
     close(server.box_store);

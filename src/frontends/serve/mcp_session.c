@@ -14,9 +14,7 @@
 #include "lib/mcp/protocol.h"
 #include "policy/types.h"
 
-#define SESSION_FIELD "Mcp-Session-Id"
-#define EXISTING_FIELD "Motte-Only-Existing" /* from a router that looks for a session */
-#define TEMPLATE_KEY "mcp_template"          /* in the metadata, as the client wrote it */
+#define TEMPLATE_KEY "mcp_template" /* in the metadata, as the client wrote it */
 
 int mcp_check_key(struct peer *peer)
 {
@@ -33,8 +31,7 @@ static const char *name_in_path(const struct peer *peer)
     return peer->request.parts.count ? *peer->request.parts.items : NULL;
 }
 
-/* A path can also name any other sandbox of the tenant, by its id. */
-static struct sandbox *find_session(const struct peer *peer)
+struct sandbox *mcp_find_session(const struct peer *peer)
 {
     const char *name = name_in_path(peer);
     struct sandbox *sandbox;
@@ -42,7 +39,7 @@ static struct sandbox *find_session(const struct peer *peer)
     TAILQ_FOREACH (sandbox, &sandboxes, in_all)
         if (sandbox->tenant == peer->request.tenant && sandbox->phase < SANDBOX_ENDING &&
             !sandbox->is_abandoned &&
-            (text_is(sandbox->id, name ?: peer_field(peer, SESSION_FIELD)) ||
+            (text_is(sandbox->id, name ?: peer_field(peer, MCP_SESSION_FIELD)) ||
              (name && text_is(name, json_word(sandbox->metadata, MCP_SESSION_KEY)))))
             return sandbox;
     return NULL;
@@ -80,7 +77,7 @@ static int check_fields(const struct peer *peer, const char *version)
 static int begin_in_new_sandbox(struct peer *peer)
 {
     if (!name_in_path(peer))
-        http_put_field(&peer->request.fields, SESSION_FIELD, peer->request.sandbox->id);
+        http_put_field(&peer->request.fields, MCP_SESSION_FIELD, peer->request.sandbox->id);
     peer->request.sandbox->is_unused = true;
     return mcp_relay_begin(peer, true);
 }
@@ -130,13 +127,13 @@ int mcp_post(struct peer *peer)
     const json_t *params = json_object_get(request->message, "params");
     const char *version = json_word(json_object_get(params, "_meta"), MCP_META "protocolVersion");
     const char *method = json_word(request->message, "method");
-    struct sandbox *sandbox = find_session(peer);
+    struct sandbox *sandbox = mcp_find_session(peer);
 
     if (*version && check_fields(peer, version) < 0)
         return refuse_rpc(peer, RPC_HEADER_MISMATCH, NULL);
-    if (!sandbox && !name_in_path(peer) && *peer_field(peer, SESSION_FIELD))
+    if (!sandbox && !name_in_path(peer) && *peer_field(peer, MCP_SESSION_FIELD))
         return refuse_missing(peer, NOT_FOUND, "that session has ended, and its sandbox with it");
-    if (!sandbox && *peer_field(peer, EXISTING_FIELD))
+    if (!sandbox && *peer_field(peer, MCP_EXISTING_FIELD))
         return refuse_missing(peer, NOT_FOUND, "there is no such session");
     if (!json_object_get(request->message, "id") || !*method) {
         if (sandbox && text_is(method, "notifications/cancelled"))
@@ -168,7 +165,7 @@ int mcp_post(struct peer *peer)
 
 int mcp_delete(struct peer *peer)
 {
-    struct sandbox *sandbox = find_session(peer);
+    struct sandbox *sandbox = mcp_find_session(peer);
 
     if (!sandbox)
         return refuse_missing(peer, NOT_FOUND, "there is no such session");

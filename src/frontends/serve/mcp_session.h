@@ -6,6 +6,12 @@
 
 #include "frontends/serve/peer.h"
 
+#define MCP_SESSION_FIELD "Mcp-Session-Id"
+#define MCP_EXISTING_FIELD "Motte-Only-Existing" /* from a router that looks for a session */
+
+/* Or NULL. A path can also name any other sandbox of the tenant, by its id. */
+struct sandbox *mcp_find_session(const struct peer *peer);
+
 int mcp_check_key(struct peer *peer);
 int mcp_post(struct peer *peer);
 int mcp_delete(struct peer *peer);

@@ -3,6 +3,8 @@ serve_unit_sources = files(
   'config_keys.c',
   'narrowing.c',
   'room.c',
+  'shared/layout.c',
+  'shared/manifest.c',
 )
 helpers += {'motte-serve': {
   'sources': [serve_unit_sources, files(
@@ -53,6 +55,18 @@ helpers += {'motte-serve': {
     'sandbox_box.c',
     'sandbox_call.c',
     'sandbox_note.c',
+    'shared/blobs.c',
+    'shared/claims.c',
+    'shared/contents.c',
+    'shared/jobs.c',
+    'shared/manifest_list.c',
+    'shared/moves.c',
+    'shared/objects.c',
+    'shared/records.c',
+    'shared/sharing.c',
+    'shared/sweep.c',
+    'shared/upkeep.c',
+    'shared/worker.c',
     'signature.c',
     'snapshots.c',
     'startup_call.c',
@@ -63,4 +77,8 @@ helpers += {'motte-serve': {
     'watchers.c',
   )],
   'dependencies': [core_libraries, zlib, llhttp, openssl],
+}}
+helpers += {'motte-pack': {
+  'sources': files('shared/pack/main.c', 'shared/pack/read.c', 'shared/pack/write.c'),
+  'dependencies': [libarchive, jansson, nettle],
 }}

@@ -8,6 +8,7 @@ struct metrics {
     uint64_t connections_refused;
     uint64_t boxes_started, boxes_failed, boxes_expired, quota_refusals;
     uint64_t refused_full, refused_draining;
+    uint64_t boxes_moved, boxes_claimed, shared_sweeps, shared_failures;
     uint64_t start_ns;
     uint64_t commands;
 };

@@ -10,13 +10,22 @@
 
 #include <sys/param.h>
 
+int sandbox_refuse_gone(struct peer *peer)
+{
+    enum status status = routes_is_for_api(peer) ? NOT_FOUND : BOX_GONE;
+
+    return peer->request.sandbox->has_moved
+               ? refuse_missing(peer, status, "the sandbox has left this server")
+               : refuse(peer, status, BOX_HAS_ENDED);
+}
+
 int sandbox_await_settled(struct peer *peer)
 {
     const struct sandbox *sandbox = peer->request.sandbox;
 
     if (sandbox->phase > SANDBOX_READY)
-        return refuse(peer, routes_is_for_api(peer) ? NOT_FOUND : BOX_GONE, BOX_HAS_ENDED);
-    if (sandbox->startup || sandbox->snapshots || sandbox->launch)
+        return sandbox_refuse_gone(peer);
+    if (sandbox->startup || sandbox->snapshots || sandbox->launch || sandbox->move.job)
         peer->quiet_ticks = 0;
     return sandbox->phase == SANDBOX_READY && !sandbox_is_changing(sandbox);
 }

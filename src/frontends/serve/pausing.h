@@ -10,3 +10,6 @@
  */
 int sandbox_await_settled(struct peer *peer);
 int sandbox_await_running(struct peer *peer);
+
+/* Fails for a request whose sandbox has ended, or has moved to the shared store. */
+int sandbox_refuse_gone(struct peer *peer);

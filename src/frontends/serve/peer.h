@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "frontends/serve/shared/jobs.h"
 #include "lib/base/error.h"
 #include "lib/base/json.h"
 #include "lib/base/strv.h"
@@ -64,13 +65,15 @@ struct request {
     void (*drop)(struct peer *peer);        /* at its end, however that comes */
     int (*once_created)(struct peer *peer); /* goes on, in place of the answer of api_create */
     void *job;
-    const char *piece_type; /* of an answer in pieces, if they are not just bytes */
-    const char *keepalive;  /* a message for a stream that has been quiet */
-    struct buffer fields;   /* more for the head of the answer */
-    bool wants_no_body;     /* its method is HEAD */
-    bool outlasts_client;   /* its step goes on after the client has hung up */
-    bool has_resumed;       /* its sandbox */
-    bool is_public_visit;   /* to a port, with no token, since the operator has made ports public */
+    struct shared_wait shared; /* see shared/sharing.h */
+    json_t *shared_jobs;       /* that it has begun */
+    const char *piece_type;    /* of an answer in pieces, if they are not just bytes */
+    const char *keepalive;     /* a message for a stream that has been quiet */
+    struct buffer fields;      /* more for the head of the answer */
+    bool wants_no_body;        /* its method is HEAD */
+    bool outlasts_client;      /* its step goes on after the client has hung up */
+    bool has_resumed;          /* its sandbox */
+    bool is_public_visit; /* to a port, with no token, since the operator has made ports public */
     bool has_head, is_answered;
 };
 

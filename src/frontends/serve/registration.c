@@ -128,6 +128,20 @@ bool registration_is_named_id(const char *text)
            strspn(text + BOX_PREFIX_LENGTH, hex) == SANDBOX_ID_LENGTH - BOX_PREFIX_LENGTH;
 }
 
+struct local_name registration_local_name(const char *id)
+{
+    struct local_name name;
+
+    snprintf(name.text, sizeof name.text, "%s%s",
+             text_after(id, server.box_prefix) ? "" : server.box_prefix, id);
+    return name;
+}
+
+const char *registration_id_of(const char *local_name)
+{
+    return local_name + (strlen(local_name) > SANDBOX_ID_LENGTH ? BOX_PREFIX_LENGTH : 0);
+}
+
 bool registration_is_vacant(const char *name)
 {
     AUTO_FREE char *prefix = xstrndup(name, strnlen(name, BOX_PREFIX_LENGTH));

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "frontends/serve/config.h"
+#include "state/long_lived_box.h"
 
 enum { BOX_PREFIX_LENGTH = 9, ID_PREFIX_LENGTH = 8 };
 
@@ -24,6 +25,16 @@ struct token registration_make_id(void);
 
 /* Whether it has the form of the names that servers with a name give to boxes and snapshots. */
 bool registration_is_named_id(const char *text);
+
+/*
+ * The name in the state folder of the box or the snapshot with this id. One that another server
+ * made has this server's prefix in front. Such a name stays as it is.
+ */
+struct local_name {
+    char text[BOX_NAME_MAX + 1];
+};
+struct local_name registration_local_name(const char *id);
+const char *registration_id_of(const char *local_name);
 
 /* Whether a server gave this name to a box or a snapshot, and is not running. */
 bool registration_is_vacant(const char *name);

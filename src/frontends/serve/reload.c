@@ -4,6 +4,7 @@
 #include "frontends/serve/configure.h"
 #include "frontends/serve/sandbox_note.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/shared/upkeep.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
@@ -22,7 +23,8 @@ static int check_unchanged(const struct server_config *old, const struct server_
 {
     const char *key = !text_is(old->listen ?: "", fresh->listen ?: "")   ? "listen"
                       : !text_is(old->name ?: "", fresh->name ?: "")     ? "name"
-                      : !text_is(old->domain ?: "", fresh->domain ?: "") ? "domain"
+                      : !text_is(old->shared.folder ?: old->shared.rclone ?: "", fresh->shared.folder ?: fresh->shared.rclone ?: "") ? "shared"
+ : !text_is(old->domain ?: "", fresh->domain ?: "") ? "domain"
                       : !old->tls_certificate != !fresh->tls_certificate ? "whether it uses TLS"
                                                                          : NULL;
 
@@ -159,6 +161,7 @@ static int take_config(int fds[])
     replace_config(&fresh);
     if (sandboxes_adopt() < 0)
         say_error();
+    upkeep_begin();
     return 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include "frontends/serve/leftovers.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/shared/records.h"
+#include "frontends/serve/shared/upkeep.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -86,19 +88,25 @@ void retention_mark(const char *tenant, int run_folder)
 
 void retention_hand_over(const char *run)
 {
+    upkeep_note_ended_run();
     if (write(server.helpers.retention, run, RUN_ID_LENGTH) < 0)
         say_problem("run %s is kept until the server starts again: %s", run, strerror(errno));
 }
 
-static struct tenant_usage *usage_of(const struct run *run)
+const struct tenant *retention_tenant_of(int run_folder)
 {
     json_auto_t *mark = NULL;
 
-    if (json_read_at(run->fd, MARK, MARK_FORMAT, &mark) == 0)
-        TENANTS_FOREACH (tenant, &server.config)
-            if (text_is(tenant->name, json_word(mark, "tenant")))
-                return &usages[tenant - server.config.tenants];
-    return NULL;
+    return json_read_at(run_folder, MARK, MARK_FORMAT, &mark) < 0
+               ? NULL
+               : config_tenant_named(&server.config, json_word(mark, "tenant"));
+}
+
+static struct tenant_usage *usage_of(const struct run *run)
+{
+    const struct tenant *tenant = retention_tenant_of(run->fd);
+
+    return tenant ? &usages[tenant - server.config.tenants] : NULL;
 }
 
 static bool is_before(struct timespec one, struct timespec other)
@@ -209,6 +217,11 @@ static void recheck(struct run_queue *pending)
     }
 }
 
+static bool awaits_copy(const struct run *run, const char *key)
+{
+    return server.config.is_sharing && !shared_records_have(run->fd) && !text_is(key, "keep_for");
+}
+
 /* One that somebody is using just now, or whose changes are pending again, is adopted anew. */
 static void remove_run(const struct tenant *tenant, const struct ended_run *entry, const char *key)
 {
@@ -216,7 +229,7 @@ static void remove_run(const struct tenant *tenant, const struct ended_run *entr
 
     if (run_open(&server.state, entry->run, &run) < 0)
         return;
-    if (run_lock(&run) < 0 || has_pending(&run))
+    if (awaits_copy(&run, key) || run_lock(&run) < 0 || has_pending(&run))
         strv_add(&unfinished, entry->run);
     else if (run_remove(&server.state, &run) < 0)
         say_error();

@@ -21,6 +21,7 @@ int retention_check_room(const struct tenant *tenant);
 void retention_main(int pipe);
 
 void retention_mark(const char *tenant, int run_folder);
+const struct tenant *retention_tenant_of(int run_folder); /* or NULL */
 
 /*
  * Once the run has ended. It does not wait: what this retention process misses, the next one finds.

@@ -10,6 +10,7 @@ static const struct {
     [RESOURCE_MEMORY] = {"memory", 128, 1024},
     [RESOURCE_DISK] = {"disk space", 16, UINT64_MAX}, /* for records, images and snapshots too */
     [RESOURCE_PROCESSES] = {"processes", 32, 256},
+    [RESOURCE_COUNT] = {"room"},
 };
 
 const char *resource_name(enum room_resource resource)
@@ -59,4 +60,22 @@ struct amounts amounts_add(struct amounts sum, struct amounts more, uint64_t tim
     for (enum room_resource i = 0; i < RESOURCE_COUNT; i++)
         sum.of[i] += more.of[i] * times;
     return sum;
+}
+
+json_t *amounts_to_json(struct amounts amounts)
+{
+    json_t *list = json_array();
+
+    for (enum room_resource i = 0; i < RESOURCE_COUNT; i++)
+        json_array_append_new(list, json_integer((json_int_t)amounts.of[i]));
+    return list;
+}
+
+struct amounts amounts_from_json(const json_t *list)
+{
+    struct amounts amounts;
+
+    for (enum room_resource i = 0; i < RESOURCE_COUNT; i++)
+        amounts.of[i] = (uint64_t)json_integer_value(json_array_get(list, i));
+    return amounts;
 }

@@ -1,6 +1,7 @@
 /* Whether one more box fits on a server. Pure. */
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
 
 /* The first two are counted in MiB. */
@@ -25,5 +26,8 @@ enum room_resource room_lacks(struct amounts room, struct amounts reserved, stru
 double room_load(struct amounts room, struct amounts reserved);
 
 struct amounts amounts_add(struct amounts sum, struct amounts more, uint64_t times);
+
+json_t *amounts_to_json(struct amounts amounts);
+struct amounts amounts_from_json(const json_t *list);
 
 const char *resource_name(enum room_resource resource);

@@ -11,6 +11,7 @@
 #include "frontends/serve/process.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/shared/sharing.h"
 #include "frontends/serve/signature.h"
 #include "frontends/serve/snapshots.h"
 #include "frontends/serve/user.h"
@@ -38,7 +39,7 @@ struct endpoint_route {
     handler *handle;
     bool reads_body; /* the handler does, with peer_read_body */
     handler *check;  /* for OWN_CHECK: fails, or calls routes_set_tenant */
-    handler *await;  /* from pausing.h, for KEY_AND_SANDBOX */
+    handler *await;  /* from pausing.h or shared/sharing.h */
 };
 
 static int show_health(struct peer *peer)
@@ -60,10 +61,11 @@ static const struct endpoint_route routes[] = {
     {"GET", "/metrics", NOTHING, REST, metrics_show},
     {"GET", "/load", NOTHING, REST, admission_show_load},
     {"GET", "/ready", NOTHING, REST, admission_show_ready},
-    {"POST", "/sandboxes", KEY, REST, api_create},
-    {"POST", "/v2/sandboxes", KEY, REST, api_create},
+    {"POST", "/claim/*", NOTHING, REST, sharing_claim},
+    {"POST", "/sandboxes", KEY, REST, api_create, .await = sharing_await_creation},
+    {"POST", "/v2/sandboxes", KEY, REST, api_create, .await = sharing_await_creation},
     {"GET", "/sandboxes", KEY, REST, api_list},
-    {"GET", "/v2/sandboxes", KEY, REST, api_list},
+    {"GET", "/v2/sandboxes", KEY, REST, api_list, .await = sharing_await_boxes},
     {"GET", "/sandboxes/*", KEY_AND_SANDBOX, REST, api_describe},
     {"DELETE", "/sandboxes/*", KEY_AND_SANDBOX, REST, api_kill},
     {"POST", "/sandboxes/*/connect", KEY_AND_SANDBOX, REST, api_connect,
@@ -77,20 +79,20 @@ static const struct endpoint_route routes[] = {
      .await = sandbox_await_settled},
     {"POST", "/sandboxes/*/fork", KEY_AND_SANDBOX, REST, api_fork, .await = sandbox_await_settled},
     {"POST", "/sandboxes/*/snapshots", KEY_AND_SANDBOX, REST, snapshots_create,
-     .await = sandbox_await_settled},
-    {"GET", "/snapshots", KEY, REST, snapshots_list},
-    {"GET", "/templates", KEY, REST, catalog_list},
-    {"GET", "/v2/templates", KEY, REST, catalog_list},
-    {"GET", "/templates/aliases/*", KEY, REST, catalog_show_alias},
-    {"POST", "/templates/tags", KEY, REST, catalog_assign_tags},
-    {"DELETE", "/templates/tags", KEY, REST, catalog_remove_tags},
-    {"GET", "/templates/*", KEY, REST, catalog_describe},
-    {"DELETE", "/templates/*", KEY, REST, snapshots_delete},
-    {"GET", "/templates/*/tags", KEY, REST, catalog_list_tags},
-    {"POST", "/v3/templates", KEY, REST, builds_request},
+     .await = sharing_await_source},
+    {"GET", "/snapshots", KEY, REST, snapshots_list, .await = sharing_await_listing},
+    {"GET", "/templates", KEY, REST, catalog_list, .await = sharing_await_listing},
+    {"GET", "/v2/templates", KEY, REST, catalog_list, .await = sharing_await_listing},
+    {"GET", "/templates/aliases/*", KEY, REST, catalog_show_alias, .await = sharing_await_listing},
+    {"POST", "/templates/tags", KEY, REST, catalog_assign_tags, .await = sharing_await_listing},
+    {"DELETE", "/templates/tags", KEY, REST, catalog_remove_tags, .await = sharing_await_listing},
+    {"GET", "/templates/*", KEY, REST, catalog_describe, .await = sharing_await_listing},
+    {"DELETE", "/templates/*", KEY, REST, snapshots_delete, .await = sharing_await_listing},
+    {"GET", "/templates/*/tags", KEY, REST, catalog_list_tags, .await = sharing_await_listing},
+    {"POST", "/v3/templates", KEY, REST, builds_request, .await = sharing_await_listing},
     {"GET", "/templates/*/files/*", KEY, REST, builds_offer_upload},
     {"PUT", "/uploads/*/*", OWN_CHECK, REST, spool_upload, true, spool_check_upload},
-    {"POST", "/v2/templates/*/builds/*", KEY, REST, builds_start},
+    {"POST", "/v2/templates/*/builds/*", KEY, REST, builds_start, .await = sharing_await_build},
     {"GET", "/templates/*/builds/*/status", KEY, REST, builds_show_status},
     {"POST", "/sandboxes/*/refreshes", KEY_AND_SANDBOX, REST, api_refresh},
     {"PUT", "/sandboxes/*/network", KEY_AND_SANDBOX, REST, api_update_network,
@@ -99,9 +101,12 @@ static const struct endpoint_route routes[] = {
      .await = sandbox_await_settled},
     {"GET", "/sandboxes/*/logs", KEY_AND_SANDBOX, REST, api_logs},
     {"GET", "/v2/sandboxes/*/logs", KEY_AND_SANDBOX, REST, api_logs},
-    {"POST", "/mcp", OWN_CHECK, REST, mcp_post, .check = mcp_check_key},
-    {"POST", "/mcp/", OWN_CHECK, REST, mcp_post, .check = mcp_check_key},
-    {"POST", "/mcp/*", OWN_CHECK, REST, mcp_post, .check = mcp_check_key},
+    {"POST", "/mcp", OWN_CHECK, REST, mcp_post, .check = mcp_check_key,
+     .await = sharing_await_session},
+    {"POST", "/mcp/", OWN_CHECK, REST, mcp_post, .check = mcp_check_key,
+     .await = sharing_await_session},
+    {"POST", "/mcp/*", OWN_CHECK, REST, mcp_post, .check = mcp_check_key,
+     .await = sharing_await_session},
     {"DELETE", "/mcp", OWN_CHECK, REST, mcp_delete, .check = mcp_check_key},
     {"DELETE", "/mcp/*", OWN_CHECK, REST, mcp_delete, .check = mcp_check_key},
     {"GET", "/mcp", OWN_CHECK, REST, mcp_refuse_get, .check = mcp_check_key},
@@ -438,7 +443,7 @@ int routes_handle(struct peer *peer)
         sandbox_catch_up(request->sandbox);
     /* It may have ended while the body came. */
     if (request->sandbox && request->sandbox->phase != SANDBOX_READY)
-        return refuse(peer, routes_is_for_api(peer) ? NOT_FOUND : BOX_GONE, BOX_HAS_ENDED);
+        return sandbox_refuse_gone(peer);
     request->step = handle_in_time;
     return parse_message(request) < 0 ? -1 : handle_in_time(peer);
 }
@@ -456,6 +461,8 @@ void routes_release(struct peer *peer)
         sandbox_detach(peer);
     if (peer->request.tenant)
         peer->request.tenant->requests--;
+    shared_cancel(&peer->request.shared);
+    json_decref(take(&peer->request.shared_jobs));
     strv_free(&peer->request.parts);
     json_decref(take(&peer->request.signed_query));
 }

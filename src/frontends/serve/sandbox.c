@@ -117,7 +117,7 @@ void sandbox_set_timeout(struct sandbox *sandbox, double seconds)
 
 bool sandbox_is_changing(const struct sandbox *sandbox)
 {
-    if (sandbox->launch || sandbox->snapshots || sandbox->change.fd >= 0)
+    if (sandbox->launch || sandbox->snapshots || sandbox->change.fd >= 0 || sandbox->move.job)
         return true;
     if (sandbox->state == BOX_IS_SAVED)
         return false;
@@ -194,6 +194,7 @@ void sandbox_let_go(struct sandbox *sandbox)
         loop_unwatch(watches[i]);
     startup_call_drop(sandbox);
     snapshot_release(take(&sandbox->origin));
+    shared_cancel(&sandbox->move);
     sandbox->launch = LAUNCH_NOTHING;
     sandbox->retry_due = 0;
     sandbox->phase = SANDBOX_GONE;
@@ -267,13 +268,8 @@ static void shut_down(struct sandbox *sandbox)
     }
 }
 
-static void sandbox_free(struct sandbox *sandbox)
+void sandbox_discard(struct sandbox *sandbox)
 {
-    TAILQ_REMOVE(&sandboxes, sandbox, in_all);
-    count--;
-    port_connections_close_kept(sandbox);
-    watchers_close_all(sandbox);
-    loop_remove(&sandbox->task);
     json_decref(sandbox->samples);
     buffer_free(&sandbox->printed);
     buffer_free(&sandbox->notices);
@@ -286,6 +282,16 @@ static void sandbox_free(struct sandbox *sandbox)
     free(sandbox->failure);
     free(sandbox->former_tenant.name);
     free(sandbox);
+}
+
+static void sandbox_free(struct sandbox *sandbox)
+{
+    TAILQ_REMOVE(&sandboxes, sandbox, in_all);
+    count--;
+    port_connections_close_kept(sandbox);
+    watchers_close_all(sandbox);
+    loop_remove(&sandbox->task);
+    sandbox_discard(sandbox);
 }
 
 /* The task */

@@ -60,8 +60,12 @@ struct sandbox {
     struct watch end_record; /* the box is kept until the record says why it ends */
     int64_t end_record_due;
     bool is_told_to_end;
-    unsigned drain_attempts;
     struct box_end end; /* if it ended by itself */
+
+    /* For drain.c */
+    unsigned drain_attempts;
+    struct shared_wait move;
+    bool has_move_failed, has_moved;
 
     /* Its current run */
     struct client client; /* the id is empty until it has one */
@@ -93,11 +97,12 @@ struct sandbox {
 TAILQ_HEAD(sandboxes, sandbox);
 extern struct sandboxes sandboxes; /* oldest first */
 
-/* Takes `options`. One of the next two must follow. */
+/* Takes `options`. One of the next three must follow. */
 struct sandbox *sandbox_make(struct tenant *tenant, const struct box_template *template,
                              json_t *options);
 void sandbox_start(struct sandbox *sandbox, struct snapshot *origin); /* which may be NULL */
 void sandbox_adopt(struct sandbox *sandbox);                          /* its box exists */
+void sandbox_discard(struct sandbox *sandbox);
 
 /* They depend on the tenant's key, so that they end with it. */
 void sandbox_make_tokens(struct sandbox *sandbox);

@@ -8,6 +8,8 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 
+#include <sys/param.h>
+
 enum { NOTE_FORMAT = 1 };
 
 int sandbox_write_note(const struct sandbox *sandbox)
@@ -61,7 +63,7 @@ static void set_aside(const char *id, const char *tenant, const char *template)
     (void)save, (void)expire;
     say_problem("sandbox %s is paused and hidden, because tenant %s has no template %s now; "
                 "`motte stop %s` removes it",
-                id, tenant, template, id);
+                id, tenant, template, registration_local_name(id).text);
 }
 
 static void adopt_box(const char *id, json_t *note)
@@ -88,6 +90,35 @@ static void adopt_box(const char *id, json_t *note)
             read_note(sandbox, note);
         sandbox_adopt(sandbox);
     }
+}
+
+bool sandbox_adopt_new(const char *id, json_t *note)
+{
+    const struct sandbox *known;
+
+    TAILQ_FOREACH (known, &sandboxes, in_all)
+        if (known->phase != SANDBOX_GONE && text_is(known->id, id))
+            return false;
+    adopt_box(id, note);
+    return true;
+}
+
+struct sandbox *sandbox_of_waiting(struct tenant *tenant, const char *id, json_t *note)
+{
+    const struct box_template *template = tenant_template(tenant, json_word(note, "template"));
+
+    if (!template)
+        return NULL;
+
+    struct sandbox *sandbox =
+        sandbox_make(tenant, template, json_incref(json_object_get(note, "options")));
+    snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
+    read_note(sandbox, note);
+    sandbox->phase = SANDBOX_READY;
+    sandbox->state = BOX_IS_SAVED;
+    sandbox->ends =
+        MIN(integer_in(note, "moved_us"), clock_real_ns() / 1000) * 1000 - sandbox->clock_offset;
+    return sandbox;
 }
 
 int sandboxes_adopt(void)

@@ -11,5 +11,11 @@ int sandbox_write_note(const struct sandbox *sandbox);
 /* Takes on those of the server's boxes and snapshots that it does not know yet. */
 int sandboxes_adopt(void);
 
+/* The same for one box, which has come from the shared store. Returns false if it knows it. */
+bool sandbox_adopt_new(const char *id, json_t *note);
+
+/* One that waits in the shared store, to be described and discarded; or NULL if it is hidden. */
+struct sandbox *sandbox_of_waiting(struct tenant *tenant, const char *id, json_t *note);
+
 /* After a reload, while the old configuration is still in memory. */
 void sandboxes_follow_config(void);

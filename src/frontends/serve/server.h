@@ -16,6 +16,8 @@
  *
  * The retention process removes old records (retention.h).
  *
+ * With a shared store, the launcher also starts a worker for each job there (shared/worker.h).
+ *
  * The reloader reads the configuration again (reload.h).
  */
 #pragma once

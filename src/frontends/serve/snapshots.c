@@ -5,6 +5,7 @@
 #include "frontends/serve/metrics.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/server.h"
+#include "frontends/serve/shared/sharing.h"
 #include "lib/base/alloc.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
@@ -196,14 +197,22 @@ static void list(struct snapshot *snapshot)
         unlist(serial_of(other) < serial_of(snapshot) ? other : snapshot);
 }
 
-void snapshot_adopt(const char *name, json_t *note)
+static struct snapshot *find_stored(const char *name)
 {
     struct snapshot *snapshot;
 
     TAILQ_FOREACH (snapshot, &all, in_all)
         if (text_is(snapshot->name, name))
-            return;
-    snapshot = add_snapshot(name, json_incref(note));
+            return snapshot;
+    return NULL;
+}
+
+void snapshot_adopt(const char *name, json_t *note)
+{
+    if (find_stored(name))
+        return;
+
+    struct snapshot *snapshot = add_snapshot(name, json_incref(note));
     if (!json_object_size(note))
         return;
     list(snapshot);
@@ -211,6 +220,27 @@ void snapshot_adopt(const char *name, json_t *note)
         say_problem("snapshot %s is hidden, because there is no tenant %s now; `motte snapshots rm "
                     "%s` removes it",
                     name, json_word(note, "tenant"), name);
+}
+
+void snapshots_follow_store(const char *tenant, json_t *notes, int64_t began)
+{
+    json_auto_t *unknown = json_copy(notes);
+    struct snapshot *snapshot;
+    const char *id;
+    json_t *note;
+
+    TAILQ_FOREACH (snapshot, &all, in_all) {
+        note = json_object_get(notes, id = registration_id_of(snapshot->name));
+        json_object_del(unknown, id);
+        if (!snapshot->is_listed || !has(snapshot, "tenant", tenant))
+            continue;
+        if (note)
+            json_object_set(snapshot->note, "manifest", json_object_get(note, "manifest"));
+        else if (json_object_get(snapshot->note, "manifest") && snapshot->listed_at < began)
+            unlist(snapshot);
+    }
+    json_object_foreach (unknown, id, note)
+        list(add_snapshot(registration_local_name(id).text, json_incref(note)));
 }
 
 void snapshots_remove_all(void)
@@ -229,14 +259,40 @@ static json_t *describe(const struct snapshot *snapshot)
     AUTO_FREE char *id =
         xformat("%s:%s", json_word(snapshot->note, "name"), json_word(snapshot->note, "tag"));
 
-    return json_pack("{ss sI so}", "snapshotID", id, "serial", (json_int_t)serial_of(snapshot),
-                     "names",
-                     has(snapshot, "name", snapshot->name) ? json_array() : json_pack("[s]", id));
+    return json_pack(
+        "{ss sI so}", "snapshotID", id, "serial", (json_int_t)serial_of(snapshot), "names",
+        has(snapshot, "name", registration_id_of(snapshot->name)) ? json_array()
+                                                                  : json_pack("[s]", id));
 }
 
 static void drop_taking(struct peer *peer)
 {
     snapshot_release(peer->request.job);
+}
+
+/* With no id, the change deletes it. */
+static json_t *describe_change(const struct snapshot *snapshot, const char *id)
+{
+    return json_pack("{sb ss ss ss*}", "is_snapshot", true, "name",
+                     json_word(snapshot->note, "name"), "tag", json_word(snapshot->note, "tag"),
+                     "id", id);
+}
+
+static int await_sharing(struct peer *peer)
+{
+    struct snapshot *snapshot = peer->request.job;
+    int has_ended = shared_poll(&peer->request.shared, NULL);
+
+    peer->quiet_ticks = 0;
+    if (has_ended <= 0)
+        return has_ended < 0 ? refuse_as(peer, BROKEN) : 0;
+    if (server.config.is_sharing) {
+        json_object_set_new(snapshot->note, "manifest", json_string(""));
+        (void)box_store_write_note(snapshot->name, true, snapshot->note);
+    }
+    snapshot->listed_at = loop_now();
+    list(snapshot);
+    return reply_json(peer, CREATED, describe(snapshot));
 }
 
 static int await_snapshot(struct peer *peer)
@@ -252,8 +308,11 @@ static int await_snapshot(struct peer *peer)
                    : refuse(peer, NOT_FOUND, BOX_HAS_ENDED);
     if (box_store_write_note(snapshot->name, true, snapshot->note) < 0)
         return refuse_as(peer, BROKEN);
-    list(snapshot);
-    return reply_json(peer, CREATED, describe(snapshot));
+    if (server.config.is_sharing)
+        sharing_change(&peer->request.shared, &peer->task, peer->request.tenant,
+                       json_pack("[o]", describe_change(snapshot, snapshot->name)));
+    peer->request.step = await_sharing;
+    return await_sharing(peer);
 }
 
 /* One that is being taken counts, and one that it replaces does not. */
@@ -341,7 +400,15 @@ int snapshots_delete(struct peer *peer)
     if (template_reference_parse(*peer->request.parts.items, &reference) < 0 ||
         !find_named(tenant, reference.name, reference.tag))
         return catalog_delete(peer);
-    for (struct snapshot *snapshot; (snapshot = find_named(tenant, reference.name, reference.tag));)
+
+    json_auto_t *changes = json_array();
+    for (struct snapshot *snapshot;
+         (snapshot = find_named(tenant, reference.name, reference.tag));) {
+        json_array_append_new(changes, describe_change(snapshot, NULL));
         unlist(snapshot);
-    return reply_json(peer, NO_CONTENT, NULL);
+    }
+    if (server.config.is_sharing)
+        sharing_change(&peer->request.shared, &peer->task, peer->request.tenant,
+                       json_incref(changes));
+    return sharing_reply(peer, NO_CONTENT, NULL);
 }

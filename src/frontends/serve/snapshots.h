@@ -6,6 +6,10 @@
  *   tenant, name, tag, serial
  *   sandbox                                of which it was taken
  *   template, options, network, internet   as that sandbox had them
+ *   manifest                               if it is in the shared store: that name, or ""
+ *
+ * With a shared store, the list follows that store's. A snapshot's files are then fetched when it
+ * is first used here.
  */
 #pragma once
 
@@ -16,6 +20,7 @@ struct snapshot {
     char name[BOX_NAME_MAX + 1]; /* in the state folder */
     json_t *note;
     bool is_listed;
+    int64_t listed_at; /* on the loop's clock */
     size_t holders;
     struct sandbox *source;  /* while it is being taken */
     enum launch_kind launch; /* as in a sandbox */
@@ -33,6 +38,9 @@ struct snapshot *snapshot_hold(struct snapshot *snapshot);
 void snapshot_release(struct snapshot *snapshot);
 
 void snapshot_adopt(const char *name, json_t *note);
+
+/* `notes` is a tenant's listing of the shared store, which began at that time. */
+void snapshots_follow_store(const char *tenant, json_t *notes, int64_t began);
 
 /* What a client means by `text`, or NULL. */
 struct snapshot *snapshot_find(const struct tenant *tenant, const char *text);

@@ -8,6 +8,7 @@
 #include "lib/base/path.h"
 #include "lib/proto/image_name.h"
 
+#include <sys/param.h>
 #include <sys/stat.h>
 
 /* Clients run each command in a login shell, and /etc/profile would replace the box's PATH. */
@@ -94,15 +95,18 @@ static void add_default_limits(const struct server_config *config, struct policy
     policy->limits.max_processes = limits.of[RESOURCE_PROCESSES];
 }
 
-/* A box's daemon, supervisor, watchdog and gateway, and its runtime, are outside its limits. */
+/*
+ * A box's daemon, supervisor, watchdog and gateway, and its runtime, are outside its limits. The
+ * most threads that gVisor may have is far above what it uses, so a runtime counts as one for each
+ * process.
+ */
 static struct amounts needs_of(const struct policy *policy)
 {
     enum { OWN_MB = 16, OWN_PROCESSES = 8 };
     const struct boundary_caps *caps = caps_of(policy);
-    struct amounts overhead = {{OWN_MB + (caps->boots_guest    ? 384
-                                          : caps->has_launcher ? 64
-                                                               : 0),
-                                0, OWN_PROCESSES + (caps->has_launcher ? 128 : 0)}};
+    const struct amounts overhead = {
+        {OWN_MB + caps->runtime_mb, 0,
+         OWN_PROCESSES + MIN(caps->runtime_tasks, policy->limits.max_processes)}};
 
     return amounts_add(limits_of(policy), overhead, 1);
 }

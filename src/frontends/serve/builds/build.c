@@ -39,6 +39,7 @@ struct client_build {
     char id[37];
     struct spool *spool; /* while it waits */
     int lifetime_fd;
+    struct shared_wait sharing; /* of its result */
     struct watch output;
     struct buffer printed; /* the start of a line */
     json_t *log, *reason;
@@ -78,6 +79,7 @@ static void add_to_log(struct client_build *build, const char *level, const char
 static void release(struct client_build *build)
 {
     spool_release(take(&build->spool));
+    shared_cancel(&build->sharing);
     fd_close(&build->lifetime_fd);
     loop_unwatch(&build->output);
     buffer_free(&build->printed);
@@ -139,12 +141,18 @@ static void take_result(struct client_build *build, const char *line)
     }
     json_object_update_new(result, json_pack("{ss ss so}", "name", build->reference.name, "buildID",
                                              build->id, "createdAt", time_now()));
-    conclude(build, catalog_add(build->tenant, result, &build->tags) < 0 ? "finalize" : NULL);
+    json_object_del(result, "manifest"); /* its parent's */
+    if (catalog_add(build->tenant, result, &build->tags, &build->sharing, &build->task) < 0)
+        conclude(build, "finalize");
+    else if (build->sharing.job)
+        add_to_log(build, "info", "copying the template to the shared store");
+    else
+        conclude(build, NULL);
 }
 
 static void read_lines(struct client_build *build)
 {
-    while (build->phase == BUILD_RUNNING) {
+    while (build->phase == BUILD_RUNNING && !build->sharing.job) {
         struct span held = buffer_span(&build->printed);
         const char *end = memchr(held.data, '\n', held.length);
 
@@ -171,6 +179,11 @@ static void run(struct task *task)
     } else if (task_timed_out(task)) {
         (void)fail("the build took more than %d minutes", BUILD_MS / 60000);
         conclude(build, "finalize");
+    } else if (build->sharing.job) {
+        int has_ended = shared_poll(&build->sharing, NULL);
+
+        if (has_ended)
+            conclude(build, has_ended < 0 ? "finalize" : NULL);
     } else if (build->phase == BUILD_RUNNING && build->output.readable) {
         ssize_t got =
             read(build->output.fd, buffer_reserve(&build->printed, READ_BYTES), READ_BYTES);

@@ -4,6 +4,8 @@
 #include "frontends/serve/builds/store.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/reply.h"
+#include "frontends/serve/server.h"
+#include "frontends/serve/shared/sharing.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "policy/types.h"
@@ -52,9 +54,17 @@ static json_t *templates_in(const json_t *catalog)
     return json_object_get(catalog, "templates");
 }
 
+static json_t *load_catalog(const struct tenant *tenant)
+{
+    return server.config.is_sharing
+               ? json_pack("{so}", "templates",
+                           json_deep_copy(sharing_templates(tenant)) ?: json_object())
+               : template_store_read(tenant);
+}
+
 static json_t *read_catalog(struct peer *peer)
 {
-    json_t *catalog = template_store_read(peer->request.tenant);
+    json_t *catalog = load_catalog(peer->request.tenant);
 
     if (!catalog)
         (void)refuse_as(peer, BROKEN);
@@ -166,9 +176,26 @@ static int check_room(const struct tenant *tenant, const json_t *catalog)
     return 0;
 }
 
-int catalog_add(const struct tenant *tenant, json_t *built, const struct strv *tags)
+/* In the shared store each tag is on its own, so that no server undoes another's change. */
+static int store_tags(const struct tenant *tenant, const json_t *catalog, const char *name,
+                      const struct strv *tags, struct shared_wait *wait, struct task *task)
 {
-    json_auto_t *catalog = template_store_read(tenant);
+    if (!server.config.is_sharing)
+        return template_store_write(tenant, catalog);
+
+    json_t *changes = json_array();
+    STRV_FOREACH (tag, tags)
+        json_array_append_new(
+            changes, json_pack("{ss ss sO*}", "name", name, "tag", tag, "built",
+                               json_object_get(json_object_get(templates_in(catalog), name), tag)));
+    sharing_change(wait, task, tenant, changes);
+    return 0;
+}
+
+int catalog_add(const struct tenant *tenant, json_t *built, const struct strv *tags,
+                struct shared_wait *wait, struct task *task)
+{
+    json_auto_t *catalog = load_catalog(tenant);
     const char *name = json_word(built, "name");
 
     if (!catalog)
@@ -177,7 +204,8 @@ int catalog_add(const struct tenant *tenant, json_t *built, const struct strv *t
         json_object_set_new(templates_in(catalog), name, json_object());
     STRV_FOREACH (tag, tags)
         json_object_set(json_object_get(templates_in(catalog), name), tag, built);
-    return check_room(tenant, catalog) < 0 ? -1 : template_store_write(tenant, catalog);
+    return check_room(tenant, catalog) < 0 ? -1
+                                           : store_tags(tenant, catalog, name, tags, wait, task);
 }
 
 static json_t *describe_build(const struct box_template *template, const json_t *built)
@@ -261,17 +289,23 @@ int catalog_show_alias(struct peer *peer)
 static int remove_tags(struct peer *peer, const char *name, const struct strv *unwanted)
 {
     json_auto_t *catalog = read_catalog(peer);
-    json_t *tags = find_tags(peer, catalog, name);
+    json_t *tags = find_tags(peer, catalog, name), *built;
+    AUTO_STRV struct strv removed = {0};
+    const char *held;
 
     if (!tags)
         return -1;
-    STRV_FOREACH (tag, unwanted)
+    json_object_foreach (tags, held, built)
+        if (!unwanted->count || strv_has(unwanted, held))
+            strv_add(&removed, held);
+    STRV_FOREACH (tag, &removed)
         json_object_del(tags, tag);
-    if (!unwanted->count || !json_object_size(tags))
+    if (!json_object_size(tags))
         json_object_del(templates_in(catalog), name);
-    return template_store_write(peer->request.tenant, catalog) < 0
+    return store_tags(peer->request.tenant, catalog, name, &removed, &peer->request.shared,
+                      &peer->task) < 0
                ? refuse_as(peer, BROKEN)
-               : reply_json(peer, NO_CONTENT, NULL);
+               : sharing_reply(peer, NO_CONTENT, NULL);
 }
 
 int catalog_delete(struct peer *peer)
@@ -312,11 +346,11 @@ int catalog_assign_tags(struct peer *peer)
     if (read_some_tags(peer, &tags) < 0 ||
         template_reference_parse(json_word(peer->request.message, "target"), &reference) < 0 ||
         !(built = find_built(peer, catalog, &reference)) ||
-        catalog_add(peer->request.tenant, built, &tags) < 0)
+        catalog_add(peer->request.tenant, built, &tags, &peer->request.shared, &peer->task) < 0)
         return -1;
-    return reply_json(peer, CREATED,
-                      json_pack("{so ss}", "tags", json_bytes_list(tags.items), "buildID",
-                                json_word(built, "buildID")));
+    return sharing_reply(peer, CREATED,
+                         json_pack("{so ss}", "tags", json_bytes_list(tags.items), "buildID",
+                                   json_word(built, "buildID")));
 }
 
 int catalog_list_tags(struct peer *peer)

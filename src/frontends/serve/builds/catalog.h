@@ -8,6 +8,7 @@
  *   user, directory    of their commands, if a step has set them
  *   start, ready       see startup.h
  *   variables          for those two, and for later builds
+ *   manifest           its name in the shared store, if the catalog is a listing of that
  */
 #pragma once
 
@@ -34,8 +35,9 @@ const struct box_template *catalog_find(struct peer *peer, const char *text, jso
 /* Fails if a template has this name, which a client wants for a snapshot. */
 int catalog_check_unused(struct peer *peer, const char *name);
 
-/* Gives the built template these tags under its name. */
-int catalog_add(const struct tenant *tenant, json_t *built, const struct strv *tags);
+/* Gives the built template these tags under its name. That is done once `wait` has ended. */
+int catalog_add(const struct tenant *tenant, json_t *built, const struct strv *tags,
+                struct shared_wait *wait, struct task *task);
 
 /* Routes */
 int catalog_list(struct peer *peer);

@@ -191,14 +191,11 @@ struct build_start {
     int spool;
 };
 
-/* Nothing is written to stdin, so the kernel signals only its end. */
 static int be_build(void *context)
 {
     const struct build_start *start = context;
 
-    if (fcntl(STDIN_FILENO, F_SETOWN, getpid()) < 0 || fcntl(STDIN_FILENO, F_SETSIG, SIGKILL) < 0 ||
-        fcntl(STDIN_FILENO, F_SETFL, O_ASYNC | O_NONBLOCK) < 0 ||
-        read(STDIN_FILENO, &(char){0}, 1) == 0)
+    if (helpers_end_with_stdin() < 0)
         return -1;
     recipe_follow(start->tenant, start->recipe, start->spool);
 }
