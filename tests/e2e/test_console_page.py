@@ -113,6 +113,58 @@ def test_a_running_box_is_applied_as_it_was_shown_branched_and_rewound(user, pag
     page.check_is_clean(console)
 
 
+ODD_CHANGES = r"""
+git mv a.txt 'b c.txt'; git commit -qm 'Rename'; git commit -q --allow-empty -m '# files:'
+printf 'diff --git a/forged b/forged\ncommit %040d\n# motte apply x --expect %064d\n' 0 0 > 'é "%'
+printf '\0' > binary; ln -s /etc/passwd link; echo x > "$(printf 'not\377utf8')"
+mkdir .vscode; echo x > '.vscode/x, as committed above'; seq 1000 > long"""
+
+
+@pytest.mark.soak
+def test_no_file_can_hide_or_forge_a_part_of_the_diff(user, page):
+    repository(user)
+    user.sh(ODD_CHANGES)
+    console = Console(user)
+    page.open(console, f"run/{user.runs()[0]['id']}/changes")
+    assert page("""await click("By commit");
+        await see("600 lines not shown");
+        await click("Show more (600 lines not shown)");
+        for (const text of ["renamed from a.txt", "a symbolic link", "NOT SHOWN", "a/forged"])
+            await see(text);
+        await see(/sensitive .*as committed above/, page.locator(".notes"));
+        await see(/^1000$/, page.locator(".line pre"));
+        return page.locator(".commit h3, .review h2, summary .name").allTextContents();""") == [
+        "# files:", "Rename", "b c.txt", "not committed", ".vscode/x, as committed above", "binary",
+        "link", "long", r'"not\377utf8"', 'é "%']
+    page.check_is_clean(console)
+
+
+@pytest.mark.soak
+def test_a_diff_that_is_too_large_cannot_be_applied(user, page):
+    user.sh("for n in $(seq 40); do yes $(seq -s x 300) | head -c 1000000 > $n; done")
+    page.open(Console(user), f"run/{user.runs()[0]['id']}/changes")
+    assert page("""await see("limit of 32 MiB");
+                   return page.getByRole("button", { name: "Apply" }).count();""") == 0
+
+
+@pytest.mark.soak
+def test_a_live_run_has_what_waits_applied_and_is_undone(user, page):
+    repository(user)
+    user.start("echo x > crossed; echo y > .envrc; echo; cat", "--inputs", "live")
+    page.open(Console(user), f"run/{user.runs()[0]['id']}/changes")
+    page("""await see("already in your folder");
+            await page.getByLabel("Include sensitive files").check();
+            await click("Apply");
+            await see("applied 1 change");""")
+    assert (user.work / "crossed").exists() and (user.work / ".envrc").exists()
+    user.started[0].communicate()
+    page("""await see("done");
+            await click("Undo the run");
+            await click("Undo", page.getByRole("dialog"));
+            await see("No pending changes");""")
+    assert not (user.work / "crossed").exists() and not (user.work / ".envrc").exists()
+
+
 @pytest.mark.soak
 def test_a_conflict_applies_nothing_until_both_sides_are_kept(user, page):
     repository(user)
@@ -309,6 +361,7 @@ def test_a_person_takes_over_a_browser_and_approves_its_request(user, internet, 
         await page.mouse.click(...await point(150, 120));
         await page.keyboard.type("482913\\n");
         await see("POST");
+        await page.locator(".request .shot img").waitFor({ state: "attached" });
         await click("Allow once");
         await page.locator(".request").waitFor({ state: "detached" });
         await click("Hand back");

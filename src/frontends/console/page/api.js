@@ -42,7 +42,7 @@ export async function read(name, fields, take, signal) {
   } finally {
     reader.cancel().catch(() => {});
   }
-  if (!end?.endsWith("\n")) throw new Error("The console's answer was cut off.");
+  if (!end?.endsWith("\n")) throw new TypeError("The console's answer was cut off."); // as fetch would
   const { status, said } = JSON.parse(end);
   const message = said.replace(/^motte: /gm, "").trimEnd();
   if (status) throw new Error(message || `The command ended with status ${status}.`);

@@ -3,8 +3,9 @@
 // A diff is never replaced unless the person asks. Apply sends the digest that came with the diff on the page, and
 // motte applies nothing if the changes are any others.
 import { act, get, read } from "./api.js";
-import { ask, button, chip, choice, clock, counted, empty, failure, fill, link, LongList, make, reconcile, set, toast }
-  from "./dom.js";
+import {
+  ask, button, chip, choice, clock, counted, empty, failure, fill, hold, link, LongList, make, reconcile, set, toast,
+} from "./dom.js";
 import { parseDiff } from "./patch.js";
 import { isGoing, store, watch } from "./store.js";
 
@@ -30,7 +31,7 @@ function hunks(lines) {
   let before = 0, after = 0;
   return inParts(make("div.hunks"), lines, LINES_AT_FIRST, "line", (line) => {
     const kind = { "+": "added", "-": "removed", " ": "same" }[line[0]];
-    if (line[0] === "@") [before, after] = line.match(/\d+(?=[, ])(?<=[-+]\d+)/g).map(Number);
+    if (line[0] === "@") [before, after] = line.match(/^@@ -(\d+)\S* \+(\d+)/).slice(1).map(Number);
     if (!kind) return make("div.line.hunk", make("pre", line));
     return make(`div.line.${kind}`, make("span", kind !== "added" && String(before++)),
       make("span", kind !== "removed" && String(after++)), make("span", line[0]), make("pre", line.slice(1)));
@@ -53,14 +54,19 @@ function fileCard({ path, patches }, namesOrigins) {
     make("summary.item", make("span.name", path), chip(patches[0].change),
       warnings.map((note) => chip(note.slice(0, -path.length - 2), "warn")), tally(patches)),
     patches.flatMap((patch) => [namesOrigins && make("div.origin", nameOf(patch.origin)),
-      patch.remarks.length > 0 && make("div.origin", patch.remarks.join("; ")), ...hunks(patch.lines)])), { open: true });
+      patch.remarks.length > 0 && make("div.origin", patch.remarks.join("; ")), ...hunks(patch.lines)])),
+  { open: true });
 }
 
-/** @type {(origin: object|string) => Node} */
-const commitCard = (origin) => !origin.id ? make("h2.capital", origin) : make("div.card.padded.commit",
-  make("h3", origin.message[0]), origin.message.length > 1 && make("pre", origin.message.slice(1).join("\n").trim()),
-  Object.entries(origin.head).filter(([key, value]) => value !== origin.head[key.replace("Commit", "Author")] ||
-    !key.startsWith("Commit")).map(([key, value]) => make("p.soft", `${key}: ${value}`)), make("code.soft", origin.id));
+/** The committer is shown where it differs from the author. @type {(origin: object|string) => Node} */
+function commitCard(origin) {
+  if (!origin.id) return make("h2.capital", origin);
+  const { id, head, message: [subject, ...rest] } = origin;
+  const differs = (key) => !key.startsWith("Commit") || head[key] !== head[key.replace("Commit", "Author")];
+  const terms = Object.keys(head).filter(differs).map((key) => `${key.replace("Date", " date")}: ${head[key]}`);
+  return make("div.card.padded.commit", make("h3", subject), rest.length > 0 && make("pre", rest.join("\n").trim()),
+    terms.map((term) => make("p.soft", term)), make("code.soft", id));
+}
 
 /** @type {<T>(items: T[], keyOf: (item: T) => any, groups?: Map) => Map<any, T[]>} */
 function grouped(items, keyOf, groups = new Map()) {
@@ -80,13 +86,15 @@ function entriesOf({ patches, commits }, byCommit) {
 function entryPages(diff, byCommit) {
   const entries = entriesOf(diff, byCommit), cards = make("div.stack"), pager = make("div.buttons");
   const namesOrigins = !byCommit && diff.patches.some(({ origin }) => origin !== "not committed");
+  const draw = (entry) => entry.origin ? commitCard(entry.origin) : fileCard(entry, namesOrigins);
   let start = -1;
   const turnTo = (index) => {
     const first = index - index % FILES_ON_A_PAGE, end = Math.min(first + FILES_ON_A_PAGE, entries.length);
     if (first !== start) {
-      fill(cards, entries.slice(first, end).map((each) => each.origin ? commitCard(each.origin) : fileCard(each, namesOrigins)));
+      const left = entries.length - end;
+      fill(cards, entries.slice(first, end).map(draw));
       fill(pager, first > 0 && button("button", "Previous page", () => goTo(first - FILES_ON_A_PAGE)),
-        end < entries.length && button("button", `Next page (${(entries.length - end).toLocaleString("en")} more)`, () => goTo(end)));
+        left > 0 && button("button", `Next page (${left.toLocaleString("en")} more)`, () => goTo(end)));
     }
     start = first;
     return cards.children[index - first];
@@ -106,8 +114,10 @@ function entryPages(diff, byCommit) {
 /** The warnings come first, and are never folded away. @type {(notes: string[]) => Node|false} */
 function noteCard(notes) {
   const warnings = notes.filter((note) => WARNING.test(note)), rest = notes.filter((note) => !WARNING.test(note));
-  return notes.length > 0 && make("div.card.padded.notes", inParts(make("div"), [...warnings, ...rest],
-    Math.min(warnings.length, LINES_AT_ONCE) + NOTES_AT_FIRST, "line", (note) => make(WARNING.test(note) ? "pre.warn" : "pre", note)));
+  const draw = (note) => make(WARNING.test(note) ? "pre.warn" : "pre", note);
+  const first = Math.min(warnings.length, LINES_AT_ONCE) + NOTES_AT_FIRST;
+  return notes.length > 0 &&
+    make("div.card.padded.notes", inParts(make("div"), [...warnings, ...rest], first, "line", draw));
 }
 
 /** @type {(changes: string, signal: AbortSignal) => Promise<object>} */
@@ -115,7 +125,7 @@ async function loadDiff(changes, signal) {
   let text = "";
   await read("diff", { changes }, (piece) => {
     if ((text += piece).length > DIFF_MAX)
-      throw new Error(`This diff is larger than the console's limit of 32 MiB. Read it with \`motte diff ${changes}\`.`);
+      throw new Error(`This diff is over the console's limit of 32 MiB. Read it with \`motte diff ${changes}\`.`);
   }, signal);
   return parseDiff(text);
 }
@@ -123,7 +133,7 @@ async function loadDiff(changes, signal) {
 /** What can be done with one diff. `perform` makes a call, and then shows the diff again.
  * @type {(run: object, diff: object, perform: (name: string, fields: object) => Promise<void>) => Node[]} */
 function actions(run, diff, perform) {
-  const box = set(make("input"), { type: "checkbox" });
+  const box = set(make("input"), { type: "checkbox" }), hasSensitive = diff.notes.some((note) => SENSITIVE.test(note));
   const fields = (more) => ({ ...diff.apply, sensitive: box.checked ? "" : undefined, ...more });
   const branch = async () => {
     const name = await ask({ title: "Commit to a new branch", yes: "Create the branch", asks: "Branch name",
@@ -133,8 +143,12 @@ function actions(run, diff, perform) {
   const discard = async () => await ask({ title: "Discard these changes?", yes: "Discard", tone: "danger",
     text: "All of the run's pending changes are deleted, and this cannot be undone. Its record is kept." }) &&
     perform("discard", { run: run.id });
-  return [diff.apply && diff.notes.some((note) => SENSITIVE.test(note)) && make("label", box, "Include sensitive files"),
-    button("button.quiet", "Undo last apply", () => perform("undo", { run: run.id })),
+  const undo = () => perform("undo", { run: run.id });
+  const undoLive = async () => await ask({ title: "Undo the run?", yes: "Undo", tone: "danger",
+    text: "This run is live. All that it has changed in your folder is taken back." }) && undo();
+  return [diff.apply && hasSensitive && make("label", box, "Include sensitive files"),
+    run.inputs === "copy_in" && button("button.quiet", "Undo last apply", undo),
+    run.inputs === "live" && button("button.quiet", "Undo the run", undoLive),
     diff.apply && !isGoing(run) && button("button.danger", "Discard", discard),
     diff.apply && button("button", "Branch", branch),
     diff.apply && button("button.primary", "Apply", () => perform("apply", fields()))];
@@ -144,14 +158,18 @@ function actions(run, diff, perform) {
 export function changesTab(id, checkpoint, signal) {
   const totals = make("span.totals"), buttons = make("div.buttons"), outcome = make("div");
   const content = make("div.stack", empty("Reading the changes\u2026"));
-  const stale = make("p.notice.info", "The run's changes may differ from this diff by now.", button("button", "Show the latest", load));
+  const stale = make("p.notice.info", "The run's changes may differ from this diff by now.",
+    button("button", "Show the latest", load));
   const version = () => ["checkpoint", "pending"].map((key) => store.runs.get(id)?.[key]).join();
   let diff = null, byCommit = false, shownVersion = null;
+
+  const offer = () => hold(fill(buttons, actions(store.runs.get(id), diff, perform)));
 
   function draw() {
     if (!diff) return;
     const hasFiles = diff.patches.length + diff.commits.length > 0;
-    fill(content, noteCard(diff.notes), hasFiles ? entryPages(diff, byCommit) : !diff.notes.length && empty("No pending changes"));
+    fill(content, noteCard(diff.notes),
+      hasFiles ? entryPages(diff, byCommit) : !diff.notes.length && empty("No pending changes"));
     fill(totals, hasFiles && [make("span.soft", counted(entriesOf(diff, false).length, "file"),
       diff.commits.length > 0 && `, ${counted(diff.commits.length, "commit")}`), tally(diff.patches)]);
   }
@@ -161,8 +179,8 @@ export function changesTab(id, checkpoint, signal) {
     fill(buttons);
     try {
       diff = await loadDiff(checkpoint ? `${id}@${checkpoint}` : id, signal);
-      fill(buttons, actions(store.runs.get(id), diff, perform));
       draw();
+      offer();
     } catch (error) {
       fill(content, failure(error));
     }
@@ -189,8 +207,10 @@ export function changesTab(id, checkpoint, signal) {
     const latest = await loadDiff(id, signal).catch(() => null);
     if (diff !== shown || !latest) return;
     if (latest.apply?.expect !== shown?.apply?.expect) stale.hidden = false;
-    else if (!isGoing(store.runs.get(id)) && shown?.apply?.changes !== latest.apply?.changes)
-      fill(buttons, actions(store.runs.get(id), set(diff, { apply: latest.apply }), perform));
+    else if (diff && !isGoing(store.runs.get(id))) {
+      diff.apply = latest.apply; // the same changes, now those of a run that has ended
+      offer();
+    }
   }
 
   load();
@@ -203,20 +223,22 @@ export function changesTab(id, checkpoint, signal) {
 
 /** @type {(run: object, checkpoint: object, reload: () => Promise<void>) => HTMLElement} */
 function checkpointRow(run, { number, name, time, reason, paths = [], refs = [], programs, ...counts }, reload) {
-  const kinds = ["added", "modified", "deleted"].filter((kind) => counts[kind]).map((kind) => `${counts[kind]} ${kind}`);
+  const kinds = ["added", "modified", "deleted"].filter((kind) => counts[kind])
+    .map((kind) => `${counts[kind]} ${kind}`);
   const what = [reason.startsWith("before ") && reason, kinds.length > 0 && `${kinds.join(", ")}: ${paths.join(", ")}`,
     refs.length > 0 && `moved ${refs.join(", ")}`].filter(Boolean).join("; ");
   const cause = ["sync", "rewind"].includes(reason) ? `motte ${reason}` : programs.join(", ");
   const rewind = async () => {
-    if (!await ask({ title: `Rewind to checkpoint ${name ?? number}?`, yes: "Rewind",
-      text: "The box's files go back to that moment, and its programs keep running. A checkpoint is taken first." })) return;
+    const text = "The box's files go back to that moment, and its programs keep running. A checkpoint is taken first.";
+    if (!await ask({ title: `Rewind to checkpoint ${name ?? number}?`, yes: "Rewind", text })) return;
     toast(await act("rewind", { run: run.id, number }));
     await reload();
   };
   return set(make("li.checkpoint", make("span.count", String(number)),
     make("span.what", make("span", name && chip(name, "info"), what || "no changes"),
       make("span.soft", clock(time, true), cause && ` \u00b7 by ${cause}`)),
-    link("a.button.item", `#/run/${run.id}/changes/${number}`, "Diff"), isGoing(run) && button("button", "Rewind", rewind)),
+    link("a.button.item", `#/run/${run.id}/changes/${number}`, "Diff"),
+    isGoing(run) && button("button", "Rewind", rewind)),
   { ariaLabel: `Checkpoint ${number}` });
 }
 

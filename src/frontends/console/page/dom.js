@@ -39,7 +39,7 @@ export const set = Object.assign;
 /** @type {(tag: string, href: string, ...children: Child[]) => HTMLElement} */
 export const link = (tag, href, ...children) => set(make(tag, ...children), { href });
 
-/** @type {(label: string, kind?: string) => HTMLElement} */
+/** @type {(label: string, type?: string) => HTMLElement} */
 export const field = (label, type = "text") =>
   set(make("input"), { type, placeholder: label, ariaLabel: label, spellcheck: false, autocomplete: "off" });
 
@@ -54,8 +54,9 @@ export const failure = (error) => set(make("pre.notice.bad", error.message), { r
 
 /** @type {(text: string, tone?: string) => void} */
 export function toast(text, tone = "plain") {
-  const element = set(make(`pre.toast.${tone}`, text), { onclick: () => element.remove() });
-  document.getElementById("toasts").append(element);
+  const toasts = document.getElementById("toasts"), element = make(`pre.toast.${tone}`, text);
+  if (toasts.lastChild?.textContent === element.textContent) toasts.lastChild.remove();
+  toasts.append(element);
   setTimeout(() => element.remove(), tone === "bad" ? 15000 : 6000);
 }
 
@@ -74,6 +75,22 @@ export function button(tag, label, action) {
     element.ariaBusy = null;
   };
   return element;
+}
+
+const HOLD_MS = 700;
+
+/** Makes the buttons in `holder` ignore clicks for a moment. They have just appeared or moved, so a click now was
+ * meant for something else. @type {(holder: HTMLElement) => void} */
+export function hold(holder) {
+  holder.ariaDisabled = "true";
+  clearTimeout(holder.timer);
+  holder.timer = setTimeout(() => holder.ariaDisabled = null, HOLD_MS);
+}
+
+/** Holds the buttons in a card's <footer> if that is new or has moved. @type {(card: HTMLElement) => void} */
+export function settle(card) {
+  const footer = card.querySelector("footer"), top = Math.round(footer.getBoundingClientRect().top + scrollY);
+  if (footer.top !== (footer.top = top)) hold(footer);
 }
 
 /** Buttons of which one is pressed. `choices` has a label for each value.

@@ -62,7 +62,7 @@ function route() {
 
 function onStoreChange() {
   if (store.state === "shut") shut("This console has ended", START_AGAIN);
-  if (store.state === "lost") shut("The console does not answer", `${store.why.replace(/\.?$/, ".")} ${START_AGAIN}`);
+  if (store.state === "lost") shut("The console does not answer", store.why || START_AGAIN);
   if (store.state !== "live") return;
   [byId("app").hidden, byId("shut").hidden] = [false, true];
   (pageKey ? updateSide : route)();

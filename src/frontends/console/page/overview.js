@@ -70,7 +70,8 @@ export function overview(signal) {
     earlier.show(runs.filter((run) => !isGoing(run) && !run.pending));
   }, signal);
   return make("div.page", make("h1", "Overview"), make("div.overview",
-    make("section", make("h2", "Waiting for you", count), calm, requests), make("div.stack", running, pending, earlier)));
+    make("section", make("h2", "Waiting for you", count), calm, requests),
+    make("div.stack", running, pending, earlier)));
 }
 
 const FILTERS = {

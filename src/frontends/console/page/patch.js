@@ -6,14 +6,16 @@
 const APPLY = /^# motte apply (\S+) --expect ([0-9a-f]{64})$/;
 const PATCH_HEAD = /^(index |--- |\+\+\+ |(new|deleted) file mode |(old|new) mode |(dis)?similarity |rename |Binary )/;
 const COMMIT_HEAD = /^(Author|AuthorDate|Commit|CommitDate|Merge): +(.*)/;
+const COMMITTED = /^# (?:added|modified|deleted) +(.*), as committed above$/;
 const ESCAPES = { a: "\x07", b: "\b", t: "\t", n: "\n", v: "\v", f: "\f", r: "\r" };
 
 /** A name as git quotes it. A name that is not UTF-8 stays quoted. @type {(name: string) => string} */
 function unquote(name) {
-  if (!name.startsWith('"')) return name.replace(/\t$/, "");
+  const encode = (all, code = all) => code.length === 3 ? `%${parseInt(code, 8).toString(16).padStart(2, "0")}`
+    : encodeURIComponent(ESCAPES[code] ?? code);
+  if (!name.startsWith('"')) return name;
   try {
-    return decodeURIComponent(name.replace(/^"|"\t?$/g, "").replace(/\\([0-7]{3}|.)|%/g, (all, code = all) =>
-      code.length === 3 ? `%${parseInt(code, 8).toString(16).padStart(2, "0")}` : encodeURIComponent(ESCAPES[code] ?? code)));
+    return decodeURIComponent(name.replace(/^"|"$/g, "").replace(/\\([0-7]{3}|.)|%/g, encode));
   } catch {
     return name;
   }
@@ -35,7 +37,8 @@ function readHead(patch, line) {
   else if (line.startsWith("rename from ")) patch.remarks.push(`renamed from ${unquote(line.slice(12))}`);
   else if (/^(new|deleted) file/.test(line)) patch.change = line.startsWith("new") ? "added" : "deleted";
   if (/^(Binary |old mode|new mode|new file mode (?!100644))/.test(line))
-    patch.remarks.push(line.replace(/^new file mode 120000$/, "a symbolic link").replace(/^Binary .*/, "binary, not shown"));
+    patch.remarks.push(line.startsWith("Binary") ? "binary or very large, and NOT SHOWN"
+      : line.replace("new file mode 120000", "a symbolic link").replace("new file mode 100755", "executable"));
 }
 
 /** Each patch has an `origin`: its commit, or words for a version that is in none.
@@ -43,6 +46,7 @@ function readHead(patch, line) {
 export function parseDiff(text) {
   const lines = text.split("\n").slice(0, -1), diff = { notes: [], commits: [], patches: [] };
   const [, changes, expect] = lines.at(-1)?.match(APPLY) ?? [];
+  const committed = new Set(); // the paths that have a patch in a commit, and so need no note to say that
   let commit = null, patch = null, origin = "staged", notes = [];
   if (expect) diff.apply = { changes, expect };
   for (const line of expect ? lines.slice(0, -1) : lines) {
@@ -54,6 +58,7 @@ export function parseDiff(text) {
       readHead(patch, line);
     } else if (line.startsWith("diff --git ")) {
       diff.patches.push(patch = Object.assign(beginPatch(line, commit ?? origin), { notes }));
+      if (commit) committed.add(patch.path);
       notes = [];
     } else if (/^commit [0-9a-f]{40,64}$/.test(line)) {
       diff.commits.push(commit = { id: line.slice(7), head: {}, message: [] });
@@ -67,7 +72,7 @@ export function parseDiff(text) {
         "# waiting for `motte apply`:": "staged" }[line];
       if (line.startsWith("#")) commit = patch = null;
       if (typeof heading === "string") origin = heading;
-      else if (!line.endsWith(", as committed above") || line.includes("[sensitive: ")) {
+      else if (!committed.has(line.match(COMMITTED)?.[1])) {
         diff.notes.push(line.replace(/^# /, ""));
         notes.push(diff.notes.at(-1));
       }

@@ -1,12 +1,14 @@
 // A run's record (record_feed.c), and the three tabs that show it: Summary, Events and Denials.
 import { act, follow, get } from "./api.js";
-import { button, chip, choice, clock, counted, empty, failure, field, fill, LongList, make, reconcile, set, toast }
-  from "./dom.js";
-import { picture, requestList, settle } from "./requests.js";
+import {
+  button, chip, choice, clock, counted, empty, failure, field, fill, LongList, make, reconcile, set, settle, toast,
+} from "./dom.js";
+import { picture, requestList } from "./requests.js";
 import { allRequests, isGoing, store, watch } from "./store.js";
 
 /** Past this the oldest events are dropped, since a browser cannot make a list much taller. */
 const EVENTS_MAX = 400000;
+const RETRY_MS = 2000;
 const SHOTS_SHOWN = 6, ENTRIES_SHOWN = 5, ENTRIES_AT_ONCE = 100;
 const KINDS = {
   network: ["dns", "connect", "http", "reply", "body", "query"], programs: ["exec", "tool"],
@@ -29,6 +31,11 @@ export class RunRecord extends EventTarget {
     this.call = null;
   }
 
+  restart() {
+    this.stop();
+    this.start();
+  }
+
   async start() {
     if (this.call || this.isWhole) return;
     const { signal } = this.call = new AbortController(), fresh = { events: [], dropped: 0, error: null };
@@ -36,13 +43,16 @@ export class RunRecord extends EventTarget {
     try {
       await follow("record", { run: this.run }, ({ events = [], ...rest }) => {
         for (const [time, type, text, more] of events) fresh.events.push({ time: 1000 * time, type, text, ...more });
-        if (fresh.events.length > 1.1 * EVENTS_MAX)
-          set(fresh, { dropped: fresh.dropped + fresh.events.length - EVENTS_MAX, events: fresh.events.slice(-EVENTS_MAX) });
+        const excess = fresh.events.length - EVENTS_MAX;
+        if (excess > EVENTS_MAX / 10)
+          set(fresh, { dropped: fresh.dropped + excess, events: fresh.events.slice(excess) });
         if (isShown ||= "summary" in rest) this.tell(set(fresh, rest));
       }, signal);
       this.isWhole = true;
     } catch (error) {
-      if (!signal.aborted) this.tell({ error });
+      if (signal.aborted) return;
+      this.tell({ error });
+      setTimeout(() => signal.aborted || !isGoing(store.runs.get(this.run) ?? {}) || this.restart(), RETRY_MS);
     }
   }
 
@@ -90,7 +100,8 @@ function keptFile(run, event, name) {
 /** @type {(entry: object) => HTMLElement} */
 function topicEntry({ time, count, text, notes, details }) {
   return make("li", make("span.soft", clock(time)),
-    make("div", make("p", text, count > 1 && chip(`${count.toLocaleString("en")} times`)), notes.map((note) => make("p.soft", note)),
+    make("div", make("p", text, count > 1 && chip(`${count.toLocaleString("en")} times`)),
+      notes.map((note) => make("p.soft", note)),
       details.length > 0 && set(make("details", make("summary", counted(details.length, "detail")),
         make("pre.code", details.join("\n"))), { open: details.length <= ENTRIES_SHOWN })));
 }
@@ -115,7 +126,8 @@ function topicRow() {
 
 /** @type {(record: RunRecord, signal: AbortSignal) => HTMLElement} */
 export function summaryTab(record, signal) {
-  const requests = requestList(signal), problem = make("div"), story = make("div.card", make("p.soft.padded", "Reading the record\u2026"));
+  const requests = requestList(signal), problem = make("div");
+  const story = make("div.card", make("p.soft.padded", "Reading the record\u2026"));
   const terms = make("dl.card.padded"), shots = make("div.shots");
   const screens = make("section", make("h2", "Latest screens"), shots);
   watch(() => requests.show(allRequests().filter(({ run }) => run.id === record.run)), signal);
@@ -152,11 +164,13 @@ export function eventsTab(record, signal) {
       make("span.type", event.type), make("span", event.text.slice(0, 400)),
       make("span.soft.wide", Object.keys(event.kept ?? {}).join(", "))),
   });
+  const isRunning = () => isGoing(store.runs.get(record.run) ?? {});
+  const toEnd = () => list.element.scrollTop = list.element.scrollHeight;
   let kind = "all", source, shown, searched;
   /** Only the events that are new since the last time are searched. */
   const show = (isNew) => {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const follows = !isNew && list.isAtEnd && record.summary && isGoing(store.runs.get(record.run) ?? {});
+    const follows = !isNew && list.isAtEnd && isRunning();
     if (isNew || source !== record.events) [source, shown, searched] = [record.events, [], 0];
     for (; searched < source.length; searched++) {
       const event = source[searched];
@@ -164,13 +178,14 @@ export function eventsTab(record, signal) {
       if (words.every((word) => event.type === word || event.text.toLowerCase().includes(word))) shown.push(event);
     }
     list.show(shown, isNew);
-    if (follows) list.element.scrollTop = list.element.scrollHeight;
+    if (follows) toEnd();
     fill(count, counted(shown.length, "event"), !record.summary && " so far",
       record.dropped > 0 && `; see \`motte log\` for the first ${record.dropped.toLocaleString("en")}`);
     redraw(problem, [record.error?.message, record.summary?.fault], () => trouble(record));
   };
   search.oninput = () => show(true);
   record.watch(() => show(false), signal);
+  if (isRunning()) requestAnimationFrame(toEnd);
   list.element.classList.add("card", "events");
   const kinds = { all: "All", denied: "Denied", network: "Network", programs: "Programs", approvals: "Approvals",
     actions: "Actions", files: "Files" };

@@ -1,10 +1,7 @@
 // The requests that wait, as cards. A card's buttons answer the one request that it was made for.
 import { act, get } from "./api.js";
-import { button, chip, counted, field, fill, link, make, reconcile, set, size, toast } from "./dom.js";
+import { button, chip, counted, field, fill, link, make, reconcile, set, settle, size, toast } from "./dom.js";
 import { titleOf } from "./store.js";
-
-/** A card that has just appeared or moved takes no answer for this long: the click was meant for something else. */
-const SETTLE_MS = 700;
 
 /** @type {(text: string) => string} */
 const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
@@ -23,7 +20,8 @@ function body({ body: { bytes, whole, fields }, body_notes: notes }) {
 export function picture(url, alt) {
   const image = () => set(make("img"), { src: url, alt });
   return fill(button("button.picture", "", () => {
-    const dialog = set(make("dialog.large", image()), { onclick: () => dialog.close(), onclose: () => dialog.remove() });
+    const dialog = make("dialog.large", image());
+    set(dialog, { ariaLabel: alt, onclick: () => dialog.close(), onclose: () => dialog.remove() });
     document.body.append(dialog);
     dialog.showModal();
   }), image());
@@ -36,7 +34,8 @@ function screenshot(request, which) {
   get("screenshot", which).then(
     (answer) => fill(place, answer.picture && picture(answer.picture, "The box's screen before this request")),
     (error) => fill(place, make("p.soft", sentence(error.message))));
-  return make("figure", place, make("figcaption", `The screen ${Math.round(request.screenshot_age_s)} s earlier`));
+  const age = Math.round(request.screenshot_age_s);
+  return make("figure", place, make("figcaption", `The screen ${age > 1 ? `${age} s` : "just"} before it asked`));
 }
 
 /** @type {(request: object, which: object) => Node[]} */
@@ -75,16 +74,6 @@ function card(request) {
     element.tick();
   };
   return set(element, { tabIndex: -1, ariaLabel: `Request ${request.id}` });
-}
-
-/** For a card with its buttons in a <footer>. @type {(element: HTMLElement) => void} */
-export function settle(element) {
-  const footer = element.querySelector("footer"), top = footer.offsetTop;
-  if (top === element.settledAt) return;
-  element.settledAt = top;
-  footer.ariaDisabled = "true";
-  clearTimeout(element.timer);
-  element.timer = setTimeout(() => footer.ariaDisabled = null, SETTLE_MS);
 }
 
 /** New requests go to the end. Its `show` takes all that wait.

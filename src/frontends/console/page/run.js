@@ -15,7 +15,8 @@ const TABS = [
     draw: ({ id, more, signal }) => changesTab(id, more, signal) },
   { name: "events", label: "Events", draw: ({ record, signal }) => eventsTab(record, signal) },
   { name: "denials", label: "Denials", draw: ({ record, signal }) => denialsTab(record, signal),
-    count: (run, { summary }) => summary && summary.suggestions.length + summary.remarks.filter((line) => line[0] !== " ").length },
+    count: (run, { summary }) =>
+      summary && summary.suggestions.length + summary.remarks.filter((line) => line[0] !== " ").length },
   { name: "checkpoints", label: "Checkpoints", applies: hasFiles, draw: ({ id, signal }) => checkpointsTab(id, signal) },
   { name: "screen", label: "Screen", applies: (run) => "screen" in run, draw: ({ id, signal }) => screenTab(id, signal) },
 ];
@@ -23,14 +24,15 @@ const TABS = [
 /** @type {(run: object) => Node[]} */
 const heading = (run) => [
   make("h1", set(make("span.name", titleOf(run)), { title: run.command }), chip(...standing(run))),
-  make("p.soft.facts", make("code", run.id), make("span.name", run.workspace), make("span", "started ", ago(run.started)),
+  make("p.soft.facts", make("code", run.id), make("span.name", run.workspace),
+    make("span", "started ", ago(run.started)),
     run.ended && make("span", `took ${duration(Date.parse(run.ended) - Date.parse(run.started))}`)),
 ];
 
 /** The page lasts while the person moves between its tabs, which `turnTo` opens.
  * @type {(id: string, signal: AbortSignal) => HTMLElement & {turnTo?: (name: string, more?: string) => void}} */
 export function runPage(id, signal) {
-  if (!store.runs.has(id)) return make("div.page", empty("There is no such run", "`motte gc` may have removed it."));
+  if (!store.runs.has(id)) return make("div.page", empty("There is no such run", "motte gc may have removed it."));
   const record = new RunRecord(id, signal), header = make("header"), body = make("div.tab");
   const tabs = set(make("nav.tabs"), { ariaLabel: "This run" });
   let run, current, visit;
@@ -47,7 +49,8 @@ export function runPage(id, signal) {
 
   function update() {
     if (run !== (run = store.runs.get(id) ?? run)) fill(header, heading(run));
-    reconcile(tabs, TABS.filter((tab) => tab === current || (tab.applies?.(run) ?? true)), ({ name }) => name, tabLink);
+    const shown = TABS.filter((tab) => tab === current || (tab.applies?.(run) ?? true));
+    reconcile(tabs, shown, ({ name }) => name, tabLink);
   }
 
   watch(update, signal);
@@ -61,6 +64,7 @@ export function runPage(id, signal) {
       this.classList.toggle("fills", current.name === "events");
       fill(body, current.draw({ id, more, record, signal: visit.signal }));
       update();
+      tabs.querySelector("[aria-current]").scrollIntoView({ block: "nearest", inline: "nearest" });
     },
   });
 }

@@ -1,6 +1,6 @@
 // The tab Screen: a browser's or a desktop's live screen (lib/proto/live_screen.h).
 import { act, get } from "./api.js";
-import { button, fill, make, set, toast } from "./dom.js";
+import { button, fill, hold, make, set, toast } from "./dom.js";
 import { requestList } from "./requests.js";
 import { allRequests, watch } from "./store.js";
 
@@ -28,13 +28,14 @@ function inputQueue(run) {
     try {
       for (; queue.length; queue.shift()) await act(queue[0].name, { run, ...queue[0].fields });
     } catch (error) {
-      queue.length = 0;
-      toast(error.message, "bad");
+      if (queue.splice(0).some(({ isMove }) => !isMove)) toast(error.message, "bad");
     }
   };
   return (name, fields) => {
     const last = queue.length > 1 ? queue.at(-1) : null;
     if (name === "move" && last?.isMove) last.fields = fields;
+    else if (name === "type" && last?.name === name && last.fields.text.length + fields.text.length <= TEXT_AT_ONCE)
+      last.fields.text += fields.text;
     else if (queue.push({ name: name === "move" ? "pointer" : name, fields, isMove: name === "move" }) === 1) drain();
   };
 }
@@ -72,8 +73,9 @@ function takeKeys(surface, send, leave) {
     const isPaste = (ctrlKey || metaKey) && letter === "v";
     if (event.isComposing || isPaste || !(isShortcut || key in KEYSYMS)) return;
     event.preventDefault();
+    const modifiers = altKey | ctrlKey << 1 | metaKey << 2 | shiftKey << 3;
     if (ctrlKey && altKey && letter === "h") leave();
-    else send("key", { value: KEYSYMS[key] ?? letter.charCodeAt(0), extra: altKey | ctrlKey << 1 | metaKey << 2 | shiftKey << 3 });
+    else send("key", { value: KEYSYMS[key] ?? letter.charCodeAt(0), extra: modifiers });
   };
   const flush = (event) => {
     if (event.isComposing) return;
@@ -92,6 +94,7 @@ export function screenTab(run, signal) {
     spellcheck: false, autocomplete: "off", autocapitalize: "off" });
   const screen = make("div.card.screen", address, make("div.glass", image, surface));
   const state = set(make("h3"), { role: "status" }), help = make("p.soft"), buttons = make("div.buttons");
+  const controls = set(make("div.card.padded.controls", state, buttons, help), { hidden: true });
   const requests = requestList(signal), send = inputQueue(run);
   let mode, frame, unchanged = 0, changes = 0, wake = () => {};
 
@@ -100,6 +103,7 @@ export function screenTab(run, signal) {
     const answer = await get("mode", { run, value });
     changes++;
     showMode(answer.mode);
+    hold(buttons);
     (mode === PERSON ? surface : buttons.firstChild).focus();
     wake();
   });
@@ -107,7 +111,7 @@ export function screenTab(run, signal) {
   function showMode(latest) {
     if (latest === mode || !MODES[latest]) return;
     const [tone, title, text] = MODES[mode = latest];
-    unchanged = 0;
+    [unchanged, controls.hidden] = [0, false];
     fill(state, make(`span.dot.${tone}`), title);
     fill(help, text);
     fill(buttons, mode === PERSON ? modeButton("button.primary", "Hand back", AGENT)
@@ -143,5 +147,5 @@ export function screenTab(run, signal) {
   takeKeys(surface, send, () => buttons.firstChild.focus());
   watch(() => requests.show(allRequests().filter((request) => request.run.id === run)), signal);
   showFrames();
-  return make("div.live", screen, make("div.stack", make("div.card.padded.controls", state, buttons, help), requests));
+  return make("div.live", screen, make("div.stack", controls, requests));
 }

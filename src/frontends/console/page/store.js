@@ -70,18 +70,30 @@ function updateNotices(isQuiet) {
   for (const [id, request] of waiting) if (!notices.has(id)) notices.set(id, isQuiet ? null : notify(request));
 }
 
-/** It holds the lock for as long as the tab is open. @type {() => Promise<never>} */
+/** Returns why the news has ended. @type {() => Promise<{error: Error, wasLive: boolean}>} */
+async function passOnNews() {
+  let wasLive = false;
+  const error = await follow("runs", {}, (news) => {
+    const isFirst = store.state === "loading";
+    for (const request of news.runs.flatMap((run) => run.requests ?? []))
+      request.deadline = Date.now() + 1000 * request.expires_s;
+    share({ ...news, isAll: !wasLive, state: "live" });
+    updateNotices(isFirst);
+    wasLive = true;
+  }).then(() => new Error(""), (failure) => failure);
+  return { error, wasLive };
+}
+
+/** It holds the lock while the tab is open. A browser cuts all connections when a network comes or goes, so the first
+ * try after that is made at once, and unseen. @type {() => Promise<never>} */
 async function lead() {
   isLeader = true;
-  for (let pause = RETRY_MS; store.state !== "shut"; pause = Math.min(2 * pause, RETRY_MS_MAX)) {
-    let isAll = true;
-    await follow("runs", {}, (news) => {
-      for (const request of news.runs.flatMap((run) => run.requests ?? []))
-        request.deadline = Date.now() + 1000 * request.expires_s;
-      share({ ...news, isAll, state: "live" });
-      updateNotices(isAll);
-      [isAll, pause] = [false, RETRY_MS];
-    }).catch((error) => share({ state: error instanceof Shut ? "shut" : "lost", why: error.message, isAll: true }));
+  updateNotices(true);
+  for (let pause = RETRY_MS; store.state !== "shut";) {
+    const { error, wasLive } = await passOnNews(), isCut = error instanceof TypeError;
+    pause = wasLive ? RETRY_MS : Math.min(2 * pause, RETRY_MS_MAX);
+    if (wasLive && isCut) continue;
+    share({ state: error instanceof Shut ? "shut" : "lost", why: isCut ? "" : error.message, isAll: true });
     updateNotices(true);
     await new Promise((resolve) => setTimeout(resolve, pause));
   }
