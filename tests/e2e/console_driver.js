@@ -24,9 +24,10 @@ const { chromium } = require(`${modules}/playwright-core`);
     }
     const click = (name, within = page) => within.getByRole("button", { name, exact: true }).click();
     const see = (text, within = page) => within.getByText(text).first().waitFor();
+    const shown = async () => (await page.innerText("body")).replace(/\s+/g, " ").slice(0, 2000);
     const run = new (async () => {}).constructor("page", "context", "click", "see", steps ?? "");
     const outcome = await run(page, context, click, see).then((result) => ({ result }),
-      async (error) => ({ failure: `${error.stack}\n${await page.innerText("body")}` }));
+      async (error) => ({ failure: `${error.stack}\n${await shown()}` }));
     console.log(JSON.stringify({ ...outcome, loaded: [...loaded], errors }));
   }
   await browser.close();

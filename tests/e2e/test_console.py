@@ -77,7 +77,7 @@ def test_another_user_cannot_use_the_ticket_on_the_command_line(user):
     console, ticket = opened(user)
 
     def status_for(uid, name, key):
-        code = (f"import http.client as h; c = h.HTTPConnection('{console.address}', {console.port})"
+        code = (f"import http.client as h; c = h.HTTPConnection('{console.origin[7:]}')"
                 f"; c.request('POST', '/api/{name}', '', {{'Authorization': 'Bearer {key}'}})"
                 "; print(c.getresponse().status)")
         return int(user.host(sys.executable, "-c", code, user=uid, cwd="/").stdout)
@@ -131,7 +131,7 @@ def test_a_call_takes_only_its_own_fields(user):
     digest = console.call("diff", changes=run).split()[-1]
     for name, fields, why in [
             ("run", {}, "has no call"), ("undo", {}, "needs the field 'run'"),
-            ("undo", dict(run="last"), "not valid"), ("diff", dict(changes="--help------"), "valid"),
+            ("undo", dict(run="last"), "not valid"), ("diff", dict(changes="-" * 12), "not valid"),
             ("undo", dict(run=[run, run]), "repeated"), ("record", dict(run="0" * 12), "open run"),
             ("apply", dict(changes=run), "needs the field 'expect'"),
             ("apply", dict(changes=run, expect=digest, force=""), "unknown"),

@@ -58,18 +58,31 @@ def test_a_request_is_announced_shown_as_text_and_answered(user, internet, page)
     page.check_is_clean(console)
 
 
-def test_changes_are_reviewed_applied_undone_and_discarded(user, page):
+def open_hostile_changes(user, page):
     repository(user)
     user.sh('echo two >> a.txt; git commit -qam "$1"; echo "$1" > "$1"; echo x > .envrc'
             .replace("$1", HOSTILE))
-    console, run = Console(user), user.runs()[0]["id"]
-    page.open(console, f"run/{run}/changes")
+    console = Console(user)
+    page.open(console, f"run/{user.runs()[0]['id']}/changes")
+    return console
+
+
+def test_changes_are_shown_as_text_and_applied(user, page):
+    console = open_hostile_changes(user, page)
     names = "return page.locator('.file summary .name, .commit h3').allInnerTexts();"
     assert page("await see('+3');" + ONLY_TEXT + names) == ["a.txt", ".envrc", SPELLED]
     assert page("await click('By commit');" + ONLY_TEXT + names) == [
         SPELLED, "a.txt", ".envrc", SPELLED]
     page("await click('Apply'); await see('applied');")
     assert (user.work / HOSTILE).exists() and not (user.work / ".envrc").exists()
+    page.check_is_clean(console)
+
+
+@pytest.mark.soak
+def test_changes_are_undone_and_discarded_and_events_are_searched(user, page):
+    console = open_hostile_changes(user, page)
+    page("await click('Apply'); await see('applied');")
+    assert (user.work / HOSTILE).exists()
     page("await click('Undo last apply'); await see('undid'); await see('+3');")
     assert not (user.work / HOSTILE).exists()
     page("""await click("Discard");
@@ -79,6 +92,8 @@ def test_changes_are_reviewed_applied_undone_and_discarded(user, page):
             await page.getByRole("searchbox").fill("git commit onerror");
             await page.getByRole("option").first().click();
             await see(spelled, page.locator("aside"));""" + ONLY_TEXT, spelled=SPELLED)
+    page("await page.keyboard.press('1'); await see(spelled, page.locator('.topic'));" + ONLY_TEXT,
+         spelled=SPELLED)
     assert user.runs()[0]["pending"] == 0
     page.check_is_clean(console)
 
@@ -127,8 +142,8 @@ def test_no_file_can_hide_or_forge_a_part_of_the_diff(user, page):
     console = Console(user)
     page.open(console, f"run/{user.runs()[0]['id']}/changes")
     assert page("""await click("By commit");
-        await see("600 lines not shown");
-        await click("Show more (600 lines not shown)");
+        await see("601 lines not shown");
+        await click("Show more (601 lines not shown)");
         for (const text of ["renamed from a.txt", "a symbolic link", "NOT SHOWN", "a/forged"])
             await see(text);
         await see(/sensitive .*as committed above/, page.locator(".notes"));
@@ -289,6 +304,7 @@ def test_every_view_fits_a_phone(user, internet, page):
     internet.web(API)
     user.sh(f"echo {'x' * 300} > {'y' * 200}; git add .; git commit -qm {'z' * 200}")
     run, box = user.runs()[0]["id"], Remote(user, *flags(user, internet, CONFIRMED))
+    going = user.motte("checkpoint", "last", "n" * 30).stdout.split("@")[0]
     with send(box, API, "/" + "p" * 300, "POST", FORM, b"a" * 300 + b"=" + b"b" * 300):
         page.open(Console(user))
         assert page("""await page.setViewportSize({ width: 360, height: 700 });
@@ -302,7 +318,7 @@ def test_every_view_fits_a_phone(user, internet, page):
             return wide;""", places=[
             ["", ".request"], ["runs", ".long .run"], [f"run/{run}", "main dd"],
             [f"run/{run}/changes", ".line"], [f"run/{run}/events", ".event"],
-            [f"run/{run}/checkpoints", ".checkpoint"]]) == []
+            [f"run/{going}/checkpoints", ".checkpoint"]]) == []
 
 
 POINT = """const point = async (x, y) => {

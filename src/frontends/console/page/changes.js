@@ -215,10 +215,12 @@ export function changesTab(id, checkpoint, signal) {
 
   load();
   watch(check, signal);
-  return make("div.stack", make("div.tools.sticky", choice("Group", { file: "By file", commit: "By commit" }, (value) => {
+  const grouping = choice("Group", { file: "By file", commit: "By commit" }, (value) => {
     byCommit = value === "commit";
     draw();
-  }), checkpoint && chip(`at checkpoint ${checkpoint}`, "info"), totals, buttons), outcome, stale, content);
+  });
+  const moment = checkpoint && chip(`at checkpoint ${checkpoint}`, "info");
+  return make("div.stack", make("div.tools.sticky", grouping, moment, totals, buttons), outcome, stale, content);
 }
 
 /** @type {(run: object, checkpoint: object, reload: () => Promise<void>) => HTMLElement} */

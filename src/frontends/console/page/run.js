@@ -17,8 +17,10 @@ const TABS = [
   { name: "denials", label: "Denials", draw: ({ record, signal }) => denialsTab(record, signal),
     count: (run, { summary }) =>
       summary && summary.suggestions.length + summary.remarks.filter((line) => line[0] !== " ").length },
-  { name: "checkpoints", label: "Checkpoints", applies: hasFiles, draw: ({ id, signal }) => checkpointsTab(id, signal) },
-  { name: "screen", label: "Screen", applies: (run) => "screen" in run, draw: ({ id, signal }) => screenTab(id, signal) },
+  { name: "checkpoints", label: "Checkpoints", applies: hasFiles,
+    draw: ({ id, signal }) => checkpointsTab(id, signal) },
+  { name: "screen", label: "Screen", applies: (run) => "screen" in run,
+    draw: ({ id, signal }) => screenTab(id, signal) },
 ];
 
 /** @type {(run: object) => Node[]} */
