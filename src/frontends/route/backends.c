@@ -135,6 +135,14 @@ static void run_poll(struct task *task)
         note_silence(poll);
 }
 
+static bool is_same_address(const union socket_address *one, const union socket_address *other)
+{
+    struct in6_addr hosts[] = {socket_address_host(one), socket_address_host(other)};
+
+    return socket_address_port(one) == socket_address_port(other) &&
+           IN6_ARE_ADDR_EQUAL(&hosts[0], &hosts[1]);
+}
+
 static void note_address(const union socket_address *address)
 {
     struct backend_poll *poll, *vacant = NULL;
@@ -142,7 +150,7 @@ static void note_address(const union socket_address *address)
     for (poll = polls; poll < polls + backends.count; poll++)
         if (backend_of(poll)->state == BACKEND_UNUSED)
             vacant = poll;
-        else if (!memcmp(&poll->pool.address, address, sizeof *address)) {
+        else if (is_same_address(&poll->pool.address, address)) {
             poll->is_named = true;
             return;
         }

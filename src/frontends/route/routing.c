@@ -11,6 +11,7 @@
 #include "lib/http/writer.h"
 
 #define NO_TAKER "the sandbox is on its way to another server, and none can take it now; try again"
+#define TAKER_LOST "the server to which the sandbox had moved is lost"
 
 enum {
     RETRY_MS = 200,
@@ -103,8 +104,7 @@ static enum progress relay(struct routing *routing, const struct collected_answe
     return FINISHED;
 }
 
-/* E2B's clients send any request again after a 502 or a 503, and this one may have had an effect.
- */
+/* It may have had an effect, and E2B's clients repeat any request after a 502 or a 503. */
 static enum progress report_broken(struct routing *routing)
 {
     const struct backend *backend = routing->forwarding.backend;
@@ -231,7 +231,10 @@ static enum progress take_move(struct routing *routing)
     if (holder && holder == routing->missing)
         return report_missing(routing);
     routing->missing = NULL;
-    return ++routing->moves > MOVES_FOLLOWED ? conclude(routing) : discover(routing);
+    if (++routing->moves <= MOVES_FOLLOWED)
+        return discover(routing);
+    return routing->refusal.head.has_head ? relay(routing, &routing->refusal)
+                                          : give_up(routing, HTTP_STATUS_BAD_GATEWAY, TAKER_LOST);
 }
 
 /* If it is not in the shared store, what its last holder said or failed to say stands. */
@@ -307,13 +310,15 @@ static enum progress take_outcome(struct routing *routing, enum forwarding_outco
 
 /* The next try */
 
+/* Only the server that has taken a sandbox knows whether that has arrived yet, or has ended. */
 static struct backend *choose(struct routing *routing)
 {
-    struct backend *maker = routing->asked.count ? NULL : find_holder(routing);
+    struct backend *holder = routing->asked.count ? NULL : find_holder(routing);
     uint64_t random;
 
-    if (routing->stage == STAGE_HOLDER || (routing->stage == STAGE_SEARCH && maker))
-        return maker;
+    if (routing->stage == STAGE_HOLDER || (holder && routing->stage == STAGE_SEARCH) ||
+        (holder && routing->stage == STAGE_CLAIM && routing->moves))
+        return holder;
     if (routing->stage != STAGE_PLACE && routing->stage != STAGE_CLAIM)
         return choose_by_hash(&backends, &routing->asked, routing->to.hash);
     arc4random_buf(&random, sizeof random);
@@ -355,15 +360,14 @@ static enum progress await_holder(struct routing *routing)
         return enter(routing, STAGE_HOLDER);
     if (pause_within(routing, DISCOVERY_MS))
         return MOVED;
-    return has_moved(routing) ? give_up(routing, HTTP_STATUS_BAD_GATEWAY,
-                                        "the server to which the sandbox had moved is lost")
+    return has_moved(routing) ? give_up(routing, HTTP_STATUS_BAD_GATEWAY, TAKER_LOST)
                               : enter(routing, STAGE_ANY);
 }
 
 enum progress routing_step(struct routing *routing)
 {
     if (is_aborted)
-        return give_up(routing, HTTP_STATUS_SERVICE_UNAVAILABLE,
+        return give_up(routing, HTTP_STATUS_GATEWAY_TIMEOUT,
                        "the router has stopped; the sandbox goes on, so connect again");
     if (routing->forwarding.link)
         return take_outcome(routing, forwarding_step(&routing->forwarding));
