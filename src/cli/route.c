@@ -42,6 +42,8 @@ const struct command route_command = {
             {"tls-key", 0, "FILE", "read the certificate's private key from this file"},
             {"lost-after", 0, "SECONDS",
              "give up on a server that has been silent for this long (default: 10)"},
+            {"warm-up", 0, "SECONDS",
+             "how long DNS may cache the servers' addresses (default: 5, if there is a name)"},
             {"stop-timeout", 0, "SECONDS",
              "at a stop, wait this long for requests to finish (default: 25)"},
             {"quiet", 'q', NULL, "print only the environment variables and errors"},

@@ -16,7 +16,7 @@ import test_code_interpreter
 from conftest import wait_for
 from routing import PORT, Router, cluster  # noqa: F401
 from serving import KEY, output
-from test_serve_mcp import CONNECT
+from test_serve_mcp import CONNECT, post
 from test_serve_ports import listening, says_hello, seen, websocket
 from test_serve_templates import HELPERS, root  # noqa: F401
 
@@ -198,6 +198,48 @@ def test_a_server_that_goes_silent_is_lost_until_it_answers(cluster):  # noqa: F
     """, about(router.servers[0]))
 
 
+@pytest.mark.soak
+def test_a_drained_servers_boxes_are_found_on_another(user, cluster):  # noqa: F811
+    def listed():
+        response = router.open("GET", "/v2/sandboxes", None, {"X-API-Key": KEY})
+        assert (response.status, response.getheader("Motte-Missing-Servers")) == (200, None)
+        return {row["sandboxID"] for row in json.load(response)}
+
+    def shell(command):
+        status, answer = post(router, "/mcp/job", "tools/call", name="run_command",
+                              arguments={"command": command})
+        assert status == 200, answer
+        return answer["result"]["structuredContent"]["stdout"]
+
+    (shared := user.top / "shared").mkdir()
+    router = cluster(count=3, drain="1s", shared={"folder": str(shared)})
+    boxes = [router.create(autoResume={"enabled": True}) for _ in range(4)]
+    for box in boxes:
+        box.run("echo $E2B_SANDBOX_ID >file")
+    shell("echo kept >file")
+    snapshot = boxes[0].ask("snapshots")[1]["snapshotID"]
+    everything, large = listed(), os.urandom(5 << 20)
+    assert len(everything) == 5
+    for number, server in enumerate(router.servers):  # a rolling update
+        server.process.send_signal(signal.SIGTERM)
+        while server.process.poll() is None:
+            assert listed() == everything
+        assert listed() == everything
+        for box in boxes:
+            box.server = Router(user, router.servers) if box is boxes[0] else router
+            assert box.ask("connect")[0] in (200, 201) and box.run("cat file") == box.id + "\n"
+            assert box.server.open("POST", "/files?path=large", large, box.headers).status == 200
+        assert shell("cat file") == "kept\n"
+        router.servers[number] = cluster.server(server.name, "--listen", server.port, drain="1s",
+                                                shared={"folder": str(shared)})
+        router.await_metric("servers_accepting", 3)
+    assert router.create(templateID=snapshot).run("cat file") == boxes[0].id + "\n"
+    assert len(router.ask("GET", "/snapshots")[1]) == 1
+    for box in boxes:
+        box.kill()
+        assert router.ask("GET", box.path)[0] == 404
+
+
 class Unreliable(http.server.BaseHTTPRequestHandler):
     """Reports a load as a server does, and hangs up on every other request once it has read it."""
     protocol_version = "HTTP/1.1"
@@ -289,19 +331,23 @@ def test_a_name_with_many_addresses_is_followed(user, cluster, internet):  # noq
     def start(name, address):
         return cluster.server(name, "--listen", f"{address}:7380")
 
-    router = Router(user, [], "--server", "pods.example.com:7380")
-    assert router.ask("GET", "/ready")[0] == 503
     first, _ = start("pod-0", "11.22.33.10"), start("pod-1", "11.22.33.11")
     internet.name("pods.example.com", "11.22.33.10")
-    router.await_metric("servers", 1)
+    router = Router(user, [], "--server", "pods.example.com:7380", "--warm-up", "600")
     box = router.create()
 
-    # Another router has already used a server that this one is about to learn of.
+    # Another router has used a server of which this one's resolver does not know yet.
     early = Router(user, [], "--server", "11.22.33.11:7380").create()
-    internet.name("pods.example.com", "11.22.33.11")
-    early.server = router
-    assert early.run("echo found") == "found\n"
+    early.server, lookups = router, len(internet.lookups)
+    with ThreadPoolExecutor() as pool:
+        found = pool.submit(early.run, "echo found")
+        wait_for(lambda: len(internet.lookups) >= lookups + 8)
+        internet.name("pods.example.com", "11.22.33.11")
+        assert found.result() == "found\n"
     assert box.run("echo kept >file; echo served") == "served\n"  # though no name leads there
+    for other in [router.create() for _ in range(3)]:  # and the new one is still warming up
+        assert other.id[:8] == box.id[:8]
+        other.kill()
 
     first.end()
     start("pod-0", "11.22.33.12")

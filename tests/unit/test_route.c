@@ -132,13 +132,14 @@ TEST(unlikely_servers_come_last_and_few_are_asked)
 {
     struct backend_set asked = {0};
 
-    make_servers(5);
+    make_servers(6);
     list.items[0].state = BACKEND_LOST;
     list.items[1].state = BACKEND_SILENT;
     list.items[2].report = (struct load_report){.is_draining = true};
     list.items[3].report.is_accepting = false;
-    list.items[4].report.load = 0.9;
-    for (struct backend *backend = list.items + 4; backend > list.items; backend--) {
+    list.items[4].is_warming = true;
+    list.items[5].report.load = 0.9;
+    for (struct backend *backend = list.items + 5; backend > list.items; backend--) {
         assert_ptr_equal(choose_by_load(&list, &asked, chance()), backend);
         backend_set_add(&asked, &list, backend);
     }

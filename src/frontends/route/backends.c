@@ -1,6 +1,7 @@
 #include "frontends/route/backends.h"
 
 #include "frontends/route/names.h"
+#include "frontends/route/router.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
@@ -19,7 +20,7 @@ static struct backend_poll {
     struct link_pool pool;
     struct server_link *link; /* while it is being asked */
     struct buffer answer;
-    unsigned quiet_ticks, link_ticks;
+    unsigned quiet_ticks, link_ticks, warming_ticks;
     uint64_t placed_before; /* it was asked, which its answer therefore includes */
     bool is_named;          /* by a --server, now */
     bool has_failed;        /* since its last answer */
@@ -28,7 +29,7 @@ static struct backend_poll {
 struct backend_list backends;
 
 static struct task ticker;
-static unsigned lost_ticks;
+static unsigned lost_ticks, warm_up_ticks;
 
 static struct backend *backend_of(const struct backend_poll *poll)
 {
@@ -97,7 +98,9 @@ static int take_report(struct backend_poll *poll)
         return -1;
     if (backend->state != BACKEND_UP || !text_is(backend->report.id_prefix, report.id_prefix))
         greet(poll, &report);
-    *backend = (struct backend){BACKEND_UP, report, backend->placed - poll->placed_before};
+    backend->state = BACKEND_UP;
+    backend->report = report;
+    backend->placed -= poll->placed_before;
     poll->quiet_ticks = 0;
     poll->has_failed = false;
     end_poll(poll, true);
@@ -163,7 +166,8 @@ static void note_address(const union socket_address *address)
         return;
     }
     poll = vacant ?: &polls[backends.count++];
-    *poll = (struct backend_poll){.pool = {*address, &poll->task}, .is_named = true};
+    *poll = (struct backend_poll){
+        .pool = {*address, &poll->task}, .warming_ticks = warm_up_ticks, .is_named = true};
     TAILQ_INIT(&poll->pool.idle);
     *backend_of(poll) = (struct backend){BACKEND_NEW};
     loop_add(&poll->task, run_poll);
@@ -181,6 +185,8 @@ static void tick_one(struct backend_poll *poll)
 {
     struct backend *backend = backend_of(poll);
 
+    backend->is_warming = poll->warming_ticks > 0;
+    poll->warming_ticks -= backend->is_warming;
     if (++poll->quiet_ticks > SILENT_TICKS && !poll->has_failed) {
         (void)fail("it has been silent for %d s", SILENT_TICKS * TICK_MS / 1000);
         note_silence(poll);
@@ -220,11 +226,12 @@ static void run_ticker(struct task *task)
         tick(false);
 }
 
-void backends_open(unsigned lost_after_s)
+void backends_open(void)
 {
-    lost_ticks = lost_after_s * 1000 / TICK_MS;
+    lost_ticks = router.lost_after_s * 1000 / TICK_MS;
     loop_add(&ticker, run_ticker);
     tick(true);
+    warm_up_ticks = router.warm_up_s * 1000 / TICK_MS; /* for those that come later */
 }
 
 bool backends_are_known(void)

@@ -7,7 +7,7 @@
 
 extern struct backend_list backends;
 
-void backends_open(unsigned lost_after_s);
+void backends_open(void);
 
 /* Whether each has had its chance to answer since the start. */
 bool backends_are_known(void);

@@ -186,13 +186,13 @@ static void run(struct task *task)
         wire_rest(&caller->wire);
 }
 
-/* Connections that ask for nothing must not keep out one that does. */
+/* Connections for which no server works must not keep out others. */
 static bool make_room(void)
 {
     struct caller *caller;
 
     TAILQ_FOREACH (caller, &all, in_all)
-        if (caller->phase != CALLER_WORK && caller->phase != CALLER_RESPONDING) {
+        if (routing_is_waiting(caller->routing) && caller->phase != CALLER_RESPONDING) {
             close_caller(caller);
             return true;
         }

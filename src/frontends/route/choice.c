@@ -13,7 +13,7 @@
  */
 enum { UNLIKELY_ASKS_MAX = 8 };
 
-enum tier { TIER_ACCEPTING, TIER_FULL, TIER_DRAINING, TIER_SILENT, TIER_NONE };
+enum tier { TIER_ACCEPTING, TIER_WARMING, TIER_FULL, TIER_DRAINING, TIER_SILENT, TIER_NONE };
 
 void backend_set_add(struct backend_set *set, const struct backend_list *list,
                      const struct backend *backend)
@@ -60,16 +60,17 @@ struct backend *choose_by_prefix(struct backend_list *list, const char *id)
 }
 
 static enum tier tier_of(const struct backend_list *list, const struct backend_set *asked,
-                         size_t index)
+                         size_t index, bool minds_room)
 {
     const struct backend *backend = &list->items[index];
 
     if (!backend_may_answer(backend) || asked->bits[index / 8] & 1 << index % 8)
         return TIER_NONE;
-    return backend->state == BACKEND_SILENT ? TIER_SILENT
-           : backend->report.is_draining    ? TIER_DRAINING
-           : backend->report.is_accepting   ? TIER_ACCEPTING
-                                            : TIER_FULL;
+    return backend->state == BACKEND_SILENT              ? TIER_SILENT
+           : backend->report.is_draining                 ? TIER_DRAINING
+           : minds_room && !backend->report.is_accepting ? TIER_FULL
+           : backend->is_warming                         ? TIER_WARMING
+                                                         : TIER_ACCEPTING;
 }
 
 /* Each new box is taken to weigh what the others do. Between equal loads, the count decides. */
@@ -88,11 +89,11 @@ struct backend *choose_by_load(struct backend_list *list, const struct backend_s
                                uint64_t random)
 {
     struct backend *equals[BACKENDS_MAX];
-    enum tier best = asked->count < UNLIKELY_ASKS_MAX ? TIER_SILENT : TIER_ACCEPTING;
+    enum tier best = asked->count < UNLIKELY_ASKS_MAX ? TIER_SILENT : TIER_WARMING;
     size_t count = 0;
 
     for (size_t i = 0; i < list->count; i++) {
-        enum tier tier = tier_of(list, asked, i);
+        enum tier tier = tier_of(list, asked, i, true);
 
         if (tier < best) {
             best = tier;
@@ -125,7 +126,7 @@ struct backend *choose_by_hash(struct backend_list *list, const struct backend_s
     uint64_t best_weight = 0;
 
     for (size_t i = 0; i < list->count; i++) {
-        enum tier tier = MAX(tier_of(list, asked, i), TIER_FULL);
+        enum tier tier = tier_of(list, asked, i, false);
         uint64_t weight = mix(hash ^ destination_hash(list->items[i].report.id_prefix));
 
         if (tier < best_tier || (tier == best_tier && weight >= best_weight)) {

@@ -28,6 +28,7 @@ struct backend {
     enum backend_state state;
     struct load_report report; /* its last */
     uint64_t placed;           /* sandboxes that this router has sent it since */
+    bool is_warming;           /* its address is so new that other routers may not have it yet */
 };
 
 struct backend_list {

@@ -20,17 +20,18 @@
 enum {
     RETRY_MS = 100,
     LAST_WORDS_MS = 200, /* to send the errors of the requests that a stop has cut short */
+    WARM_UP_S = 5,       /* for which CoreDNS has its answers cached */
     ACCEPTS_A_TURN = 64,
     DESCRIPTORS_MAX = 128 << 10,
     SECONDS_MAX = 24 * 60 * 60,
 };
 
-struct router router;
+struct router router = {.lost_after_s = 10};
 
 static char **flags;
 static struct task acceptor;
 static struct watch incoming = {-1}, signals;
-static unsigned lost_after_s = 10, stop_timeout_s = 25;
+static unsigned stop_timeout_s = 25;
 static enum { STOP_NOT_YET, STOP_FINISHING, STOP_ABORTING, STOP_DONE } stop_stage;
 
 static const char *flag(const char *name)
@@ -64,7 +65,9 @@ static int read_flags(void)
     for (char **words = flags; words[0] && words[1]; words += 2)
         if (text_is(words[0], "server") && server_names_add(words[1]) < 0)
             return -1;
-    if (read_seconds("lost-after", 2, &lost_after_s) < 0 ||
+    router.warm_up_s = server_names_are_addresses() ? 0 : WARM_UP_S;
+    if (read_seconds("lost-after", 2, &router.lost_after_s) < 0 ||
+        read_seconds("warm-up", 0, &router.warm_up_s) < 0 ||
         read_seconds("stop-timeout", 0, &stop_timeout_s) < 0)
         return -1;
     if (!certificate != !key)
@@ -160,7 +163,7 @@ static int open_router(void)
     loop_add(&acceptor, run_acceptor);
     if (confine_self(PROFILE_ROUTE, NULL) < 0)
         return fail_context("cannot confine the router");
-    backends_open(lost_after_s);
+    backends_open();
     while (!backends_are_known() && !router.is_stopping)
         loop_turn();
     if (!router.is_stopping && loop_watch(&incoming, listener.fd, &acceptor) < 0)

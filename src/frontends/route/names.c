@@ -44,6 +44,16 @@ int server_names_add(const char *host_and_port)
     return 0;
 }
 
+bool server_names_are_addresses(void)
+{
+    const struct server_name *name;
+
+    SLIST_FOREACH(name, &names, in_all)
+    if (!name->is_address)
+        return false;
+    return true;
+}
+
 static void take_answer(struct server_name *name)
 {
     int error = name->is_asking ? gai_error(&name->request) : EAI_INPROGRESS;

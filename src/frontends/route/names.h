@@ -4,6 +4,7 @@
 #include "lib/net/address.h"
 
 int server_names_add(const char *host_and_port);
+bool server_names_are_addresses(void);
 
 /*
  * Calls `found` with each address that the names have now, and asks the resolver again for the next

@@ -19,6 +19,7 @@ enum { ROUTER_BUFFERED_MAX = 512 << 20 };
 
 struct router {
     size_t callers_max;
+    unsigned lost_after_s, warm_up_s;
     bool is_on_loopback, is_stopping;
     struct {
         uint64_t requests, retries, errors, refused_connections;

@@ -15,7 +15,7 @@
 
 enum {
     RETRY_MS = 200,
-    DISCOVERY_MS = 2000, /* by when this router knows of a server that another one has used */
+    DISCOVERY_MS = 2000, /* to resolve a name and poll a server, once no cache is in the way */
     MOVE_MS = 120 * 1000,
     MOVES_FOLLOWED = 3,
     MOVES_KEPT = 4096,
@@ -24,7 +24,7 @@ enum {
 enum routing_stage {
     STAGE_HOLDER,   /* the one server that should have the sandbox */
     STAGE_CLAIM,    /* any server says who has it now, or takes it from the shared store */
-    STAGE_DISCOVER, /* its id names a server that this router does not know */
+    STAGE_DISCOVER, /* its server may be too new for this router to know */
     STAGE_ANY,      /* the first that answers; for a sandbox, to say that there is none */
     STAGE_PLACE,
     STAGE_SEARCH,
@@ -231,7 +231,7 @@ static enum progress take_move(struct routing *routing)
     if (holder && holder == routing->missing)
         return report_missing(routing);
     routing->missing = NULL;
-    if (++routing->moves <= MOVES_FOLLOWED)
+    if (routing->moves < MOVES_FOLLOWED)
         return discover(routing);
     return routing->refusal.head.has_head ? relay(routing, &routing->refusal)
                                           : give_up(routing, HTTP_STATUS_BAD_GATEWAY, TAKER_LOST);
@@ -246,7 +246,7 @@ static enum progress take_no_move(struct routing *routing)
         return relay(routing, &routing->refusal);
     if (has_moved(routing))
         *move_of(routing) = (struct moved_sandbox){0};
-    return find_holder(routing) ? enter(routing, STAGE_ANY) : discover(routing);
+    return discover(routing);
 }
 
 static enum progress take_claim(struct routing *routing)
@@ -256,7 +256,7 @@ static enum progress take_claim(struct routing *routing)
 
     if (status == HTTP_STATUS_OK)
         return take_move(routing);
-    if (status == HTTP_STATUS_NOT_FOUND || status == HTTP_STATUS_NOT_IMPLEMENTED)
+    if (status == HTTP_STATUS_NOT_FOUND)
         return take_no_move(routing);
     if (head_refusal(&answer->head)) {
         routing->is_claim_refused = true;
@@ -354,11 +354,15 @@ static enum progress try_next(struct routing *routing)
     return take_outcome(routing, forwarding_start(&routing->forwarding, backend, mode));
 }
 
+/* The name of a server that has drained and gone may be back at a new address. */
 static enum progress await_holder(struct routing *routing)
 {
-    if (find_holder(routing))
+    const struct backend *holder = find_holder(routing);
+
+    if (holder && (holder->state == BACKEND_UP || !backend_has_left(holder)) &&
+        routing->moves++ < MOVES_FOLLOWED)
         return enter(routing, STAGE_HOLDER);
-    if (pause_within(routing, DISCOVERY_MS))
+    if (pause_within(routing, router.warm_up_s * 1000LL + DISCOVERY_MS))
         return MOVED;
     return has_moved(routing) ? give_up(routing, HTTP_STATUS_BAD_GATEWAY, TAKER_LOST)
                               : enter(routing, STAGE_ANY);
@@ -402,6 +406,11 @@ void routing_end(struct routing *routing)
     collected_answer_free(&routing->refusal);
     merged_page_free(&routing->page);
     free(routing);
+}
+
+bool routing_is_waiting(const struct routing *routing)
+{
+    return !routing || routing->stage == STAGE_DISCOVER;
 }
 
 void routings_abort(void)
