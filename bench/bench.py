@@ -2,10 +2,10 @@
 
 Times motte beside its peers, turn by turn in one run, and prints the ratios of their medians.
 The parts are start, tool, tree, compile, memory, process, secrets, peers, growth, review, disk,
-alongside, gvisor, microvm, wasm, serve, load, route, cells, fork, browser, image, packages, build
-and gateway. LOAD=0.1 shrinks load to a tenth. Root measures as an ordinary user, then all but the
-gateway as itself. Only root measures packages. GATEWAY names the sections of gateway to measure, if
-not all: throughput, request_rate, scaling, npm, start and memory.
+alongside, gvisor, microvm, wasm, serve, load, route, cells, fork, browser, console, image,
+packages, build and gateway. LOAD=0.1 shrinks load to a tenth. Root measures as an ordinary user,
+then all but the gateway as itself. Only root measures packages. GATEWAY names the sections of
+gateway to measure, if not all: throughput, request_rate, scaling, npm, start and memory.
 """
 import os
 import shutil
@@ -19,6 +19,7 @@ import box
 import browser
 import build
 import cells
+import console
 import disk
 import forks
 import growth
@@ -38,7 +39,8 @@ SOURCE = Path(__file__).resolve().parents[1]
 ORDINARY_USER = 54321
 BOX_PARTS = {name: part
              for module in (box, screening, peers, growth, review, alongside, disk, gvisor, microvm,
-                            wasm, serve, route, cells, forks, browser, image, packages, build)
+                            wasm, serve, route, cells, forks, browser, console,
+                            image, packages, build)
              for name, part in module.PARTS.items()}
 PARTS = [*BOX_PARTS, "gateway"]
 
@@ -92,6 +94,8 @@ def main() -> None:
                 shutil.copy(program, stage)
         if (motte.parent / "runtimes").exists():
             subprocess.run(["cp", "-a", motte.parent / "runtimes", stage], check=True)
+        if (playwright := motte.parent / "clients/node_modules/playwright-core").exists():
+            shutil.copytree(playwright, stage / "clients/playwright-core")
         shutil.copytree(SOURCE, stage / "source", ignore=shutil.ignore_patterns(".git", "build*"))
         for user in [ORDINARY_USER, 0] if os.geteuid() == 0 else [os.geteuid()]:
             measure(stage / f"home{user}", user, parts)

@@ -1,5 +1,6 @@
 fuzzers = []
 foreach name, more : {
+  'console': console_unit_sources,
   'browser': browser_unit_sources + browser_page_sources,
   'boundaries': [gvisor_fuzz_sources, microvm_fuzz_sources, wasm_fuzz_sources],
   'api': serve_unit_sources, 'changes': [], 'data': data_unit_sources, 'dns': [], 'guest': [], 'hello': [],

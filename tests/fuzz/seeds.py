@@ -93,6 +93,13 @@ SEEDS = {
         b"\3" + struct.pack("=3i", 1, 2, 5) + b"/a\0a\0" + struct.pack("=3i", 2, 0, 0),
         b"\4" + MODULE,
         b'\5{"return": {}}\r\n{"event": "MIGRATION", "data": {"status": "completed"}}\r\n'],
+    "console": [
+        b"\x40POST /api/runs HTTP/1.1\r\nHost: 127.1.2.3:4\r\nOrigin: http://127.1.2.3:4\r\n"
+        b"Authorization: Bearer s3cr3t\r\nContent-Length: 0\r\n\r\n",
+        b"\x07POST /api/ticket HTTP/1.1\r\nHost: 127.1.2.3:4\r\n"
+        b"Authorization: Bearer t1ck3t\r\n\r\n",
+        b"\0apply\nchanges=0123456789ab@1\nsensitive=\nexpect=" + b"0" * 64,
+        b"\0deny\nrun=0123456789ab\nnumber=1\nreason=no"],
     "browser": [
         b"\x40GET /?token=0123456789abcdef HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\n"
         b"Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
