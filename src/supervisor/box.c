@@ -171,13 +171,20 @@ static enum filter choose_watcher(const struct mount_plan *mounts, const char *w
     return renames ? FILTER_WATCH_RENAMING : FILTER_WATCH_EXEC;
 }
 
+/* To measure the disk, the watchdog enters the box's user namespace, and then counts there. */
+static rlim_t process_rlimit(const struct limit_set *limits)
+{
+    if (limits->of[LIMIT_PROCESSES].by != BY_RLIMIT)
+        return 0;
+    return limit_set_tasks(limits) + (limits->of[LIMIT_DISK].is_explicit && geteuid() != 0);
+}
+
 static struct guest_start describe_start(const struct box_plan *plan)
 {
     struct guest_start start = {
         .blocked = plan->context->caller_blocked,
         .umask = umask(0),
-        .processes =
-            plan->limits.of[LIMIT_PROCESSES].by == BY_RLIMIT ? limit_set_tasks(&plan->limits) : 0,
+        .processes = process_rlimit(&plan->limits),
         .file_size = file_size_limit(&plan->mounts, &plan->limits),
         .watcher = choose_watcher(&plan->mounts, plan->context->workspace, plan->policy),
         .has_tools = plan->boundary.has_tools,
@@ -324,6 +331,8 @@ static int on_watchdog(void *context, const struct pollfd *wait __attribute__((u
                             SOURCE_SUPERVISOR);
     if (message.type == WATCHDOG_KILLED)
         return events_killed(&box->events, message.value, message.text);
+    if (message.type == WATCHDOG_SHARED_LIMIT)
+        return events_shared_limit(&box->events, message.id, message.extra);
     if (message.type == WATCHDOG_DISK_RESERVE) {
         reserve_release_if_needed(box->plan->context->state->fd);
         return events_disk_reserve(&box->events, message.id, message.extra);

@@ -77,7 +77,13 @@ def test_memory(user):
     "time.sleep({})",
     "import os, time; f = os.memfd_create('m'); [os.write(f, bytes(1 << 20)) for _ in range(240)]; "
     "time.sleep({})",
-], ids=["many processes", "/dev/shm", "memfd"])
+    "import mmap, time; m = mmap.mmap(-1, 60 << 20); [m.write(bytes(1 << 20)) for _ in range(60)]; "
+    "f = open('/dev/shm/f', 'wb'); [f.write(bytes(1 << 20)) for _ in range(60)]; time.sleep({})",
+    "import ctypes as c, time; libc = c.CDLL(None); libc.shmat.restype = c.c_void_p\n"
+    "for _ in range(15): at = libc.shmat(libc.shmget(0, 8 << 20, 0o600), None, 0); "
+    "c.memset(at, 1, 8 << 20); libc.shmdt(c.c_void_p(at))\n"
+    "time.sleep({})",
+], ids=["many processes", "/dev/shm", "memfd", "a mapping and a file", "System V"])
 def test_memory_counts_the_whole_box(user, hog):
     user.python(hog.format(5), "--memory", "100", status=None)
     assert limits_hit(user) == ["memory"]
@@ -88,6 +94,13 @@ def test_memory_counts_the_whole_box(user, hog):
 def test_pages_shared_after_fork_count_once(user):
     user.python("import os, time; x = b'x' * (60 << 20); [os.fork() for _ in range(3)]; "
                 "time.sleep(.5)", "--memory", "150")
+    assert limits_hit(user) == []
+
+
+def test_a_file_in_memory_that_is_also_mapped_counts_once(user):
+    user.python("import mmap, os, time; f = os.memfd_create('m'); os.ftruncate(f, 70 << 20); "
+                "m = mmap.mmap(f, 0); [m.write(bytes(1 << 20)) for _ in range(70)]; time.sleep(.2)",
+                "--memory", "100")
     assert limits_hit(user) == []
 
 
@@ -103,6 +116,8 @@ def test_processes(user):
     done = user.python(FORK, *user.policy(limits={"max_processes": 20}), status=1)
     assert done.stdout == "19\n" and "max_processes: 20" in done.stderr
     assert limits_hit(user) == ["processes"]
+    with_disk = user.policy(limits={"max_processes": 20, "disk_mb": 50})
+    assert user.python(FORK, *with_disk, status=1).stdout == "19\n"
     assert user.python(FORK, *user.policy(limits={"max_processes": 100})).stdout == "60\n"
     assert limits_hit(user) == []
 
@@ -164,7 +179,8 @@ def test_the_record_and_doctor_agree_on_what_is_in_force(user):
     asked = dict(cpu=1, memory_mb=200, max_processes=50, disk_mb=20, wall_clock_s=60)
     user.sh("true", *user.policy(limits=asked))
     recorded = user.events("run.start")[0]["layers"]["limits"]
-    doctor = {row["id"]: row["detail"] for row in json.loads(user.motte("doctor", "--json").stdout)}
+    rows = json.loads(user.motte("doctor", "container", "--json").stdout)
+    doctor = {row["id"]: row["detail"] for row in rows}
     for key, value in asked.items():
         assert recorded[key]["value"] == value
         assert doctor[key].startswith("by " + recorded[key]["by"])

@@ -50,26 +50,29 @@ static uint64_t limit_of(const char *dir, bool v2, enum controller controller)
  * A container without a cgroup namespace has its own cgroup mounted as the top, so the folders that
  * its path names are missing, and the walk still ends at the right one.
  */
-uint64_t capacity_of_cgroups(const struct own_cgroups *own, enum controller controller)
+uint64_t capacity_of_cgroups(const struct own_cgroups *own, enum controller controller, char **dir)
 {
-    AUTO_FREE char *dir = xstrdup(own->dirs[controller] ?: "");
+    AUTO_FREE char *at = xstrdup(own->dirs[controller] ?: "");
     uint64_t least = UINT64_MAX;
 
-    for (const char *below; (below = path_within(dir, CGROUP_ROOT)) && (*below || own->is_v2);
-         *strrchr(dir, '/') = '\0') {
-        uint64_t limit = limit_of(dir, own->is_v2, controller);
+    for (const char *below; (below = path_within(at, CGROUP_ROOT)) && (*below || own->is_v2);
+         *strrchr(at, '/') = '\0') {
+        uint64_t limit = limit_of(at, own->is_v2, controller);
 
+        if (limit < least && dir) {
+            free(*dir);
+            *dir = xstrdup(at);
+        }
         least = MIN(least, limit);
     }
     return least;
 }
 
-uint64_t capacity_memory(const struct own_cgroups *own)
+uint64_t capacity_of_host_memory(void)
 {
-    uint64_t allowed = capacity_of_cgroups(own, CONTROLLER_MEMORY);
     struct sysinfo host;
 
-    return sysinfo(&host) < 0 ? allowed : MIN(allowed, (uint64_t)host.totalram * host.mem_unit);
+    return sysinfo(&host) < 0 ? UINT64_MAX : (uint64_t)host.totalram * host.mem_unit;
 }
 
 /* The processes of a box count towards the rlimit of the user who made it, unless that is root. */
@@ -94,9 +97,24 @@ static double host_cores(void)
 struct capacity capacity_measure(void)
 {
     AUTO_OWN_CGROUPS struct own_cgroups own = cgroupfs_own();
-    uint64_t tasks = capacity_of_cgroups(&own, CONTROLLER_PIDS), processes = host_processes();
-    double share = (double)capacity_of_cgroups(&own, CONTROLLER_CPU) / US_PER_S;
-    double cores = host_cores();
+    uint64_t allowed = capacity_of_cgroups(&own, CONTROLLER_MEMORY, NULL);
+    uint64_t tasks = capacity_of_cgroups(&own, CONTROLLER_PIDS, NULL);
+    double share = (double)capacity_of_cgroups(&own, CONTROLLER_CPU, NULL) / US_PER_S;
+    struct capacity host = {capacity_of_host_memory(), host_processes(), host_cores()};
 
-    return (struct capacity){capacity_memory(&own), MIN(tasks, processes), MIN(share, cores)};
+    return (struct capacity){MIN(allowed, host.memory_bytes), MIN(tasks, host.processes),
+                             MIN(share, host.cores)};
+}
+
+/* An eighth, within bounds, but never more than a quarter. */
+static uint64_t reserve_of(uint64_t all, uint64_t least, uint64_t most)
+{
+    return MIN(MIN(MAX(all / 8, least), most), all / 4);
+}
+
+struct capacity capacity_for_boxes(struct capacity all)
+{
+    all.memory_bytes -= reserve_of(all.memory_bytes, 256ULL << 20, 4ULL << 30);
+    all.processes -= reserve_of(all.processes, 64, 4096);
+    return all;
 }

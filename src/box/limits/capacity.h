@@ -15,11 +15,16 @@ struct capacity {
 /* It reads /proc and /sys, so call it before this process is confined. */
 struct capacity capacity_measure(void);
 
-/* The memory alone, for a caller that has found its cgroups. */
-uint64_t capacity_memory(const struct own_cgroups *own);
+/*
+ * What the boxes may have together. The rest is a reserve: for the server, and for what a box takes
+ * before its watchdog sees it.
+ */
+struct capacity capacity_for_boxes(struct capacity all);
+
+uint64_t capacity_of_host_memory(void);
 
 /*
  * The tightest limit of the cgroups alone, or UINT64_MAX: in bytes, in tasks, or in microseconds of
- * processor time a second.
+ * processor time a second. If there is one, `*dir` gets its folder. `dir` may be NULL.
  */
-uint64_t capacity_of_cgroups(const struct own_cgroups *own, enum controller controller);
+uint64_t capacity_of_cgroups(const struct own_cgroups *own, enum controller controller, char **dir);

@@ -10,6 +10,7 @@
 #include "box/limits/cgroup.h"
 
 #include "box/limits/capacity.h"
+#include "box/limits/server_cgroup.h"
 #include "box/limits/systemd.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
@@ -64,9 +65,9 @@ static bool has_to_itself(const char *dir)
 static char *move_to_scope(const struct own_cgroups *own, const char *name, bool stands_alone)
 {
     AUTO_FREE char *scope = xformat("%s.scope", name);
-    struct scope_limits in_force = {capacity_of_cgroups(own, CONTROLLER_MEMORY),
-                                    capacity_of_cgroups(own, CONTROLLER_PIDS),
-                                    capacity_of_cgroups(own, CONTROLLER_CPU)};
+    struct scope_limits in_force = {capacity_of_cgroups(own, CONTROLLER_MEMORY, NULL),
+                                    capacity_of_cgroups(own, CONTROLLER_PIDS, NULL),
+                                    capacity_of_cgroups(own, CONTROLLER_CPU, NULL)};
 
     if (systemd_request_scope(scope, *own->dirs, in_force, stands_alone) < 0)
         return NULL;
@@ -83,8 +84,10 @@ static char *move_to_scope(const struct own_cgroups *own, const char *name, bool
 static void plan_v2(struct cgroup *cgroup, const struct own_cgroups *own, const char *name,
                     size_t wanted, bool has_daemon)
 {
-    AUTO_FREE char *dir = xstrdup(*own->dirs);
+    AUTO_FREE char *dir = xstrdup(*own->dirs), *servers = server_cgroup_for_boxes(dir);
 
+    if (servers && plan_beneath(cgroup, servers, "cgroup.subtree_control", name, wanted))
+        return;
     /* The controllers are on already in the scope of this process's last run, and in the root. */
     if (fnmatch("*/motte-*.scope/" LEAF, dir, 0) == 0)
         *strrchr(dir, '/') = '\0';
@@ -113,28 +116,16 @@ void cgroup_plan(struct cgroup *cgroup, const struct own_cgroups *own, const cha
 
 /* Creating, entering and removing them */
 
-/* It switches all of them, since a later run of this process may want more than this one. */
-static int switch_controllers(const struct cgroup *cgroup, char sign)
-{
-    AUTO_FREE char *parent = path_parent(cgroup->leaf);
-    AUTO_STRV struct strv changes = {0};
-
-    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        if (cgroupfs_lists(parent, "cgroup.controllers", controller_names[i]))
-            strv_take(&changes, xformat("%c%s", sign, controller_names[i]));
-
-    AUTO_FREE char *text = strv_join(&changes, " ");
-    return cgroupfs_set(parent, "cgroup.subtree_control", text);
-}
-
+/* It switches all controllers on, since a later run of this process may want more than this one. */
 static int move_to_leaf(const struct cgroup *cgroup, pid_t helper)
 {
-    if (mkdir(cgroup->leaf, 0755) < 0 && errno != EEXIST)
-        return fail_errno("cannot make the cgroup %s", cgroup->leaf);
-    if (cgroupfs_set_number(cgroup->leaf, "cgroup.procs", 0) < 0 ||
+    AUTO_FREE char *parent = path_parent(cgroup->leaf);
+
+    if (cgroupfs_make(cgroup->leaf) < 0 ||
+        cgroupfs_set_number(cgroup->leaf, "cgroup.procs", 0) < 0 ||
         cgroupfs_set_number(cgroup->leaf, "cgroup.procs", (uint64_t)helper) < 0)
         return -1;
-    return switch_controllers(cgroup, '+');
+    return cgroupfs_switch_controllers(parent, '+');
 }
 
 static int limit_memory(const char *dir, bool v2, uint64_t bytes)
@@ -172,9 +163,7 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid
 
         if (!dir)
             continue;
-        if (mkdir(dir, 0755) < 0 && errno != EEXIST) /* controllers may share a folder */
-            return fail_errno("cannot make the cgroup %s", dir);
-        if (set_limit(dir, v2, i, limits) < 0)
+        if (cgroupfs_make(dir) < 0 || set_limit(dir, v2, i, limits) < 0)
             return -1;
 
         AUTO_FREE char *path = path_join(dir, v2 ? "" : "tasks");
@@ -184,23 +173,56 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid
     return 0;
 }
 
+bool cgroup_restore(const struct cgroup *cgroup, const struct cgroup_limits *limits)
+{
+    if (cgroup->version != 2 || cgroup->borrowed ||
+        cgroupfs_number(cgroup->dirs[CONTROLLER_MEMORY], "memory.max", NULL))
+        return false;
+    /* Memory comes last, since it is the sign that this is still to be done. */
+    for (size_t i = CONTROLLER_COUNT; i--;)
+        if (cgroup->dirs[i] && set_limit(cgroup->dirs[i], true, i, limits) < 0)
+            break;
+    return true;
+}
+
+/* cgroup.procs, in a child that could not start in its v2 cgroup. */
+static int late_entry = -1;
+
+static pid_t plain_fork(uint64_t flags, int *pidfd)
+{
+    return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, pidfd, NULL, NULL);
+}
+
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd)
 {
     flags |= pidfd ? CLONE_PIDFD : 0;
     if (cgroup->version != 2)
-        return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, pidfd, NULL, NULL);
+        return plain_fork(flags, pidfd);
 
+    int folder = cgroup->join_fds[CONTROLLER_MEMORY];
     struct clone_args arguments = {
         .flags = flags | CLONE_INTO_CGROUP,
         .pidfd = (uintptr_t)pidfd,
         .exit_signal = SIGCHLD,
-        .cgroup = (unsigned)cgroup->join_fds[CONTROLLER_MEMORY],
+        .cgroup = (unsigned)folder,
     };
-    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+    pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+    if (pid >= 0 || (errno != ENOSYS && errno != EPERM))
+        return pid;
+
+    /* Seccomp profiles refuse clone3. The kernel checks the rights of whoever opened the file. */
+    AUTO_FD int members = openat(folder, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+    if (members >= 0 && (pid = plain_fork(flags, pidfd)) == 0)
+        late_entry = take_fd(&members);
+    return pid;
 }
 
 int cgroup_enter(const struct cgroup *cgroup)
 {
+    AUTO_FD int members = take_fd(&late_entry);
+
+    if (members >= 0 && write_all(members, "0", 1) < 0)
+        return fail_errno("cannot enter the cgroup %s", cgroup->dirs[CONTROLLER_MEMORY]);
     /* A thread that moves itself is the one case in which the kernel takes no global lock. */
     for (size_t i = 0; cgroup->version == 1 && i < CONTROLLER_COUNT; i++)
         if (cgroup->dirs[i] && write_all(cgroup->join_fds[i], "0", 1) < 0)
@@ -241,7 +263,7 @@ void cgroup_remove(const struct cgroup *cgroup)
 
     AUTO_FREE char *parent = path_parent(cgroup->leaf);
     AUTO_STRV struct strv members = {0};
-    switch_controllers(cgroup, '-');
+    cgroupfs_switch_controllers(parent, '-');
     cgroupfs_read_list(cgroup->leaf, "cgroup.procs", &members);
     STRV_FOREACH (pid, &members)
         cgroupfs_set(parent, "cgroup.procs", pid);

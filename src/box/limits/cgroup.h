@@ -30,10 +30,16 @@ struct cgroup_limits {
 /* `helper` is a child that must move to `leaf` with the caller. */
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid_t helper);
 
-/* Like fork, with clone's flags. Under v2 the child starts in the cgroup. `pidfd` may be NULL. */
+/*
+ * Whether the limits are gone, because the controllers were switched off. If so it sets them again
+ * where it can, but the memory that the box already has no longer counts.
+ */
+bool cgroup_restore(const struct cgroup *cgroup, const struct cgroup_limits *limits);
+
+/* Like fork, with clone's flags. `pidfd` may be NULL. The child must call cgroup_enter. */
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd);
 
-/* For v1, by the box's first process itself. */
+/* It has nothing to do if the child could start in its cgroup, as it usually does under v2. */
 int cgroup_enter(const struct cgroup *cgroup);
 
 struct cgroup_counters {

@@ -103,3 +103,21 @@ int cgroupfs_set_number(const char *dir, const char *file, uint64_t number)
 
     return cgroupfs_set(dir, file, text);
 }
+
+int cgroupfs_make(const char *dir)
+{
+    return mkdir(dir, 0755) < 0 && errno != EEXIST ? fail_errno("cannot make the cgroup %s", dir)
+                                                   : 0;
+}
+
+int cgroupfs_switch_controllers(const char *dir, char sign)
+{
+    AUTO_STRV struct strv changes = {0};
+
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        if (cgroupfs_lists(dir, "cgroup.controllers", controller_names[i]))
+            strv_take(&changes, xformat("%c%s", sign, controller_names[i]));
+
+    AUTO_FREE char *text = strv_join(&changes, " ");
+    return cgroupfs_set(dir, "cgroup.subtree_control", text);
+}

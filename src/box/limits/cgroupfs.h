@@ -28,5 +28,10 @@ bool cgroupfs_lists(const char *dir, const char *file, const char *item);
 /* The number after `key`, or for NULL the file's first. 0 if there is none, or no `dir`. */
 uint64_t cgroupfs_number(const char *dir, const char *file, const char *key);
 
+int cgroupfs_make(const char *dir); /* which may be there already */
+
+/* With '+' or '-', for its children: all of motte's controllers that it has. */
+int cgroupfs_switch_controllers(const char *dir, char sign);
+
 int cgroupfs_set(const char *dir, const char *file, const char *text);
 int cgroupfs_set_number(const char *dir, const char *file, uint64_t number);

@@ -3,9 +3,13 @@
 #include "box/limits/capacity.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
 
 #include <sched.h>
 #include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 enum { DEFAULT_PROCESSES = 4096, PROCESSES_MAX = 4 << 20 };
 
@@ -63,16 +67,30 @@ static uint64_t default_share(uint64_t all)
     return MAX(all / 4 * 3, 1);
 }
 
+/* Whether priorities count only among the processes of motte's cgroup. */
+static bool has_own_processor_share(const struct own_cgroups *own)
+{
+    const char *dir = own->dirs[CONTROLLER_CPU];
+    AUTO_FREE char *sign = dir ? path_join(dir, own->is_v2 ? "cpu.weight" : "release_agent") : NULL;
+
+    return sign && (access(sign, F_OK) == 0) == own->is_v2; /* under v1, only the root has that */
+}
+
 /* Memory is never limited by RLIMIT_AS: Node and the JVM reserve far more than they will touch. */
 int limit_set_plan(struct limit_set *limits, const struct limits *wanted, const char *run_id)
 {
     const struct cgroup *cgroup = &limits->cgroup;
     AUTO_OWN_CGROUPS struct own_cgroups own = cgroupfs_own();
-    uint64_t memory = wanted->memory_mb ? 0 : default_share(capacity_memory(&own) / MIB);
-    uint64_t tasks =
-        wanted->max_processes ? 0 : default_share(capacity_of_cgroups(&own, CONTROLLER_PIDS));
+    uint64_t host = capacity_of_host_memory();
+    uint64_t allowed = capacity_of_cgroups(&own, CONTROLLER_MEMORY, NULL);
+    uint64_t memory = default_share(MIN(host, allowed) / MIB);
+    uint64_t tasks = default_share(capacity_of_cgroups(&own, CONTROLLER_PIDS, NULL));
 
     cgroup_plan(&limits->cgroup, &own, run_id, wanted->cpu > 0, limits->is_long_lived);
+    limits->has_outer_limit = allowed < host;
+    limits->yields = limits->has_outer_limit && !cgroup->dirs[CONTROLLER_MEMORY] &&
+                     has_own_processor_share(&own);
+    limits->tasks_max = tasks;
     limits->of[LIMIT_CPU] = make_setting(wanted->cpu, 0, best(cgroup, CONTROLLER_CPU, BY_AFFINITY));
     limits->of[LIMIT_MEMORY] = make_setting((double)wanted->memory_mb, memory,
                                             best(cgroup, CONTROLLER_MEMORY, BY_WATCHDOG));
@@ -128,17 +146,30 @@ uint64_t limit_set_scratch_bytes(const struct limit_set *limits)
 uint64_t limit_set_tasks(const struct limit_set *limits)
 {
     const struct limit_setting *setting = &limits->of[LIMIT_PROCESSES];
-    uint64_t tasks = (uint64_t)(setting->value + setting->spare) + 1;
+    uint64_t own = (uint64_t)setting->value;
+    uint64_t with_spare = MIN(own + (uint64_t)setting->spare, limits->tasks_max ?: UINT64_MAX);
 
-    return tasks < PROCESSES_MAX ? tasks : PROCESSES_MAX;
+    return MIN(MAX(own, with_spare) + 1, PROCESSES_MAX);
+}
+
+static struct cgroup_limits for_cgroup(const struct limit_set *limits)
+{
+    return (struct cgroup_limits){limit_set_bytes(limits, LIMIT_MEMORY), limit_set_tasks(limits),
+                                  limits->of[LIMIT_CPU].value};
 }
 
 int limit_set_create(struct limit_set *limits, pid_t helper)
 {
-    struct cgroup_limits wanted = {limit_set_bytes(limits, LIMIT_MEMORY), limit_set_tasks(limits),
-                                   limits->of[LIMIT_CPU].value};
+    struct cgroup_limits wanted = for_cgroup(limits);
 
     return cgroup_create(&limits->cgroup, &wanted, helper);
+}
+
+bool limit_set_restore(const struct limit_set *limits)
+{
+    struct cgroup_limits wanted = for_cgroup(limits);
+
+    return cgroup_restore(&limits->cgroup, &wanted);
 }
 
 /* Counts on from the present core, so that boxes side by side do not all take the first. */
@@ -161,6 +192,13 @@ int limit_set_enter(const struct limit_set *limits)
     if (limits->of[LIMIT_CPU].by == BY_AFFINITY &&
         pin_to_cores((int)limits->of[LIMIT_CPU].value) < 0)
         return fail_errno("cannot bind the box to its cores");
+    /* Many busy processes must not keep the watchdog from the processor. */
+    if (limits->yields)
+        setpriority(PRIO_PROCESS, 0, PRIO_MAX - 1);
+    /* If the kernel must kill for the outer limit, it takes a box's process, and none of motte's.
+     */
+    if (limits->has_outer_limit)
+        write_setting(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
     return cgroup_enter(&limits->cgroup);
 }
 

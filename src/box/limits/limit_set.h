@@ -20,7 +20,10 @@ struct limit_setting {
 struct limit_set {
     struct limit_setting of[LIMIT_COUNT];
     struct cgroup cgroup;
-    bool is_long_lived; /* the box is to go on when one of its processes is killed for memory */
+    bool is_long_lived;   /* the box is to go on when one of its processes is killed for memory */
+    bool has_outer_limit; /* a cgroup above motte limits memory */
+    bool yields;          /* the box runs at a lower priority than motte */
+    uint64_t tasks_max;   /* what a runtime's spare tasks may come to in the cgroups above motte */
 };
 
 /* Fails if the policy asks for a limit that nothing here can enforce. Set `is_long_lived` first. */
@@ -35,7 +38,10 @@ int limit_set_narrow(struct limit_set *limits, const struct limits *wanted);
 /* Makes the cgroups, if any. `helper` is as for cgroup_create. */
 int limit_set_create(struct limit_set *limits, pid_t helper);
 
-/* By the box's first process: enters the cgroups and takes its cores. */
+/* As cgroup_restore. */
+bool limit_set_restore(const struct limit_set *limits);
+
+/* By the box's first process: enters the cgroups, and takes its cores and its priority. */
 int limit_set_enter(const struct limit_set *limits);
 
 uint64_t limit_set_bytes(const struct limit_set *limits, enum limit limit);

@@ -1,6 +1,7 @@
 #include "box/limits/usage.h"
 
 #include "box/limits/nested_tmpfs.h"
+#include "box/limits/shared_pages.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/fs.h"
@@ -10,10 +11,14 @@
 
 #include <ctype.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/param.h>
+#include <sys/pidfd.h>
 #include <sys/vfs.h>
 
 enum { STATUS_MAX = 1 << 16, KIB = 1024, BLOCK = 512, DEPTH_MAX = 512 };
+enum { TASK_KIB = 24 }; /* what the kernel keeps for a thread, most of it a stack */
 
 /* What a tree too deep to walk counts as, so that depth cannot hide anything. */
 #define UNMEASURABLE (1ULL << 56)
@@ -81,11 +86,10 @@ static bool is_counted(const struct usage_sources *sources, const struct statfs 
     return system->f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
-/* Files that have no name any more, in memory or else on disk, each counted once. */
+/* Files that have no name any more, in memory or else on disk. `seen` gets each as DEVICE:INODE. */
 static void add_deleted(struct disk_usage *used, const struct usage_sources *sources,
-                        const struct strv *pids, bool in_memory)
+                        const struct strv *pids, bool in_memory, struct strv *seen)
 {
-    AUTO_STRV struct strv seen = {0};
     struct stat scratch = {0}, file;
 
     if (!sources->init)
@@ -104,10 +108,10 @@ static void add_deleted(struct disk_usage *used, const struct usage_sources *sou
             AUTO_FREE char *id = xformat("%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
             AUTO_FD int fd = openat(dir, number, O_PATH | O_CLOEXEC);
             struct statfs system;
-            if (fstatfs(fd, &system) < 0 || strv_has(&seen, id) ||
+            if (fstatfs(fd, &system) < 0 || strv_has(seen, id) ||
                 (file.st_dev != used->device && !is_counted(sources, &system, in_memory)))
                 continue;
-            strv_add(&seen, id);
+            strv_add(seen, id);
             add_file(used, &file);
         }
     }
@@ -128,8 +132,9 @@ static void add_up(int proc, const struct strv *pids, bool apportion, struct usa
     usage->memory = usage->tasks = *shared = 0;
     STRV_FOREACH (pid, pids) {
         AUTO_FREE char *task = xstrdup(pid), *status = read_proc_file(proc, task, "status");
+        uint64_t threads = field(status, "\nThreads:");
 
-        usage->tasks += field(status, "\nThreads:");
+        usage->tasks += threads;
         if (!strstr(status, "\nRssAnon:")) {
             free(task);
             free(status);
@@ -142,28 +147,47 @@ static void add_up(int proc, const struct strv *pids, bool apportion, struct usa
         bool exact = strstr(shares, "\nPss_Anon:");
         usage->memory += KIB * (exact ? field(shares, "\nPss_Anon:") + field(shares, "\nSwapPss:")
                                       : field(status, "\nRssAnon:") + field(status, "\nVmSwap:"));
+        usage->memory += KIB * (field(status, "\nVmPTE:") + threads * TASK_KIB);
         *shared += KIB * (exact ? field(shares, "\nPss_Shmem:") : field(status, "\nRssShmem:"));
     }
 }
 
+/*
+ * Mapped shared memory is mostly that of the files, so their sum is only an upper bound. Each step
+ * costs more than the last, and is taken only if the box may be over the limit.
+ */
 void usage_of_processes(const struct usage_sources *sources, uint64_t memory_limit,
                         struct usage *usage)
 {
-    AUTO_STRV struct strv pids = {0};
+    AUTO_STRV struct strv pids = {0}, open_files = {0};
     struct disk_usage deleted = {0};
     uint64_t mapped;
 
     list_processes(sources, &pids);
-    add_deleted(&deleted, sources, &pids, true);
+    add_deleted(&deleted, sources, &pids, true, &open_files);
 
     uint64_t in_files = scratch_bytes(sources) + deleted.all.bytes +
+                        (sources->system_v ? shared_pages_of_system_v(sources->system_v) : 0) +
                         (sources->is_nested ? nested_tmpfs_bytes(sources->proc, &pids) : 0);
-    for (int apportion = 0; apportion <= 1; apportion++) {
-        add_up(sources->proc, &pids, apportion, usage, &mapped);
-        /* Shared memory is mostly those same files, mapped: the larger figure stands for both. */
-        usage->memory += mapped > in_files ? mapped : in_files;
-        if (usage->memory <= memory_limit)
-            break;
+    add_up(sources->proc, &pids, false, usage, &mapped);
+    if (usage->memory + MAX(mapped, in_files) > memory_limit)
+        add_up(sources->proc, &pids, true, usage, &mapped);
+    if (usage->memory + MAX(mapped, in_files) <= memory_limit &&
+        usage->memory + mapped + in_files > memory_limit)
+        in_files += shared_pages_only_mapped(sources->proc, &pids, &open_files);
+    usage->memory += MAX(mapped, in_files);
+}
+
+void usage_kill_all(const struct usage_sources *sources)
+{
+    AUTO_STRV struct strv pids = {0};
+
+    list_processes(sources, &pids);
+    STRV_FOREACH (pid, &pids) {
+        AUTO_FD int folder = open_beneath(sources->proc, pid, O_RDONLY | O_DIRECTORY, 0);
+
+        if (!text_is(pid, "1"))
+            pidfd_send_signal(folder, SIGKILL, NULL, 0);
     }
 }
 
@@ -264,12 +288,12 @@ void usage_begin(struct usage_sources *sources, int disk)
 
 uint64_t usage_of_disk(const struct usage_sources *sources)
 {
-    AUTO_STRV struct strv pids = {0};
+    AUTO_STRV struct strv pids = {0}, seen = {0};
     uint64_t in_folders = usage_of_folders(sources);
     struct disk_usage deleted = {.device = sources->device};
 
     list_processes(sources, &pids);
-    add_deleted(&deleted, sources, &pids, false);
+    add_deleted(&deleted, sources, &pids, false, &seen);
     return (in_folders > sources->folder_base ? in_folders - sources->folder_base : 0) +
            scratch_bytes(sources) + deleted.all.bytes;
 }
@@ -277,13 +301,13 @@ uint64_t usage_of_disk(const struct usage_sources *sources)
 struct disk_usage usage_of_state_disk(const struct usage_sources *sources, int disk,
                                       int64_t since_ns)
 {
-    AUTO_STRV struct strv pids = {0};
+    AUTO_STRV struct strv pids = {0}, seen = {0};
     struct stat status;
     struct disk_usage used = {.since_ns = since_ns,
                               .device = fstat(disk, &status) < 0 ? 0 : status.st_dev};
 
     list_processes(sources, &pids);
     add_folders(&used, sources);
-    add_deleted(&used, sources, &pids, false);
+    add_deleted(&used, sources, &pids, false, &seen);
     return used;
 }

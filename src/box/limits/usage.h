@@ -16,6 +16,7 @@ struct usage_sources {
     dev_t device;               /* that holds them */
     bool is_nested;             /* it can mount file systems of its own */
     const char *scratch_folder; /* one more, which counts whole; or NULL */
+    const int *system_v;        /* from shared_pages_open_system_v, or NULL */
 };
 
 struct usage {
@@ -33,6 +34,9 @@ struct largest_process {
 
 /* The one that holds the most memory, other than the init. Returns its folder in /proc, or -1. */
 int usage_find_largest(const struct usage_sources *sources, struct largest_process *found);
+
+/* All but the init. */
+void usage_kill_all(const struct usage_sources *sources);
 
 /* Before the box starts, if usage_of_disk is to be called. `disk` is anything on that disk. */
 void usage_begin(struct usage_sources *sources, int disk);

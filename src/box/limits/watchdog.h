@@ -28,6 +28,7 @@ enum watchdog_message {
     WATCHDOG_HIT,          /* from it; value: an enum limit; extra: it has ended the box for that */
     WATCHDOG_KILLED,       /* from it, for memory; value: the process's id; text: its name */
     WATCHDOG_DISK_RESERVE, /* from it; as a hit of the disk limit; id: the minimum of free bytes */
+    WATCHDOG_SHARED_LIMIT, /* from it; as a hit of the memory limit; id: the shared limit's bytes */
     WATCHDOG_USED,         /* from it, last; id: the most memory that the box was seen to hold */
 };
 

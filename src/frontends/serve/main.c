@@ -1,6 +1,7 @@
 /*
  * usage: motte-serve MOTTE [FLAG VALUE]..., from `motte serve`. server.h describes its processes.
  */
+#include "box/limits/server_cgroup.h"
 #include "frontends/serve/box_store.h"
 #include "frontends/serve/builds/build.h"
 #include "frontends/serve/configure.h"
@@ -356,6 +357,8 @@ int main(int argc, char **argv)
     server.motte = argv[1];
     server.flags = argv + 2;
     say_set_quiet(server_flag("quiet"));
+    if (server_cgroup_prepare() < 0)
+        say_problem("%s", error_text());
     if (open_server() < 0)
         return say_error();
     while (!server.is_stopping || sandboxes_count() || peers_count())
