@@ -3,13 +3,14 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/base/text.h"
 #include "lib/os/spawn.h"
 
 #include <grp.h>
 #include <pwd.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 enum {
@@ -126,35 +127,4 @@ int identity_open_idmap(const struct identity *identity, uid_t owner, gid_t grou
         (void)fail_errno("cannot open a user namespace");
     spawn_kill(pid, SIGKILL);
     return fd;
-}
-
-#define OR_PROCESS "; or use the weaker `--boundary process`, which does not need user namespaces"
-
-const char *identity_namespace_hint(int root)
-{
-    static const struct {
-        const char *setting, *value, *hint;
-    } causes[] = {
-        {"proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
-         "AppArmor restricts user namespaces here; allow them for motte alone with `sudo "
-         "cp " MOTTE_DATA_DIR "/apparmor/motte /etc/apparmor.d/ && sudo apparmor_parser -r "
-         "/etc/apparmor.d/motte`" OR_PROCESS},
-        {"proc/sys/user/max_user_namespaces", "0\n",
-         "user namespaces are disabled; enable them with `sudo sysctl "
-         "user.max_user_namespaces=16384`" OR_PROCESS},
-        {"proc/sys/kernel/unprivileged_userns_clone", "0\n",
-         "user namespaces are restricted to root; allow them with `sudo sysctl "
-         "kernel.unprivileged_userns_clone=1`" OR_PROCESS},
-    };
-
-    for (size_t i = 0; i < COUNT(causes); i++) {
-        AUTO_FREE char *value = NULL;
-
-        if (read_file(root, causes[i].setting, SETTING_MAX, &value, NULL) == 0 &&
-            text_is(value, causes[i].value))
-            return causes[i].hint;
-    }
-    return "if motte runs inside another sandbox, that one must allow user namespaces and a new "
-           "/proc (Docker: --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
-           "--security-opt systempaths=unconfined)" OR_PROCESS;
 }

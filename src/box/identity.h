@@ -24,6 +24,3 @@ int identity_assume(const struct identity *identity);
 
 /* For root: a user namespace with which an id-mapped mount shows `owner`'s files as the box's. */
 int identity_open_idmap(const struct identity *identity, uid_t owner, gid_t group);
-
-/* What to do when user namespaces are refused. `root` is the folder that holds proc/. */
-const char *identity_namespace_hint(int root);

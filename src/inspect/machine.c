@@ -1,6 +1,7 @@
 #include "inspect/machine.h"
 
 #include "boundary/boundary.h"
+#include "boundary/container/refusal.h"
 #include "inspect/suggest/shared_hosts.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -9,22 +10,32 @@
 #include "workspace/git/tracked.h"
 #include "workspace/secrets/recognise.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
 static int mount_proc(void *context __attribute__((unused)))
 {
-    return mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
+    return mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ? errno : 0;
 }
 
 /* AppArmor and Docker may allow the namespaces, and refuse a mount in them. */
-static bool has_namespaces(void)
+static int check_namespaces(void)
 {
-    return spawn_run(&(struct spawn){.function = mount_proc,
-                                     .clone_flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID}) ==
-           0;
+    int status = spawn_run(&(struct spawn){
+        .function = mount_proc, .clone_flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID});
+    int reason = status < 0 ? errno : status;
+
+    if (!reason)
+        return 0;
+
+    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+    AUTO_FREE char *remedy = refusal_remedy(root, reason);
+    return fail("it needs user namespaces, which are not available here: %s",
+                remedy ?: strerror(reason));
 }
 
 int machine_has(enum boundary_kind boundary, bool emulate)
@@ -34,9 +45,8 @@ int machine_has(enum boundary_kind boundary, bool emulate)
     /* A user who has no state folder gets none from here, and so has prepared nothing. */
     if ((state_exists() && state_open(&state) < 0) || landlock_abi() < 0)
         return -1;
-    if (boundary_of(boundary)->caps.has_namespaces && !has_namespaces())
-        return fail("it needs user namespaces, which are not available here; run `motte run true` "
-                    "to see how to enable them");
+    if (boundary_of(boundary)->caps.has_namespaces && check_namespaces() < 0)
+        return -1;
     return boundary_of(boundary)->probe(&state, emulate);
 }
 

@@ -1,6 +1,7 @@
-#include "box/identity.h"
+#include "boundary/container/refusal.h"
 #include "box/mount_plan.h"
 #include "lib/base/alloc.h"
+#include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "unit.h"
 
@@ -78,16 +79,59 @@ TEST(a_mask_keeps_a_grant_out_with_nothing_around_it)
     assert_made(settled(&mounts), "/key:m");
 }
 
+static void put(int root, const char *path, const char *text)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FD int dir = make_beneath(root, parent + 1, 0700);
+
+    assert_int_equal(replace_file(dir, path_name(path), text, strlen(text)), 0);
+}
+
+static bool remedy_has(int root, int reason, const char *words)
+{
+    AUTO_FREE char *remedy = refusal_remedy(root, reason);
+
+    return remedy && strstr(remedy, words);
+}
+
 TEST(ubuntus_restriction_is_answered_with_the_apparmor_profile)
 {
-    static const char setting[] = "apparmor_restrict_unprivileged_userns";
+    static const char setting[] = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
     AUTO_SCRATCH struct scratch root = scratch_make();
-    AUTO_FD int kernel = make_beneath(root.fd, "proc/sys/kernel", 0700);
 
-    assert_int_equal(replace_file(kernel, setting, "0\n", 2), 0);
-    assert_null(strstr(identity_namespace_hint(root.fd), "apparmor_parser"));
-    assert_int_equal(replace_file(kernel, setting, "1\n", 2), 0);
-    assert_non_null(strstr(identity_namespace_hint(root.fd), "/apparmor/motte /etc/apparmor.d/"));
+    put(root.fd, setting, "0\n");
+    assert_false(remedy_has(root.fd, EPERM, "apparmor_parser"));
+    put(root.fd, setting, "1\n");
+    assert_true(remedy_has(root.fd, EPERM, "/apparmor/motte /etc/apparmor.d/"));
+    put(root.fd, "/proc/self/attr/apparmor/current", "motte (unconfined)\n");
+    assert_null(refusal_remedy(root.fd, EACCES));
+    put(root.fd, "/proc/self/attr/apparmor/current", "unconfined\n");
+    put(root.fd, "/etc/hosts", "# Kubernetes-managed hosts file.\n");
+    assert_true(remedy_has(root.fd, EPERM, "appArmorProfile"));
+    assert_false(remedy_has(root.fd, EPERM, "apparmor_parser"));
+}
+
+TEST(a_remedy_names_what_is_in_the_way_in_the_words_of_the_place)
+{
+    AUTO_SCRATCH struct scratch root = scratch_make();
+
+    put(root.fd, "/proc/self/status", "Name:\tmotte\nSeccomp:\t2\n");
+    assert_true(remedy_has(root.fd, EPERM, "RestrictNamespaces="));
+    assert_null(refusal_remedy(root.fd, EACCES));
+    assert_null(refusal_remedy(root.fd, ENOENT));
+    put(root.fd, "/.dockerenv", "");
+    assert_true(remedy_has(root.fd, EPERM, "seccomp=unconfined"));
+    assert_false(remedy_has(root.fd, EPERM, "systempaths"));
+    put(root.fd, "/proc/self/mountinfo", "9 8 0:6 /null /proc/kcore rw - tmpfs tmpfs rw\n");
+    assert_true(remedy_has(root.fd, EPERM, "systempaths"));
+    put(root.fd, "/run/.containerenv", "");
+    assert_true(remedy_has(root.fd, ENOSYS, "unmask=ALL"));
+    put(root.fd, "/etc/hosts", "# Kubernetes-managed hosts file.\n");
+    assert_true(remedy_has(root.fd, EPERM, "mounts and `procMount: Unmasked`"));
+    assert_false(remedy_has(root.fd, EPERM, "--security-opt"));
+    assert_false(remedy_has(root.fd, EPERM, "appArmorProfile"));
+    put(root.fd, "/proc/self/attr/apparmor/current", "cri-containerd.apparmor.d (enforce)\n");
+    assert_true(remedy_has(root.fd, EACCES, "as `cri-containerd.apparmor.d`"));
 }
 
 int main(void)
@@ -98,6 +142,7 @@ int main(void)
         cmocka_unit_test(the_way_to_a_hidden_path_is_pinned_where_it_could_move),
         cmocka_unit_test(a_mask_keeps_a_grant_out_with_nothing_around_it),
         cmocka_unit_test(ubuntus_restriction_is_answered_with_the_apparmor_profile),
+        cmocka_unit_test(a_remedy_names_what_is_in_the_way_in_the_words_of_the_place),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

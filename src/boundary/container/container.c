@@ -2,7 +2,9 @@
 
 #include "boundary/container/isolate.h"
 #include "boundary/container/mounts.h"
+#include "boundary/container/refusal.h"
 #include "box/scratch.h"
+#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/channel.h"
@@ -12,14 +14,14 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-/* A refusal while the namespaces are being set up has a few usual causes, each with its own fix. */
-static int add_hint(void)
+static int add_remedy(void)
 {
-    if (errno != EPERM && errno != EACCES && errno != ENOSPC)
-        return -1;
-
+    int reason = errno;
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    return fail("%s; %s", error_text(), identity_namespace_hint(root));
+    AUTO_FREE char *remedy = refusal_remedy(root, reason);
+
+    errno = reason;
+    return remedy ? fail("%s; %s", error_text(), remedy) : -1;
 }
 
 int container_start(struct container *container, const struct container_spec *spec)
@@ -27,7 +29,7 @@ int container_start(struct container *container, const struct container_spec *sp
     AUTO_FD int far_end = -1;
 
     if (spec->identity->from_root && mounts_open(spec->mounts, spec->identity) < 0)
-        return errno == EPERM ? add_hint() : -1;
+        return errno == ENOSPC ? -1 : add_remedy();
     if (channel_pair(&container->channel, &far_end) < 0)
         return fail_errno("cannot make a channel to the box");
 
@@ -39,11 +41,11 @@ int container_start(struct container *container, const struct container_spec *sp
     }
     if (pid < 0) {
         (void)fail_errno("cannot make the box's namespaces");
-        return add_hint();
+        return add_remedy();
     }
     container->pid = pid;
     if (identity_map(spec->identity, pid) < 0)
-        return add_hint();
+        return add_remedy();
     if (scratch_create(spec->mounts, spec->identity) < 0) /* while the child makes its namespaces */
         return -1;
     channel_send_value(container->channel, GUEST_MAPPED,
@@ -65,7 +67,7 @@ int container_await(struct container *container, struct listeners *listeners)
         return 0;
     errno = message.value;
     (void)fail("%s", message.text);
-    return errno == EPERM ? add_hint() : -1;
+    return errno == ENOSPC ? -1 : add_remedy();
 }
 
 static int write_start_file(struct guest_start start, char *const argv[], char *const env[])

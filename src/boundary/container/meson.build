@@ -7,5 +7,6 @@ core_sources += files(
   'nesting.c',
   'network.c',
   'overlay.c',
+  'refusal.c',
   'whiteouts.c',
 )
