@@ -1,15 +1,17 @@
 /* motte doctor */
-#include "boundary/boundary.h"
 #include "cli/commands.h"
-#include "inspect/machine.h"
+#include "inspect/selftest/child.h"
+#include "inspect/selftest/trials.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-#include "lib/os/program.h"
+#include "lib/os/landlock.h"
 #include "supervisor/supervisor.h"
 
 #include <sys/stat.h>
+
+enum { CLEANUP_MS = 5000 };
 
 enum check_result { FINE, WEAKER, BROKEN };
 
@@ -43,43 +45,32 @@ static void check_landlock(json_t *rows)
         add_row(rows, "landlock", FINE, xformat("version %d", abi));
 }
 
-static void check_program(json_t *rows, const char *name, const char *loss, const char *package)
+/* A whole run, in this very process, so that it gets its cgroup as a user's run would. */
+static int try_run(const char *top, const char *inputs)
 {
-    char *path = system_program(name);
-
-    add_row(rows, name, path ? FINE : WEAKER,
-            path ?: xformat("not installed, so %s; `sudo apt install %s`", loss, package));
-}
-
-/* The one test that leaves nothing out: a whole run, in a throwaway state folder. */
-static int try_run(const struct state *state, const char *inputs)
-{
-    AUTO_FREE char *name = xformat("doctor-%d", getpid()), *top = path_join(state->path, name);
     AUTO_FREE char *workspace = path_join(top, "work"), *program = xstrdup("true");
-    AUTO_FD int made = make_beneath(state->fd, path_within(workspace, state->path), 0700);
-    AUTO_STATE struct state test_state = {path_join(top, "state"), -1};
+    AUTO_STATE struct state state = {path_join(top, "state"), -1};
     AUTO_POLICY struct policy policy = {0};
     AUTO_RUN struct run run = RUN_CLOSED;
-    struct policy_override override = {"--inputs", "filesystem.inputs", inputs};
-    struct policy_request wanted = {workspace, user_home(), &(struct strv){0}, &override, 1};
-    struct run_request request = {&test_state, &policy, workspace, workspace,
-                                  (char *[]){program, NULL}};
+    struct policy_override overrides[] = {{"--inputs", "filesystem.inputs", inputs},
+                                          {"--cpu", "limits.cpu", "1"}};
+    struct policy_request wanted = {workspace, user_home(), &(struct strv){0}, overrides,
+                                    COUNT(overrides)};
+    struct run_request request = {&state, &policy, workspace, workspace, (char *[]){program, NULL}};
     struct outcome outcome = {0};
     int result = -1;
 
-    if (made < 0 || (test_state.fd = make_beneath(
-                         state->fd, path_within(test_state.path, state->path), 0700)) < 0)
-        (void)fail_errno("cannot write in %s", state->path);
+    if ((state.fd = open(state.path, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+        (void)fail_errno("cannot open %s", state.path);
     else if (policy_load(&wanted, &policy) == 0 && supervisor_run(&request, &run, &outcome) == 0)
         result = outcome.status == 0 ? 0 : fail("`true` gave status %d in a box", outcome.status);
     json_decref(outcome.changes);
     json_decref(outcome.denials);
-    remove_tree(state->fd, name);
     return result;
 }
 
 /* A run takes over the standard streams, and these test runs must not. */
-static int try_run_silently(const struct state *state, const char *inputs)
+static int try_run_silently(const char *top, const char *inputs)
 {
     AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     int saved[STDERR_FILENO + 1];
@@ -89,7 +80,7 @@ static int try_run_silently(const struct state *state, const char *inputs)
         dup2(null, fd);
     }
 
-    int result = try_run(state, inputs);
+    int result = try_run(top, inputs);
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
         dup2(saved[fd], fd);
         close(saved[fd]);
@@ -97,50 +88,34 @@ static int try_run_silently(const struct state *state, const char *inputs)
     return result;
 }
 
-static void check_runs(json_t *rows)
+static void check_runs(json_t *rows, const char *top)
 {
-    AUTO_STATE struct state state = STATE_CLOSED;
-
-    if (!user_home() || state_open(&state) < 0) {
-        add_failure(rows, "state");
-        return;
-    }
-    add_row(rows, "state", FINE, xstrdup(state.path));
-    if (try_run_silently(&state, "none") < 0) {
+    if (try_run_silently(top, "none") < 0) {
         add_failure(rows, "container");
         return;
     }
     add_row(rows, "container", FINE, xstrdup("a box started with all isolation layers enabled"));
-    if (try_run_silently(&state, "copy_in") < 0)
+    if (try_run_silently(top, "copy_in") < 0)
         add_failure(rows, "copy_in");
     else
         add_row(rows, "copy_in", FINE, xstrdup("a box started on a copy of a folder"));
 }
 
-/* None of them is needed. The container has had a real run, which tells more. */
-static void check_boundaries(json_t *rows)
+/* A run needs none of these. */
+static int check_options(json_t *rows, const struct state *state, const char *top,
+                         const struct strv *wanted)
 {
-    for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT; boundary++) {
-        const char *name = boundary_name(boundary);
+    json_auto_t *results = json_array();
+    int result = children_begin() < 0 ? -1 : trials_run(state, top, wanted, results);
+    const json_t *trial;
+    size_t i;
 
-        if (!boundary) /* the default, which the rows above are about */
-            continue;
-        if (machine_has(boundary, false) == 0) {
-            add_row(rows, name, FINE,
-                    boundary_of(boundary)->caps.runs == RUNS_DISK
-                        ? xstrdup("ready for `motte desktop --boundary vm --image DISK`")
-                        : xformat("ready; test it with `motte selftest --boundary %s`", name));
-            continue;
-        }
-
-        AUTO_FREE char *reason = xstrdup(error_text());
-        if (machine_has(boundary, true) == 0)
-            add_row(rows, name, WEAKER, xformat("ready only with --emulate: %s", reason));
-        else if (text_is(reason, error_text()))
-            add_row(rows, name, WEAKER, take(&reason));
-        else
-            add_row(rows, name, WEAKER, xformat("%s. With --emulate, %s", reason, error_text()));
-    }
+    children_end(result < 0 ? 0 : CLEANUP_MS);
+    json_array_foreach (results, i, trial)
+        add_row(rows, json_word(trial, "id"),
+                json_is_true(json_object_get(trial, "works")) ? FINE : WEAKER,
+                json_to_bytes(json_object_get(trial, "detail")));
+    return result;
 }
 
 static void check_limits(json_t *rows)
@@ -169,19 +144,65 @@ static void check_limits(json_t *rows)
     cgroup_free(&quota.cgroup);
 }
 
+static int make_folders(const struct state *state, const char *name)
+{
+    AUTO_FD int top = make_beneath(state->fd, name, 0700);
+    AUTO_FD int work = make_beneath(top, "work", 0700), inner = make_beneath(top, "state", 0700);
+
+    return work < 0 || inner < 0 ? fail_errno("cannot write in %s", state->path) : 0;
+}
+
+/* The throwaway state folder lies in the real one, whose file system is part of the test. */
+static int check_boxes(json_t *rows, const struct strv *wanted)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_FREE char *name = xformat("doctor-%d", getpid());
+
+    if (!user_home() || state_open(&state) < 0 || make_folders(&state, name) < 0) {
+        add_failure(rows, "state");
+        check_limits(rows);
+        return 0;
+    }
+
+    AUTO_FREE char *top = path_join(state.path, name);
+    add_row(rows, "state", FINE, xstrdup(state.path));
+    check_runs(rows, top);
+    check_limits(rows);
+
+    int result = check_options(rows, &state, top, wanted);
+    remove_tree(state.fd, name);
+    children_release();
+    return result;
+}
+
+static int choose_trials(const struct arguments *arguments, struct strv *wanted)
+{
+    AUTO_STRV struct strv known = {0};
+
+    strv_add(&known, "container");
+    for (size_t i = 0; trial_name(i); i++)
+        strv_add(&known, trial_name(i));
+
+    AUTO_FREE char *list = strv_join(&known, " ");
+    for (char **word = arguments->word_count ? arguments->words : known.items; *word; word++) {
+        if (!strv_has(&known, *word))
+            return fail("there is no check '%s'; choose from: %s", *word, list);
+        strv_add(wanted, *word);
+    }
+    return 0;
+}
+
 static int doctor_main(const struct arguments *arguments)
 {
     json_auto_t *rows = json_array();
+    AUTO_STRV struct strv wanted = {0};
     bool broken = false, as_json = flag_value(arguments, "json");
     size_t i;
     json_t *row;
 
     check_landlock(rows);
-    check_runs(rows);
-    check_boundaries(rows);
-    check_limits(rows);
-    check_program(rows, "git", "commits cannot be applied and text files cannot be merged", "git");
-    check_program(rows, "skopeo", "images cannot be pulled", "skopeo");
+    if (choose_trials(arguments, &wanted) < 0 || check_boxes(rows, &wanted) < 0)
+        return -1;
     json_array_foreach (rows, i, row) {
         AUTO_FREE char *detail = text_escape(json_word(row, "detail"));
 
@@ -196,12 +217,16 @@ static int doctor_main(const struct arguments *arguments)
 
 const struct command doctor_command = {
     .name = "doctor",
-    .usage = "[--json]",
+    .usage = "[CHECK]... [--json]",
     .summary = "Check that this machine can run boxes, and show how to fix what is missing.",
-    .details = "The checks start real boxes. The exit status is 1 if something that runs need is\n"
-               "missing.\n\n"
-               "examples:\n"
-               "  motte doctor\n",
+    .details =
+        "It starts real boxes: behind each boundary, and through each frontend. Name some\n"
+        "checks to try only those, besides the container. The exit status is 1 if something\n"
+        "that runs need is missing.\n\n"
+        "examples:\n"
+        "  motte doctor\n"
+        "  motte doctor gvisor browser\n",
+    .max_words = SIZE_MAX,
     .flags = (const struct flag[]){{"json", 0, NULL, "print a JSON array"}, {0}},
     .main = doctor_main,
 };

@@ -67,8 +67,20 @@ def test_a_run_that_never_started_leaves_nothing_but_its_result(user):
 def test_doctor_and_run_name_the_mend(user, fault, mend):
     strace = [need("strace"), "-f", "-o/dev/null", f"-einject={fault}", MOTTE]
     assert mend in user.host(*strace, "run", "true", status=125).stderr
-    assert re.search(f"^missing .*{mend}", user.host(*strace, "doctor", status=1).stdout, re.M)
-    assert not re.search("^missing", user.motte("doctor").stdout, re.M)
+    assert re.search(f"^missing .*{mend}",
+                     user.host(*strace, "doctor", "container", status=1).stdout, re.M)
+    assert not re.search("^missing", user.motte("doctor", "container").stdout, re.M)
+
+
+@pytest.mark.ordinary
+def test_in_a_pod_with_a_masked_proc_the_remedy_is_the_pods(user):
+    hosts = user.write(user.top / "hosts", "# Kubernetes-managed hosts file.\n")
+    script = ('mount --bind "$0" /etc/hosts && $1 /dev/null /proc/version && '
+              f"exec setpriv --inh-caps -all --ambient-caps -all {MOTTE} run true")
+    in_pod = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c", script, hosts]
+    error = user.host(*in_pod, "mount --bind", status=125).stderr
+    assert "`procMount: Unmasked` with `hostUsers: false`" in error and "Docker" not in error
+    user.host(*in_pod, "true")
 
 
 def test_without_user_namespaces_the_setting_is_named(user):

@@ -106,7 +106,7 @@ def test_approvals(user, internet):
 @each_abi
 def test_commands_that_start_no_box_of_yours(user, abi):
     assert json.loads(user.motte("explain", "--json").stdout)["machine"]["landlock"] == abi
-    assert re.search(rf"landlock.*version {abi}\b", user.motte("doctor").stdout)
+    assert re.search(rf"landlock.*version {abi}\b", user.motte("doctor", "container").stdout)
     for command in ["init", "check --schema", "presets", "homes", "requests"]:
         user.motte(*command.split())
 

@@ -150,7 +150,8 @@ def test_what_is_unavailable_has_its_mend(user, scratch):
                                                     status=125).stderr
     assert "TMPDIR" in user.motte("selftest", env={"TMPDIR": "/nowhere"}, status=125).stderr
 
-    doctor = {row["id"]: row for row in json.loads(user.motte("doctor", "--json").stdout)}
+    rows = json.loads(user.motte("doctor", *EXCEPTIONS, "--json").stdout)
+    doctor = {row["id"]: row for row in rows}
     assert set(EXCEPTIONS) <= set(doctor) and doctor["process"]["status"] == "ok"
     for boundary, mend in (("wasm", "install wasmer"), ("microvm", "motte prepare microvm")):
         assert doctor[boundary]["status"] == "note" and mend in doctor[boundary]["detail"]

@@ -11,4 +11,5 @@ core_sources += files(
   'table.c',
   'test_box.c',
   'test_case.c',
+  'trials.c',
 )
