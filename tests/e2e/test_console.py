@@ -12,7 +12,7 @@ import pytest
 from conftest import wait_for
 from consoles import Console
 from folders import git, repository
-from remote import Remote, request, response
+from remote import Remote, response
 from test_approvals import API, CONFIRMED, flags, send, waiting
 from test_confined_clients import filters
 from test_limits import children
@@ -86,19 +86,16 @@ def test_another_user_cannot_use_the_ticket_on_the_command_line(user):
     assert status_for(STRANGER, "enter", console.secret) == status_for(0, "ticket", ticket) == 200
 
 
-def test_a_box_that_may_reach_localhost_does_not_reach_it(user, internet):
+@pytest.mark.parametrize("boundary", ["container", "process"])
+def test_a_box_that_may_reach_localhost_does_not_reach_it(user, internet, boundary):
     console = Console(user)
     neighbour = internet.web(port=console.port, tls=False, address="127.0.0.1")
-    box = Remote(user, "--allow", f"localhost:{console.port}")
-    headers = {"Host": f"{console.address}:{console.port}",
-               "Authorization": f"Bearer {console.secret}"}
-    with box.dial("localhost", console.port) as line:
-        line.sendall(request(f"localhost:{console.port}"))
-        assert response(line).body == b"ok\n" and len(neighbour.requests) == 1
-    with pytest.raises(OSError), box.dial(console.address, console.port) as line:
-        line.sendall(request("", "/api/enter", "POST", headers))
-        response(line)
-    assert console.send("/api/enter", **headers).status == 200
+    ask = (f"curl -s -o /dev/null -w '%{{http_code}}' -d '' -H 'Host: {console.origin[7:]}' "
+           f"-H 'Authorization: Bearer {console.secret}' {console.origin}/api/enter")
+    said = user.sh(f"curl -s localhost:{console.port}; {ask}; echo; {ask} --noproxy '*'; true",
+                   "--boundary", boundary, "--allow", f"localhost:{console.port}").stdout.split()
+    assert said[0] == "ok" and len(said) == 3 and "200" not in said
+    assert len(neighbour.requests) == 1 and user.host("sh", "-c", ask).stdout == "200"
 
 
 def test_idle_connections_and_bad_requests_do_not_keep_the_person_out(user):

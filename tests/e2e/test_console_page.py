@@ -144,12 +144,12 @@ def test_no_file_can_hide_or_forge_a_part_of_the_diff(user, page):
     assert page("""await click("By commit");
         await see("601 lines not shown");
         await click("Show more (601 lines not shown)");
-        for (const text of ["renamed from a.txt", "a symbolic link", "NOT SHOWN", "a/forged"])
+        for (const text of ["renamed from a.txt", "a symbolic link", "very large", "a/forged"])
             await see(text);
         await see(/sensitive .*as committed above/, page.locator(".notes"));
         await see(/^1000$/, page.locator(".line pre"));
         return page.locator(".commit h3, .review h2, summary .name").allTextContents();""") == [
-        "# files:", "Rename", "b c.txt", "not committed", ".vscode/x, as committed above", "binary",
+        "Rename", "b c.txt", "# files:", "not committed", ".vscode/x, as committed above", "binary",
         "link", "long", r'"not\377utf8"', 'é "%']
     page.check_is_clean(console)
 

@@ -2,7 +2,7 @@
 import { act, get } from "./api.js";
 import { button, fill, hold, make, set, toast } from "./dom.js";
 import { requestList } from "./requests.js";
-import { allRequests, watch } from "./store.js";
+import { allRequests, isGoing, store, watch } from "./store.js";
 
 const [AGENT, PAUSED, PERSON] = [0, 1, 2];
 const FRAME_MS = { watching: 250, still: 1000, driving: 60 }, STILL_AFTER = 20;
@@ -131,7 +131,7 @@ export function screenTab(run, signal) {
   }
 
   async function showFrames() {
-    while (!signal.aborted) {
+    while (!signal.aborted && isGoing(store.runs.get(run) ?? {})) {
       if (!document.hidden) await showFrame().catch((error) => {
         fill(set(address, { shown: null }), error.message);
         screen.classList.add("stopped");
@@ -141,6 +141,9 @@ export function screenTab(run, signal) {
       const pause = FRAME_MS[isStill ? "still" : mode === PERSON ? "driving" : "watching"];
       await new Promise((resolve) => setTimeout(wake = resolve, pause));
     }
+    fill(address, "The run has ended.");
+    screen.className = "card screen stopped";
+    surface.hidden = controls.hidden = true;
   }
 
   takePointer(surface, image, send);
