@@ -512,6 +512,14 @@ int pending_undo(const struct state *state, struct run *named, bool keeps_both)
     return undo_own(state, &run);
 }
 
+int64_t pending_applied_time(const struct state *state, const struct run *run)
+{
+    AUTO_FREE char *unused = NULL;
+
+    return is_live(run) ? live_time(state, run) ?: applied_time(run)
+                        : find_latest(state, run, 0, &unused);
+}
+
 int pending_find_applied(const struct state *state, const char *workspace, struct run *run)
 {
     AUTO_STRV struct strv ids = {0};
@@ -522,13 +530,11 @@ int pending_find_applied(const struct state *state, const char *workspace, struc
         return -1;
     STRV_FOREACH (id, &ids) {
         AUTO_RUN struct run other = RUN_CLOSED;
-        AUTO_FREE char *unused = NULL;
 
         if (run_open(state, id, &other) < 0 || !text_is(other.workspace, workspace))
             continue;
 
-        int64_t time = is_live(&other) ? live_time(state, &other) ?: applied_time(&other)
-                                       : find_latest(state, &other, 0, &unused);
+        int64_t time = pending_applied_time(state, &other);
         if (time > latest) {
             latest = time;
             found = id;

@@ -42,3 +42,6 @@ int pending_discard(const struct state *state, const struct run *run);
 
 /* For a run that has ended: prints what a live run has changed, and then what is pending. */
 int pending_summary(const struct state *state, const struct run *run);
+
+/* When the run's latest apply that has not been undone took place, or 0. */
+int64_t pending_applied_time(const struct state *state, const struct run *run);
