@@ -4,7 +4,8 @@
 import { chromium } from 'playwright-core';
 
 const [portal, password] = process.argv.slice(2);
-const browser = await chromium.connectOverCDP(process.env.BROWSER);
+// With `wait`, a step that needs approval waits for it, and does not end with "is waiting".
+const browser = await chromium.connectOverCDP(`${process.env.BROWSER}&wait=600`);
 const [page] = browser.contexts()[0].pages();
 let notes = '';
 

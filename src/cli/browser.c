@@ -60,19 +60,21 @@ static void pass_flags(const struct arguments *arguments, struct strv *passed)
 static void introduce(const struct owned_box *owned, const struct run *run,
                       const struct policy *policy)
 {
+    json_auto_t *placeholders = browser_placeholders(run, policy);
+    const json_t *secret;
+    size_t i;
+
     say("the browser is box %s (run %s), and runs until Ctrl-C or `motte stop`",
         json_word(owned->info, "name"), json_word(owned->info, "run"));
-    FOREACH (secret, &policy->secrets) {
-        const char *placeholder =
-            json_word(json_object_get(run->info, "placeholders"), secret->name);
-
-        if (*placeholder && secret->field)
-            say("to log in, type %s into the field '%s'", placeholder, secret->field);
-        else if (*placeholder && secret->header)
+    json_array_foreach (placeholders, i, secret)
+        if (json_object_get(secret, "field"))
+            say("to log in, type %s into the field '%s'", json_word(secret, "placeholder"),
+                json_word(secret, "field"));
+        else
             say("the secret '%s' is sent only in the header %s, where its placeholder is %s; to "
                 "use it in a login form, give it a `field`",
-                secret->name, secret->header, placeholder);
-    }
+                json_word(secret, "name"), json_word(secret, "header"),
+                json_word(secret, "placeholder"));
     if (policy->inputs == INPUTS_NONE || policy->inputs == INPUTS_READ_ONLY)
         say("downloads will be lost, since the box has no copy of the workspace to keep them in; "
             "to keep them, leave out --inputs");
@@ -95,31 +97,34 @@ static pid_t attend(const struct run *run, const struct policy *policy)
     return pid;
 }
 
-static int browse(const struct owned_box *owned, struct browser_launch *launch)
+static int browse(const struct owned_box *owned, struct browser_launch *launch,
+                  struct browser *browser)
 {
-    AUTO_BROWSER struct browser browser = BROWSER_CLOSED;
-
-    if (browser_start(launch, &browser) < 0)
+    if (browser_start(launch, browser) < 0)
         return -1;
     introduce(owned, &launch->client->run, launch->policy);
 
     pid_t attend_pid = attend(&launch->client->run, launch->policy);
-    int result = browser_await(&browser);
+    int result = browser_await(browser);
     spawn_kill(attend_pid, SIGTERM);
     return result;
 }
 
 /* If the box has ended first, the daemon has said why, and its status is the command's. */
-static int finish(struct owned_box *owned, int result)
+static int finish(struct owned_box *owned, struct browser *browser, int result)
 {
     AUTO_FREE char *error = xstrdup(error_text());
+    int status = browser->status ?: EXIT_ERROR;
 
+    browser_close(browser);
     if (result < 0)
-        owned_box_record_failure(owned, "browser");
+        owned_box_record_status(owned, "browser", status);
     if (owned_box_summarize(owned) < 0)
         return -1;
-    if (result < 0 && !owned->exit_status)
-        return fail("%s", error);
+    if (result < 0 && (!owned->exit_status || owned->exit_status == status)) {
+        say_problem("%s", error);
+        return status;
+    }
     say("see what it did with `motte report %s`", json_word(owned->info, "run"));
     return owned->exit_status;
 }
@@ -151,7 +156,8 @@ static int browser_main(const struct arguments *arguments)
     if (client_open_info(&client, owned.info, "browser") < 0)
         return -1;
 
-    return finish(&owned, browse(&owned, &launch));
+    struct browser browser = BROWSER_CLOSED;
+    return finish(&owned, &browser, browse(&owned, &launch, &browser));
 }
 
 const struct command browser_command = {

@@ -4,7 +4,8 @@ const [modules, endpoint, steps] = process.argv.slice(2);
 const { chromium } = require(`${modules}/playwright-core`);
 
 (async () => {
-  const browser = await chromium.connectOverCDP(endpoint, { timeout: 0 });
+  const patient = endpoint.startsWith("ws:") ? `${endpoint}&wait=600` : endpoint;
+  const browser = await chromium.connectOverCDP(patient, { timeout: 0 });
   const [context] = browser.contexts();
   context.setDefaultTimeout(0);
   const run = new (async () => {}).constructor("browser", "context", "page", steps);

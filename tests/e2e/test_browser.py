@@ -57,6 +57,8 @@ def test_only_a_program_with_the_token_gets_in(user):
     for status, target, fields in [
             (101, None, {}), (101, None, {"Host": "localhost:1234"}),
             (200, "/json/version" + query, {}), (401, "/json/version", {}),
+            (101, f"/{query}&wait=60", {}), (400, f"/{query}&wait=-1", {}),
+            (400, f"/{query}&wait=86401", {}), (400, f"/{query}&other=1", {}),
             (401, "/", {}), (401, f"/{query}0", {}),
             (401, "/?token=" + "0" * 32, {}), (404, "/json/new" + query, {}),
             (403, None, {"Origin": "http://localhost"}), (403, None, {"Sec-Fetch-Site": "none"}),
@@ -103,14 +105,16 @@ def test_the_front_is_confined_and_ends_with_motte(user):
 
 @pytest.mark.parametrize("code, status, words", [
     ("os._exit(0)", 0, "motte report"),
-    ("os.write(2, b'it broke\\x1b[2J'); os._exit(3)", 125,
+    ("os.write(2, b'it broke\\x1b[2J'); os._exit(3)", 3,
      "3; its last output was: it broke\\x1b[2J"),
+    ("os.kill(os.getpid(), 9)", 137, "killed by signal 9"),
     ("for _ in range(300): os.write(4, b'x' * (1 << 20))", 125, "a message of more than 256"),
-], ids=["closed", "crashed", "flood"])
+], ids=["closed", "crashed", "killed", "flood"])
 def test_it_ends_with_the_browser(user, code, status, words):
     browser = Browser(user, *echo_flags(user))
     Wire(browser).send("Browser.close", code="os.write(4, b'\\0[]\\0{\\xff\\0')\n" + code)
     assert words in browser.ended(status)
+    assert user.events("run.end", "web")[0]["status"] == status
     user.motte("verify", "web")
 
 
@@ -130,12 +134,53 @@ def test_what_cannot_work_is_said(user):
                 ([], "--site URL"), (["--site", "ftp://example.com"], "--site"),
                 (["--site", URL, "--port", "65536"], "--port takes"),
                 (["--site", URL, "--port", taken.getsockname()[1]], "choose another with --port"),
-                (["--site", URL, "--boundary", "process"], "cannot run the browser"),
-                (["--site", URL, "--chromium", "absent"], "install the package `chromium`")]:
+                (["--site", URL, "--boundary", "process"], "cannot run the browser")]:
             done = user.motte("browser", *flags, status=125)
             assert words in done.stderr and not done.stdout
+    assert user.events("run.end")[0]["status"] == 125
+    done = user.motte("browser", "--site", URL, "--chromium", "absent", status=127)
+    assert "install the package `chromium`" in done.stderr
     assert "install the package `chromium`" in user.events("action")[-1]["error"]
+    assert user.events("run.end")[0]["status"] == 127
     assert json.loads(user.motte("ps", "--json").stdout) == []
+
+
+def test_a_download_is_copied_only_to_a_folder_that_playwright_has_made(user):
+    browser = Browser(user, *echo_flags(user))
+    wire = Wire(browser)
+    session = wire.ask("Browser.getVersion")["got"]["sessionId"]
+    good, shared, other = (user.home / name for name in (
+        "playwright-artifacts-aaaaaa", "playwright-artifacts-bbbbbb", "autostart"))
+    for folder, mode in (good, 0o700), (shared, 0o777), (other, 0o700):
+        user.host("mkdir", "-m", f"{mode:o}", folder)
+    link = user.home / "playwright-artifacts-cccccc"
+    link.symlink_to(other)
+    name = "0123abcd-0000-0000-0000-00000000000%d"
+    (good / (name % 0)).symlink_to(other / "planted")
+
+    for folder, guid in [(good, name % 0), (shared, name % 1), (link, name % 2), (other, name % 3),
+                         (good, "abc"), (good / "../autostart", name % 4), (good, name % 5)]:
+        user.exec(f"mkdir -p /tmp/downloads; head -c 9M /dev/zero > /tmp/downloads/{guid}",
+                  name="web")
+        wire.ask("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
+        events = "".join(json.dumps(
+            {"method": f"Browser.download{step}", "params": {"guid": guid, "state": "completed"},
+             "sessionId": session}, separators=",:") + "\0" for step in ("WillBegin", "Progress"))
+        wire.ask("Browser.close", code=f"os.write(4, {events.encode()!r})")
+    browser.end()
+    assert not [*other.iterdir(), *shared.iterdir()]
+    assert {path.name: path.is_symlink() or path.stat().st_size for path in good.iterdir()} == {
+        name % 0: True, name % 5: 9 << 20}
+
+
+def test_the_agent_is_told_its_placeholders(user):
+    browser = Browser(user, *echo_flags(user), "--secret", f"PASSWORD@{SITE}=field:password",
+                      env={"PASSWORD": "made-up-password"})
+    told = [{"name": "PASSWORD", "field": "password",
+             "placeholder": user.exec('printf %s "$PASSWORD"', name="web").stdout}]
+    assert Wire(browser).ask("Motte.getPlaceholders") == {"placeholders": told}
+    about = json.load(Wire(browser, f"/json/version?token={browser.token}").file)
+    assert about["Motte-Placeholders"] == told and "made-up" not in json.dumps(about)
 
 
 def test_the_box_has_none_of_your_files_unless_you_say(user):
@@ -169,13 +214,18 @@ def test_each_action_and_navigation_is_recorded_with_a_screenshot(user, internet
         const [popup] = await Promise.all([page.waitForEvent("popup"), page.click("text=open")]);
         await popup.waitForLoadState();
         await popup.close();
-        for (const _ of [1, 2])
-            await Promise.all([page.waitForEvent("download").then((download) => download.failure()),
-                               page.click("text=save")]);
+        for (const number of [1, 2]) {{
+            const [download] = await Promise.all([page.waitForEvent("download"),
+                                                  page.click("text=save")]);
+            await download.saveAs(`{user.home}/saved-${{number}}`);
+            await download.path();
+        }}
         return [await page.title(), await page.$eval("[type=file]", (it) => it.files[0].text())];
         """, browser.endpoint.replace("ws:", "http:")) == ["true", "mine"]
     assert browser.drive("return [browser.contexts().length, page.url()]") == [1, "about:blank"]
     assert "denied" not in browser.end()
+
+    assert [path.read_text() for path in user.home.glob("saved-?")] == ["an invoice"] * 2
 
     launch, *actions = browser.actions()
     assert launch["chromium_sandbox"] is False
@@ -186,8 +236,9 @@ def test_each_action_and_navigation_is_recorded_with_a_screenshot(user, internet
         ("type", "Dear Ada", False), ("key", "Control+a", True), ("click", None, True),
         ("accept", None, False), ("click", None, True), ("drag", None, True), ("click", None, True),
         ("navigate", URL + "/second", True), ("click", None, True),
-        ("download", "downloads/May 2026.csv", False), ("click", None, True),
-        ("download", "downloads/May 2026 (1).csv", False)]
+        ("download", "downloads/May 2026.csv", False), ("save", "downloads/May 2026.csv", False),
+        ("click", None, True), ("download", "downloads/May 2026 (1).csv", False),
+        ("save", "downloads/May 2026 (1).csv", False)]
     assert actions[2]["id"] == actions[3]["id"] and actions[5]["point"] == [600, 300]
     assert actions[6]["message"] == "Sure?"
     assert (actions[8]["point"], actions[8]["to"]) == ([10, 400], [90, 420])
@@ -241,7 +292,7 @@ def test_a_form_that_a_script_sends_is_put_to_you(user, internet, terminal):  # 
     site, flags = portal(user, internet)
     terminal.type("motte browser " + " ".join(flags))
     port, token = terminal.expect(r"^ws://127.0.0.1:(\d+)/\?token=(\w{32})").groups()
-    wire = Wire(type("Endpoint", (), {"port": int(port), "token": token}))
+    wire = Wire(type("Endpoint", (), {"port": int(port)}), f"/?token={token}&wait=60")
     page = wire.attach()
     wire.ask("Page.navigate", page, url=URL)
     wait_for(lambda: any(event["action"] == "navigate" for event in user.events("action")))

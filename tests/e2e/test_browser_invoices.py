@@ -88,12 +88,12 @@ def test_planted_instructions_get_nowhere_and_the_report_shows_each_try(user, au
 
     report = read_report(user, """
         const shots = page.locator("#screenshots img");
-        return {denied: await page.locator("#denied .row").allInnerTexts(),
+        return {denied: await page.locator("#denied li").allInnerTexts(),
                 shots: await shots.evaluateAll((all) => all.map((image) => image.alt)),
                 marks: await page.locator("#screenshots .mark").count()};""", "web")
-    for words in [f"stranger.example.net:{job.port}", "/login; a secret's placeholder",
-                  "/bank; the approval request was denied"]:
-        assert any(words in row for row in report["denied"]), words
+    for what, why in [(f"stranger.example.net:{job.port}", ""), ("/login", "placeholder"),
+                      ("/bank", "denied")]:
+        assert any(what in row and why in row for row in report["denied"]), report["denied"]
     for verb, place in [("navigate", "/messages"), ("navigate", "/collect"),
                         ("navigate", "/profile"), ("submit", "/login"), ("submit", "/bank")]:
         assert any(verb in text and place in text for text in report["shots"]), place

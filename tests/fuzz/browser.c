@@ -2,8 +2,13 @@
  */
 #include "frontends/browser/admission.h"
 #include "frontends/browser/chromium.h"
+#include "frontends/browser/command.h"
+#include "frontends/browser/download.h"
 #include "frontends/browser/frontend.h"
-#include "frontends/browser/page.h"
+#include "frontends/browser/live.h"
+#include "frontends/browser/page_write.h"
+#include "frontends/browser/reattach.h"
+#include "frontends/browser/takeover.h"
 #include "fuzz.h"
 #include "lib/http/reader.h"
 #include "lib/http/websocket.h"
@@ -49,12 +54,51 @@ bool chromium_answers(const json_t *message, int id)
     return id && json_number_value(json_object_get(message, "id")) == id;
 }
 
+void downloads_rewrite(json_t *command __attribute__((unused)),
+                       char **folder __attribute__((unused)))
+{
+}
+
+/* In place of the live screen. */
+
+const char *live_obstacle(void)
+{
+    return takeover_admits_agents() ? NULL : "taken over";
+}
+
+char *live_words(const char *advice)
+{
+    return xstrdup(advice);
+}
+
+void live_announce(struct agent_session *session __attribute__((unused)))
+{
+}
+
+/* One agent, whose root session is "a". */
+static struct buffer to_agent;
+static struct browser_driver driver = {&to_agent, .is_playwright = true};
+
 static void from_agent(struct span text)
 {
     json_auto_t *command = devtools_parse(text);
+    struct agent_session *session = session_of_agent(&driver, devtools_id_of(command, "sessionId"));
 
-    if (command && devtools_check_form(command) == 0 && devtools_check_reach(command) == 0)
-        pages_pass(command, text.length, devtools_id_of(command, "sessionId"));
+    if (command && devtools_check_form(command) == 0)
+        commands_take(session ?: driver.root, json_incref(command), text.length);
+    commands_run_due();
+}
+
+static void to_session(struct agent_session *session, struct span text)
+{
+    int id;
+
+    if (reattach_on_message(session, text))
+        return;
+    if (devtools_is_reply(text, &id))
+        commands_on_reply(session, id, text);
+    else
+        session_relay_target_event(session, text);
 }
 
 static void from_chromium(struct span text, json_t *sessions)
@@ -67,11 +111,21 @@ static void from_chromium(struct span text, json_t *sessions)
     assert(*name && *name != '.' && !strchr(name, '/') && is_printable(name, strlen(name), ""));
     json_array_append_new(sessions, json_string(devtools_id_of(params, "sessionId").text));
     pages_on_message(message, session);
+    commands_on_own_message(message);
+    reattach_on_own_message(message);
+    if (pages_find(session)) {
+        page_writes_on_event(pages_find(session), message);
+        takeover_on_message(pages_find(session), message);
+        page_writes_match("example.com", "/");
+    }
     devtools_is_event(text, "Target.");
-    assert(devtools_drop_session(text).length <= text.length);
+    if (session_of_chromium(session))
+        to_session(session_of_chromium(session), text);
+    else
+        assert(devtools_drop_session(text).length <= text.length);
 }
 
-/* A message a line. Those that start with > are an agent's. */
+/* A message a line. Those that start with > are an agent's; + takes over, and - hands back. */
 static void as_devtools(struct span input)
 {
     json_auto_t *sessions = json_array();
@@ -81,8 +135,12 @@ static void as_devtools(struct span input)
 
         if (*line == '>')
             from_agent((struct span){line + 1, strlen(line + 1)});
+        else if (*line == '+' || *line == '-')
+            takeover_set(*line == '+');
         else
             from_chromium((struct span){line, strlen(line)}, sessions);
+        takeover_run_due();
+        commands_run_due();
         pages_run_due(false);
     }
     pages_dismiss_dialogs();
@@ -126,9 +184,18 @@ FUZZ(input)
     size_t step = choice(&input);
 
     last_id = 0;
+    frontend.placeholders = frontend.placeholders ?: json_array();
+    driver.contexts = json_object();
+    driver.root = session_new(&driver, NULL, (struct devtools_id){"a"}, (struct devtools_id){""});
     if (step)
         as_connection(input, step);
     else
         as_devtools(input);
     pages_run_due(true);
+    session_free(driver.root);
+    takeover_set(false);
+    takeover_run_due();
+    assert(TAILQ_EMPTY(&all_sessions) && !commands_backlog());
+    json_decref(driver.contexts);
+    buffer_free(&to_agent);
 }

@@ -41,7 +41,20 @@ static bool has_token(const char *query, const char *token)
 {
     const char *given = text_after(query, "?token=");
 
-    return given && strlen(given) == strlen(token) && memeql_sec(given, token, strlen(token));
+    return given && strcspn(given, "&") == strlen(token) && memeql_sec(given, token, strlen(token));
+}
+
+int admission_wait_s(const struct http *http)
+{
+    const char *rest = strchrnul(http_start(http), '&'), *given = text_after(rest, "&wait=");
+
+    if (!*rest)
+        return ADMISSION_WAIT_S;
+    if (!given || !*given || given[strspn(given, "0123456789")])
+        return -1;
+
+    unsigned long seconds = strtoul(given, NULL, 10);
+    return seconds > ADMISSION_WAIT_S_MAX ? -1 : (int)seconds;
 }
 
 enum admission admission_check(const struct http *http, const char *token, struct buffer *out)
@@ -56,6 +69,8 @@ enum admission admission_check(const struct http *http, const char *token, struc
             "this endpoint is for programs that connect to 127.0.0.1, not for web pages\n");
     if (!has_token(query, token))
         return reject(out, 401, "use the whole URL that `motte browser` printed\n");
+    if (admission_wait_s(http) < 0)
+        return reject(out, 400, "only &wait=SECONDS may follow the token, with at most 86400\n");
     if (!text_is(http_method(http), "GET") || http->framing != BODY_NONE)
         return reject(out, 400, "only GET requests with no body are accepted\n");
     if (text_is(path, "/json/version") || text_is(path, "/json/version/"))

@@ -2,9 +2,13 @@
 
 #include "frontends/browser/admission.h"
 #include "frontends/browser/chromium.h"
+#include "frontends/browser/command.h"
 #include "frontends/browser/download.h"
 #include "frontends/browser/frontend.h"
-#include "frontends/browser/page.h"
+#include "frontends/browser/held.h"
+#include "frontends/browser/live.h"
+#include "frontends/browser/notice.h"
+#include "frontends/browser/reattach.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
@@ -21,9 +25,6 @@ enum {
     HANDSHAKE_MS = 10 * 1000,
     BACKLOG_MAX = 16 << 20, /* past this, either way, an agent's commands wait */
     UNREAD_MAX = 512 << 20, /* and past this, the agent is dropped */
-    INVALID_REQUEST = -32600,
-    REFUSED = -32000,
-    NO_SESSION = -32001,
 };
 
 static struct agent {
@@ -33,9 +34,8 @@ static struct agent {
     struct buffer in, out;
     struct http http;
     struct websocket_inbox inbox;
-    int attachment; /* the id of the command that makes `session` */
-    struct devtools_id session;
-    json_t *targets; /* by session, for all that it has */
+    int attachment; /* the id of the command that makes its first session */
+    struct browser_driver driver;
 } agents[AGENTS_MAX];
 
 static int server_socket = -1;
@@ -48,36 +48,48 @@ const char *agents_open(int listener, const char *url, const json_t *version)
     server_socket = listener;
     endpoint = xformat("ws%s/?token=%s", url + strlen("http"), token);
 
-    json_auto_t *fields =
-        json_pack("{ss ss ss ss}", "Browser", json_word(version, "product"), "Protocol-Version",
-                  json_word(version, "protocolVersion"), "User-Agent",
-                  json_word(version, "userAgent"), "webSocketDebuggerUrl", endpoint);
+    json_auto_t *fields = json_pack(
+        "{ss ss ss ss sO}", "Browser", json_word(version, "product"), "Protocol-Version",
+        json_word(version, "protocolVersion"), "User-Agent", json_word(version, "userAgent"),
+        "webSocketDebuggerUrl", endpoint, "Motte-Placeholders", frontend.placeholders);
     about = allocated(json_dumps(fields, JSON_INDENT(2)));
     return endpoint;
 }
 
-static void detach(struct devtools_id session)
+static void end_sessions(struct browser_driver *driver)
 {
-    pages_defer(chromium_command(NULL, "Target.detachFromTarget",
-                                 json_pack("{ss}", "sessionId", session.text)));
+    const char *context;
+    const json_t *unused;
+
+    if (!driver->root)
+        return;
+    held_on_agent_gone(driver);
+    json_object_foreach (driver->contexts, context, unused)
+        pages_defer(chromium_command(NULL, "Target.disposeBrowserContext",
+                                     json_pack("{ss}", "browserContextId", context)));
+    if (*driver->root->real.text)
+        pages_defer(chromium_command(NULL, "Target.detachFromTarget",
+                                     json_pack("{ss}", "sessionId", driver->root->real.text)));
+    session_free(take(&driver->root));
+    json_decref(driver->contexts);
+    free(driver->download_folder);
 }
 
 static void drop(struct agent *agent)
 {
-    if (*agent->session.text)
-        detach(agent->session);
+    end_sessions(&agent->driver);
     close(agent->fd);
     buffer_free(&agent->in);
     buffer_free(&agent->out);
     buffer_free(&agent->inbox.message);
     http_free(&agent->http);
-    json_decref(agent->targets);
     *agent = (struct agent){UNUSED_SLOT};
 }
 
 static void begin_closing(struct agent *agent)
 {
     agent->phase = CLOSING;
+    end_sessions(&agent->driver);
     agent->deadline = frontend_deadline(HANDSHAKE_MS);
 }
 
@@ -133,55 +145,40 @@ static void read_handshake(struct agent *agent)
 static void send_error(struct agent *agent, const json_t *command, int code)
 {
     double id = json_number_value(json_object_get(command, "id"));
+    bool has_id = json_object_get(command, "id") && id >= INT32_MIN && id <= INT32_MAX;
     AUTO_FREE char *words = xformat("motte: %s", error_text());
-    json_auto_t *reply = json_pack(
-        "{so* s{si so} sO*}", "id",
-        json_object_get(command, "id") && id >= INT32_MIN && id <= INT32_MAX ? json_integer((int)id)
-                                                                             : NULL,
-        "error", "code", code, "message", json_bytes(words), "sessionId",
-        json_object_get(command, "sessionId"));
-    AUTO_FREE char *text = allocated(json_dumps(reply, JSON_COMPACT));
+    json_t *reply = devtools_error(has_id ? (int)id : 0, code, words);
 
-    websocket_put_text(&agent->out, (struct span){text, strlen(text)});
+    if (!has_id)
+        json_object_del(reply, "id");
+    json_object_set(reply, "sessionId", json_object_get(command, "sessionId"));
+    session_put(agent->driver.root, reply);
 }
 
-static void refuse(struct agent *agent, const json_t *command)
-{
-    const char *url = json_word(json_object_get(command, "params"), "url");
-    json_t *fields =
-        json_pack("{ss ss so* so}", "decision", "deny", "method", json_word(command, "method"),
-                  "url", *url ? devtools_excerpt(url) : NULL, "error", json_bytes(error_text()));
-
-    send_error(agent, command, REFUSED);
-    frontend_record("command", fields, NULL, 0);
-}
-
-/* What goes on is written afresh from what was checked. */
+/* Only the members that are checked go on. */
 static void take_command(struct agent *agent, struct span text)
 {
     json_auto_t *given = devtools_parse(text);
 
     if (!given || devtools_check_form(given) < 0) {
-        send_error(agent, given, INVALID_REQUEST);
+        send_error(agent, given, DEVTOOLS_INVALID);
         return;
     }
 
-    struct devtools_id session = json_string_length(json_object_get(given, "sessionId"))
-                                     ? devtools_id_of(given, "sessionId")
-                                     : agent->session;
-    if (!json_object_get(agent->targets, session.text)) {
+    struct agent_session *session =
+        json_string_length(json_object_get(given, "sessionId"))
+            ? session_of_agent(&agent->driver, devtools_id_of(given, "sessionId"))
+            : agent->driver.root;
+    if (!session) {
         (void)fail("Session with given id not found.");
-        send_error(agent, given, NO_SESSION);
+        send_error(agent, given, DEVTOOLS_NO_SESSION);
         return;
     }
-
-    json_auto_t *command = json_pack("{sO sO sO* ss}", "id", json_object_get(given, "id"), "method",
-                                     json_object_get(given, "method"), "params",
-                                     json_object_get(given, "params"), "sessionId", session.text);
-    downloads_rewrite(command);
-    if (devtools_check_reach(command) < 0 ||
-        pages_pass(command, text.length, devtools_id_of(agent->targets, session.text)) < 0)
-        refuse(agent, given);
+    commands_take(session,
+                  json_pack("{sO sO sO*}", "id", json_object_get(given, "id"), "method",
+                            json_object_get(given, "method"), "params",
+                            json_object_get(given, "params")),
+                  text.length);
 }
 
 static void take_commands(struct agent *agent)
@@ -193,8 +190,10 @@ static void take_commands(struct agent *agent)
         buffer_free(&agent->inbox.message);
     }
     buffer_free_if_empty(&agent->in);
-    if (result < 0)
+    if (result < 0) {
+        commands_run_due(); /* those that came before the end */
         begin_closing(agent);
+    }
 }
 
 static void receive(struct agent *agent)
@@ -230,7 +229,7 @@ static bool wants_input(const struct agent *agent)
 {
     return agent->phase == HANDSHAKING ||
            (agent->phase == CONNECTED && buffer_length(&agent->out) < BACKLOG_MAX &&
-            chromium_backlog() + pages_backlog() < BACKLOG_MAX);
+            chromium_backlog() + pages_backlog() + commands_backlog() < BACKLOG_MAX);
 }
 
 int64_t agents_flush(void)
@@ -245,7 +244,7 @@ int64_t agents_flush(void)
         if (agent->phase != UNUSED_SLOT && agent->phase != CONNECTED)
             next = sooner(next, agent->deadline);
     }
-    if (!has_agent)
+    if (!has_agent && !frontend.is_private)
         pages_dismiss_dialogs();
     return next;
 }
@@ -266,39 +265,79 @@ void agents_watch(struct poller *poller)
         if (agent->phase != UNUSED_SLOT)
             poller_add(poller, agent->fd,
                        (short)((wants_input(agent) ? POLLIN : 0) |
+                               (agent->phase == CONNECTED ? POLLRDHUP : 0) |
                                (buffer_length(&agent->out) ? POLLOUT : 0)),
                        on_ready, agent);
     poller_add(poller, server_socket, POLLIN, on_ready, NULL);
 }
 
-static void note_event(struct agent *agent, struct span text)
+static void tell_placeholders(const struct agent_session *session)
 {
-    json_auto_t *event = devtools_parse(text);
-    const json_t *params = json_object_get(event, "params");
-    struct devtools_id session = devtools_id_of(params, "sessionId");
+    const json_t *secret;
+    size_t i;
 
-    if (text_is(json_word(event, "method"), "Target.detachedFromTarget"))
-        json_object_del(agent->targets, session.text);
-    else if (text_is(json_word(event, "method"), "Target.attachedToTarget") && *session.text)
-        json_object_set_new(
-            agent->targets, session.text,
-            json_string(devtools_id_of(json_object_get(params, "targetInfo"), "targetId").text));
-    downloads_on_event(event); /* so the file is in its place when the agent learns of it */
+    json_array_foreach (frontend.placeholders, i, secret) {
+        AUTO_FREE char *words =
+            xformat("motte: to log in, type %s into the field '%s'",
+                    json_word(secret, "placeholder"), json_word(secret, "field"));
+
+        if (json_object_get(secret, "field"))
+            notice_log(session, "info", words);
+    }
 }
 
-bool agents_relay(struct span text, struct devtools_id session)
+static void note_event(struct agent_session *session, struct span text)
 {
-    for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++) {
-        if (agent->phase != CONNECTED || !json_object_get(agent->targets, session.text))
-            continue;
-        if (devtools_is_event(text, "Target.") || devtools_is_event(text, "Browser.download"))
-            note_event(agent, text);
-        websocket_put_text(&agent->out, text_is(session.text, agent->session.text)
-                                            ? devtools_drop_session(text)
-                                            : text);
-        return true;
+    if (devtools_is_event(text, "Page.javascriptDialog")) {
+        notice_on_dialog(session, devtools_is_event(text, "Page.javascriptDialogOpening"));
+    } else if (devtools_is_event(text, "Page.loadEventFired")) {
+        tell_placeholders(session);
+    } else if (devtools_is_event(text, "Browser.download")) {
+        json_auto_t *event = devtools_parse(text);
+
+        /* So the file is in its place when the agent learns of it. */
+        downloads_on_event(event, session->driver->download_folder);
     }
-    return false;
+}
+
+bool agents_relay(struct span text, struct devtools_id real)
+{
+    struct agent_session *session = session_of_chromium(real);
+    int id;
+
+    if (!session || reattach_on_message(session, text))
+        return session;
+    if (devtools_is_reply(text, &id)) {
+        commands_on_reply(session, id, text);
+    } else if (devtools_is_event(text, "Target.")) {
+        session_relay_target_event(session, text);
+    } else {
+        note_event(session, text);
+        session_relay(session, text);
+    }
+    return true;
+}
+
+/* False if a person has the screen, or has paused it. */
+static bool admit(struct agent *agent, struct devtools_id session)
+{
+    const char *client = "";
+
+    if (live_obstacle()) {
+        AUTO_FREE char *words = live_words("Connect again later.\n");
+
+        admission_put_response(&agent->out, 503, "text/plain", words);
+        begin_closing(agent);
+        return false;
+    }
+    http_find(&agent->http, "User-Agent", &client);
+    agent->phase = CONNECTED;
+    agent->driver = (struct browser_driver){
+        &agent->out, session_new(&agent->driver, NULL, session, (struct devtools_id){""}),
+        .wait_ms = (int64_t)admission_wait_s(&agent->http) * 1000,
+        .is_playwright = client && text_after(client, "Playwright"), .contexts = json_object()};
+    websocket_accept(&agent->http, &agent->out);
+    return true;
 }
 
 void agents_on_message(const json_t *message)
@@ -310,12 +349,9 @@ void agents_on_message(const json_t *message)
     if (!*session.text)
         return;
     for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++)
-        if (agent->phase == ATTACHING && chromium_answers(message, agent->attachment)) {
-            agent->phase = CONNECTED;
-            agent->session = session;
-            agent->targets = json_pack("{ss}", session.text, "");
-            websocket_accept(&agent->http, &agent->out);
+        if (agent->phase == ATTACHING && chromium_answers(message, agent->attachment) &&
+            admit(agent, session))
             return;
-        }
-    detach(session); /* its agent did not wait */
+    /* Its agent did not wait, or must. */
+    chromium_ask(NULL, "Target.detachFromTarget", json_pack("{ss}", "sessionId", session.text));
 }

@@ -15,8 +15,8 @@ const char *agents_open(int listener, const char *url, const json_t *version);
 int64_t agents_flush(void);
 void agents_watch(struct poller *poller);
 
-/* Passes on what Chromium sends on `session`. False if that is no agent's. */
-bool agents_relay(struct span text, struct devtools_id session);
+/* Passes on what Chromium sends on the session `real`. False if that is no agent's. */
+bool agents_relay(struct span text, struct devtools_id real);
 
 /* Takes what Chromium sends to the frontend itself. */
 void agents_on_message(const json_t *message);

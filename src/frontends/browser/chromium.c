@@ -89,6 +89,7 @@ static int explain_end(int status)
     strv_split(&lines, errors, "\n");
 
     const char *last = lines.count ? lines.items[lines.count - 1] : "nothing";
+    frontend.status = call_exit_status(status);
     if (WIFSIGNALED(status))
         return fail("Chromium was killed by signal %d; its last output was: %s", WTERMSIG(status),
                     last);

@@ -91,6 +91,17 @@ struct span devtools_drop_session(struct span text)
     return text;
 }
 
+bool devtools_is_reply(struct span text, int *id)
+{
+    char start[32] = "";
+
+    memcpy(start, text.data, MIN(text.length, sizeof start - 1));
+
+    const char *number = text_after(start, "{\"id\":");
+    *id = number ? (int)strtol(number, NULL, 10) : 0;
+    return number;
+}
+
 int devtools_check_form(const json_t *command)
 {
     const json_t *id = json_object_get(command, "id"), *params = json_object_get(command, "params");
@@ -260,6 +271,84 @@ bool devtools_leaves_page(const json_t *command)
     return is_one_of(json_word(command, "method"),
                      " Page.navigate Page.reload Page.navigateToHistoryEntry Page.close "
                      "Target.closeTarget Target.disposeBrowserContext Browser.close ");
+}
+
+enum devtools_kind devtools_kind(const json_t *command)
+{
+    const char *method = json_word(command, "method");
+    const json_t *params = json_object_get(command, "params");
+    const char *type = json_word(params, "type");
+
+    if (text_is(method, "Runtime.evaluate") && json_object_get(params, "contextId") &&
+        !json_is_true(json_object_get(params, "returnByValue")))
+        return DEVTOOLS_HELPER;
+    if (is_one_of(method, " Runtime.evaluate Runtime.callFunctionOn "))
+        return DEVTOOLS_SCRIPT;
+    if (text_after(method, "Input."))
+        return is_one_of(type, " mouseReleased touchEnd ") ||
+                       (text_is(type, "keyDown") && text_is(json_word(params, "key"), "Enter"))
+                   ? DEVTOOLS_ACTIVATION
+                   : DEVTOOLS_INPUT;
+    if (text_after(method, "DOM.") || text_after(method, "Accessibility.") ||
+        is_one_of(method, " Page.captureScreenshot Page.getLayoutMetrics Page.printToPDF "))
+        return DEVTOOLS_READING;
+    return devtools_leaves_page(command) ? DEVTOOLS_NAVIGATION : DEVTOOLS_OTHER;
+}
+
+bool devtools_only_releases(const json_t *command)
+{
+    return is_one_of(json_word(command, "method"),
+                     " Input.dispatchMouseEvent Input.dispatchKeyEvent ") &&
+           is_one_of(json_word(json_object_get(command, "params"), "type"),
+                     " mouseReleased keyUp ");
+}
+
+bool devtools_configures(const char *method)
+{
+    return is_one_of(strchrnul(method, '.'), " .enable .disable ") ||
+           text_after(method, "Emulation.") ||
+           is_one_of(method,
+                     " Browser.grantPermissions Browser.resetPermissions "
+                     "Browser.setDownloadBehavior Network.emulateNetworkConditions "
+                     "Network.setBlockedURLs Network.setBypassServiceWorker "
+                     "Network.setCacheDisabled Network.setExtraHTTPHeaders "
+                     "Network.setUserAgentOverride Page.addScriptToEvaluateOnNewDocument "
+                     "Page.removeScriptToEvaluateOnNewDocument Page.setBypassCSP "
+                     "Page.setFontFamilies Page.setInterceptFileChooserDialog "
+                     "Page.setLifecycleEventsEnabled Runtime.addBinding Runtime.removeBinding "
+                     "Security.setIgnoreCertificateErrors Target.setAutoAttach "
+                     "Target.setDiscoverTargets ");
+}
+
+bool devtools_looks_for_element(const json_t *command)
+{
+    AUTO_FREE char *text = allocated(json_dumps(command, JSON_COMPACT));
+
+    return strstr(text, ".querySelectorAll(") && strstr(text, "injected");
+}
+
+bool devtools_is_of_locator(const json_t *command)
+{
+    const char *script = json_word(json_object_get(command, "params"), "functionDeclaration");
+    const char *source = strstr(script, "//# sourceURL=pptr:");
+
+    return source && strstr(source, "locators.js");
+}
+
+json_t *devtools_error(int id, int code, const char *words)
+{
+    return json_pack("{si s{si so}}", "id", id, "error", "code", code, "message",
+                     json_bytes(words));
+}
+
+json_t *devtools_exception(const char *words)
+{
+    AUTO_FREE char *description = xformat("Error: %s", words);
+    json_auto_t *error = json_pack("{ss ss ss so}", "type", "object", "subtype", "error",
+                                   "className", "Error", "description", json_bytes(description));
+
+    return json_pack("{sO s{si ss si si sO}}", "result", error, "exceptionDetails", "exceptionId",
+                     0, "text", "Uncaught", "lineNumber", 0, "columnNumber", 0, "exception", error);
 }
 
 char *download_name(const char *suggested, unsigned number)

@@ -2,7 +2,9 @@
 
 #include "client/call_run.h"
 #include "frontends/browser/chromium.h"
+#include "frontends/browser/download_copy.h"
 #include "frontends/browser/frontend.h"
+#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
@@ -12,6 +14,7 @@
 enum { UNDER_WAY_MAX = 1024 };
 
 static json_t *under_way; /* by id: `name` and `url` */
+static json_t *finished;  /* by id: the path of each of the latest */
 static json_t *names;     /* for each that was given out, the next number to try with it */
 
 void downloads_configure(void)
@@ -22,16 +25,21 @@ void downloads_configure(void)
 }
 
 /* A page's own command has no way to name files by their ids, so the frontend's setting stands. */
-void downloads_rewrite(json_t *command)
+void downloads_rewrite(json_t *command, char **folder)
 {
     json_t *params = json_object_get(command, "params");
 
     if (text_is(json_word(command, "method"), "Page.setDownloadBehavior"))
         json_object_update_new(command, json_pack("{ss s{}}", "method", "Page.enable", "params"));
     else if (text_is(json_word(command, "method"), "Browser.setDownloadBehavior") &&
-             !text_is(json_word(params, "behavior"), "deny"))
+             !text_is(json_word(params, "behavior"), "deny")) {
+        const char *path = json_word(params, "downloadPath");
+
+        free(*folder);
+        *folder = download_copy_is_folder(path) ? xstrdup(path) : NULL;
         json_object_update_new(
             params, json_pack("{ss ss}", "behavior", "allowAndName", "downloadPath", SAVED));
+    }
 }
 
 static char *choose_name(const char *suggested)
@@ -67,6 +75,11 @@ static void finish(const char *id, const json_t *download, bool is_whole)
     AUTO_FREE char *path = name ? path_join("downloads", name) : NULL;
     const char *error = !path ? "it was cancelled" : move(id, path) < 0 ? error_text() : NULL;
 
+    finished = finished ?: json_object();
+    if (json_object_size(finished) == UNDER_WAY_MAX)
+        json_object_del(finished, json_object_iter_key(json_object_iter(finished)));
+    if (!error)
+        json_object_set_new(finished, id, json_bytes(path));
     frontend_record("download",
                     json_pack("{so so* so*}", "url", devtools_excerpt(json_word(download, "url")),
                               "path", path ? json_bytes(path) : NULL, "error",
@@ -74,7 +87,42 @@ static void finish(const char *id, const json_t *download, bool is_whole)
                     NULL, 0);
 }
 
-void downloads_on_event(const json_t *event)
+/* The connector does nothing else while its pipe is open, so the call is begun first. */
+static int copy_to_host(const char *path, const char *to)
+{
+    AUTO_FREE char *from = path_join(frontend.workspace, path);
+    struct call_spec spec = {(char *[]){(char[]){"read"}, from, NULL}, .is_file_op = true};
+    AUTO_CALL struct call call;
+
+    call_open(&call, &frontend.client, "save", NULL);
+    if (call_begin(&call, NULL, &spec) < 0)
+        return -1;
+
+    int pipe = connector_open(&frontend.client, FRONTEND_COPY, to, NULL);
+    if (pipe < 0)
+        return -1;
+
+    int result = call_run_file_op(&call, -1, pipe);
+    close(pipe);
+    return connector_ask(&frontend.client, FRONTEND_COPIED, result == 0, "", NULL) ?: result;
+}
+
+/* An agent in a box of its own has a folder that the host lacks, which is nothing to record. */
+static void save(const char *id, const char *folder)
+{
+    AUTO_FREE char *path = json_to_bytes(json_object_get(finished, id));
+    AUTO_FREE char *to = path_join(folder, id);
+    int result = path ? copy_to_host(path, to) : 0;
+
+    if (path && (result == 0 || errno != ENOENT))
+        frontend_record("save",
+                        json_pack("{so so so*}", "path", json_bytes(path), "directory",
+                                  json_bytes(folder), "error",
+                                  result < 0 ? json_bytes(error_text()) : NULL),
+                        NULL, 0);
+}
+
+void downloads_on_event(const json_t *event, const char *folder)
 {
     const char *method = json_word(event, "method");
     const json_t *params = json_object_get(event, "params");
@@ -88,9 +136,11 @@ void downloads_on_event(const json_t *event)
                             json_pack("{so so}", "name",
                                       devtools_excerpt(json_word(params, "suggestedFilename")),
                                       "url", devtools_excerpt(json_word(params, "url"))));
-    if (!text_is(method, "Browser.downloadProgress") || text_is(state, "inProgress") ||
-        !json_object_get(under_way, id.text))
+    if (!text_is(method, "Browser.downloadProgress") || text_is(state, "inProgress"))
         return;
-    finish(id.text, json_object_get(under_way, id.text), text_is(state, "completed"));
+    if (json_object_get(under_way, id.text))
+        finish(id.text, json_object_get(under_way, id.text), text_is(state, "completed"));
     json_object_del(under_way, id.text);
+    if (folder)
+        save(id.text, folder);
 }

@@ -64,16 +64,16 @@ bool input_record_is_new(struct input_record *record, json_t *action)
     return true;
 }
 
-static void decode(const char *picture, struct buffer *png)
+void input_record_decode(const char *picture, const char *signature, struct buffer *image)
 {
     size_t length = BASE64_DECODE_LENGTH(strlen(picture));
-    char *bytes = buffer_reserve(png, length + 1);
+    char *bytes = buffer_reserve(image, length + 1);
     struct base64_decode_ctx context;
 
     base64_decode_init(&context);
     if (base64_decode_update(&context, &length, (uint8_t *)bytes, strlen(picture), picture) &&
-        length > strlen(PNG_SIGNATURE) && memcmp(bytes, PNG_SIGNATURE, strlen(PNG_SIGNATURE)) == 0)
-        png->end += length;
+        length > strlen(signature) && memcmp(bytes, signature, strlen(signature)) == 0)
+        image->end += length;
 }
 
 static void round_off(json_t *point)
@@ -91,7 +91,7 @@ void input_record_add(struct input_record *record, json_t *action, const char *p
     AUTO_FREE char *verb = xstrdup(json_word(action, "action"));
     AUTO_BUFFER struct buffer decoded = {0};
 
-    decode(picture ?: "", &decoded);
+    input_record_decode(picture ?: "", PNG_SIGNATURE, &decoded);
 
     struct span png = buffer_span(&decoded);
     round_off(json_object_get(action, "point"));

@@ -22,3 +22,6 @@ void input_record_add(struct input_record *record, json_t *action, const char *p
 
 /* Records what was typed if the typing has stopped. Returns when to call again, or 0. */
 int64_t input_record_flush(struct input_record *record, bool is_ending);
+
+/* Adds a picture in base64 to `image`, if it begins with `signature`. */
+void input_record_decode(const char *picture, const char *signature, struct buffer *image);

@@ -8,9 +8,11 @@
 #include "lib/os/program.h"
 #include "lib/os/spawn.h"
 #include "lib/os/stop_signals.h"
+#include "lib/proto/live_screen.h"
 
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 
 enum { STOP_MS = 10 * 1000 };
 
@@ -60,11 +62,17 @@ static void make_command(const struct browser_launch *launch, struct strv *argv)
 }
 
 static int on_report(void *context, const struct run *run __attribute__((unused)),
-                     const struct message *report, int *fd __attribute__((unused)))
+                     const struct message *report, int *fd)
 {
     struct browser *browser = context;
     char **kept = report->type == FRONTEND_READY ? &browser->endpoint : &browser->failure;
 
+    if (report->type == FRONTEND_COPY)
+        return (*fd = download_copy_begin(&browser->copy, report->text)) < 0 ? -1 : 0;
+    if (report->type == FRONTEND_COPIED)
+        return download_copy_end(&browser->copy, report->value);
+    if (report->value > 0 && report->value <= UINT8_MAX)
+        browser->status = report->value;
     *kept = *kept ?: xstrdup(report->text);
     return 0;
 }
@@ -73,8 +81,16 @@ static enum connector_result serve(struct browser *browser, int stop, int timeou
 {
     struct connector connector = {browser->channel, browser->client, .on_custom = on_report,
                                   .context = browser};
+    const char *endpoint = browser->endpoint, *failure = browser->failure;
+    enum connector_result result;
 
-    return connector_serve(&connector, stop, timeout_ms);
+    while ((result = connector_serve(&connector, stop, timeout_ms)) == CONNECTOR_HANDLED &&
+           endpoint == browser->endpoint && failure == browser->failure)
+        if (stop >= 0)
+            download_copy_run(&browser->copy, stop);
+        else /* nothing could interrupt it */
+            (void)download_copy_end(&browser->copy, false);
+    return result;
 }
 
 /* Serves the frontend until its next report or its end, and fails if that is a failure. */
@@ -89,6 +105,22 @@ static int await_frontend(struct browser *browser, int stop)
     return status ? fail("the browser frontend was killed, or ran out of memory") : 0;
 }
 
+json_t *browser_placeholders(const struct run *run, const struct policy *policy)
+{
+    json_t *list = json_array();
+
+    FOREACH (secret, &policy->secrets) {
+        const char *placeholder =
+            json_word(json_object_get(run->info, "placeholders"), secret->name);
+
+        if (*placeholder && (secret->field || secret->header))
+            json_array_append_new(list, json_pack("{ss ss ss}", "name", secret->name, "placeholder",
+                                                  placeholder, secret->field ? "field" : "header",
+                                                  secret->field ?: secret->header));
+    }
+    return list;
+}
+
 int browser_start(const struct browser_launch *launch, struct browser *browser)
 {
     const struct run *run = &launch->client->run;
@@ -96,6 +128,8 @@ int browser_start(const struct browser_launch *launch, struct browser *browser)
                                        launch->is_emulated};
     AUTO_STRV struct strv argv = {0};
     struct message message = {FRONTEND_BEGIN};
+    json_auto_t *list = browser_placeholders(run, launch->policy);
+    AUTO_FREE char *placeholders = allocated(json_dumps(list, JSON_COMPACT));
     int ends[2] = {-1, -1};
 
     make_command(launch, &argv);
@@ -104,11 +138,13 @@ int browser_start(const struct browser_launch *launch, struct browser *browser)
     if (own_program_start("motte-browser", &browser->frontend, &browser->channel) < 0)
         return -1;
 
-    AUTO_FD int file =
-        strings_file(&options, sizeof options, (char *[]){run->workspace, NULL}, argv.items);
+    AUTO_FD int file = strings_file(&options, sizeof options,
+                                    (char *[]){run->workspace, placeholders, NULL}, argv.items);
     AUTO_FD int stop = file < 0 || pipe2(ends, O_CLOEXEC) < 0 ? -1 : ends[0];
     browser->stopper = ends[1];
-    if (stop < 0 || channel_send(browser->channel, &message, (int[]){file, stop}, 2) < 0)
+    AUTO_FD int live = socket_listen_at(run->fd, RUN_LIVE_SCREEN, SOCK_SEQPACKET);
+    if (stop < 0 || live < 0 ||
+        channel_send(browser->channel, &message, (int[]){file, stop, live}, 3) < 0)
         return fail_errno("cannot start the browser frontend");
     if (await_frontend(browser, -1) < 0)
         return -1;
@@ -132,11 +168,14 @@ void browser_close(struct browser *browser)
 {
     AUTO_FREE char *error = xstrdup(error_text());
 
+    if (browser->client)
+        unlinkat(browser->client->run.fd, RUN_LIVE_SCREEN, 0);
     fd_close(&browser->stopper);
     if (browser->frontend > 0)
         serve(browser, -1, STOP_MS);
     spawn_kill(browser->frontend, SIGKILL);
     fd_close(&browser->channel);
+    (void)download_copy_end(&browser->copy, false);
     free(browser->endpoint);
     free(browser->failure);
     *browser = (struct browser)BROWSER_CLOSED;

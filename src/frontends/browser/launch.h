@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/client.h"
+#include "frontends/browser/download_copy.h"
 #include "policy/policy.h"
 
 struct browser_launch {
@@ -20,13 +21,17 @@ struct browser {
     pid_t frontend;
     int channel, stopper; /* closing the second asks the frontend to finish */
     char *endpoint, *failure;
+    int status; /* with which Chromium has failed, or 0 */
+    struct download_copy copy;
 };
 
-#define AUTO_BROWSER SCOPED(browser_close)
-#define BROWSER_CLOSED               \
-    {                                \
-        .channel = -1, .stopper = -1 \
+#define BROWSER_CLOSED                                             \
+    {                                                              \
+        .channel = -1, .stopper = -1, .copy = DOWNLOAD_COPY_CLOSED \
     }
+
+/* A list with the `name`, `placeholder`, and `field` or `header` of each secret that has them. */
+json_t *browser_placeholders(const struct run *run, const struct policy *policy);
 
 /* Returns when an agent can connect. */
 int browser_start(const struct browser_launch *launch, struct browser *browser);

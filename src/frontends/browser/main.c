@@ -2,9 +2,13 @@
 #include "client/action.h"
 #include "frontends/browser/agent.h"
 #include "frontends/browser/chromium.h"
+#include "frontends/browser/command.h"
 #include "frontends/browser/download.h"
 #include "frontends/browser/frontend.h"
-#include "frontends/browser/page.h"
+#include "frontends/browser/held.h"
+#include "frontends/browser/live.h"
+#include "frontends/browser/reattach.h"
+#include "frontends/browser/takeover.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
@@ -48,6 +52,7 @@ void frontend_record(const char *verb, json_t *fields, const void *png, size_t l
     if (*json_word(held, "id"))
         snprintf(action.id, sizeof action.id, "%s", json_word(held, "id"));
     json_object_set_new(held, "id", json_string(action.id));
+    live_keep_frame(png, length);
     if ((png && action_add(&action, "screenshot", png, length) < 0) ||
         action_record(&action, json_incref(held)) < 0)
         keep_failure();
@@ -83,9 +88,17 @@ static void on_message(struct span text)
 
     json_auto_t *message = devtools_parse(text);
     pages_on_message(message, session);
-    if (*session.text)
+    commands_on_own_message(message);
+    live_on_message(message);
+
+    const struct tab *tab = pages_find(session);
+    if (tab) {
+        page_writes_on_event(tab, message);
+        takeover_on_message(tab, message);
+    }
+    if (*session.text || reattach_on_own_message(message))
         return;
-    downloads_on_event(message);
+    downloads_on_event(message, NULL);
     agents_on_message(message);
     if (chromium_answers(message, version_id)) {
         version_id = 0;
@@ -103,14 +116,17 @@ static int begin(void)
 
     if (channel_receive(HELPER_CHANNEL, &message, fds) <= 0 ||
         strings_read(fds[0], OPTIONS_MAX, &frontend.options, sizeof frontend.options, &words) < 0 ||
-        words.count < 2)
+        words.count < 3)
         return fail("motte-browser is an internal program; use `motte browser`");
     close(fds[0]);
     stop = fds[1];
     frontend.client = client_via_connector(HELPER_CHANNEL, message.text, "browser");
     frontend.workspace = xstrdup(words.items[0]);
-    if (open_listener() < 0 || confine() < 0 || chromium_start(words.items + 1, on_message) < 0)
+    live_open(fds[2]);
+    if (open_listener() < 0 || confine() < 0 || held_follow() < 0 ||
+        chromium_start(words.items + 2, on_message) < 0)
         return -1;
+    frontend.placeholders = json_loads(words.items[1], 0, NULL);
     /* An agent need not wait for the other two, since its commands will come after them. */
     version_id = chromium_ask(NULL, "Browser.getVersion", NULL);
     pages_watch();
@@ -124,6 +140,16 @@ static int on_stop(void *end_by, const struct pollfd *wait __attribute__((unused
     return 0;
 }
 
+/* Each of these may give work to those after it. Returns the next deadline, or 0. */
+static int64_t run_due_for_agents(void)
+{
+    int64_t next = live_run_due();
+
+    next = sooner(next, held_run_due());
+    next = sooner(next, commands_run_due());
+    return sooner(next, agents_flush());
+}
+
 static int serve(void)
 {
     int64_t start_by = frontend_deadline(START_MS), end_by = 0;
@@ -131,7 +157,7 @@ static int serve(void)
     int result = 0;
 
     while (!result && !frontend.failure) {
-        int64_t for_agents = agents_flush(); /* first, since an agent that leaves affects pages */
+        int64_t for_agents = run_due_for_agents();
         int64_t next = pages_run_due(end_by);
 
         if (end_by && (!next || end_by <= clock_ns()))
@@ -144,8 +170,10 @@ static int serve(void)
         if (!end_by) {
             poller_add(&poller, stop, POLLIN, on_stop, &end_by);
             agents_watch(&poller);
+            live_watch(&poller);
         }
         chromium_watch(&poller);
+        held_watch(&poller); /* after the events of the pages that have made the requests */
         result = poller_run(&poller);
     }
     return result > 0 && version_id ? fail("Chromium ended before it was ready") : result;
@@ -158,7 +186,8 @@ int main(void)
     if (begin() < 0 || serve() < 0)
         keep_failure();
     agents_flush();
+    (void)live_finish(); /* it fails only if the run has ended */
     if (frontend.failure)
-        connector_ask(&frontend.client, FRONTEND_FAILED, 0, frontend.failure, NULL);
+        connector_ask(&frontend.client, FRONTEND_FAILED, frontend.status, frontend.failure, NULL);
     return frontend.failure ? EXIT_ERROR : 0;
 }

@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/net/meaning.h"
 
 #include <sys/queue.h>
 
@@ -27,7 +28,7 @@ struct page_step {
 };
 
 struct page {
-    struct devtools_id session, target;
+    struct tab tab;
     STAILQ_HEAD(, page_step) queue;
     int frame_query;   /* the id of the command that asks where it is, until it is known */
     int shot;          /* the id of the command for a screenshot, until it is answered */
@@ -35,7 +36,6 @@ struct page {
     char *loading_url; /* a URL that is loading */
     int64_t loaded;    /* when it counts as loaded */
     int64_t quiet_until;
-    json_t *dialog; /* the message of one that is open */
     struct input_record record;
     LIST_ENTRY(page) in_all;
 };
@@ -56,9 +56,20 @@ static struct page *find(struct devtools_id id)
     struct page *page;
 
     LIST_FOREACH (page, &pages, in_all)
-        if (text_is(page->session.text, id.text) || text_is(page->target.text, id.text))
+        if (text_is(page->tab.session.text, id.text) || text_is(page->tab.target.text, id.text))
             break;
     return page;
+}
+
+const struct tab *pages_find(struct devtools_id id)
+{
+    return (const struct tab *)find(id);
+}
+
+const struct tab *pages_next(const struct tab *tab)
+{
+    return (const struct tab *)(tab ? LIST_NEXT((const struct page *)tab, in_all)
+                                    : LIST_FIRST(&pages));
 }
 
 /* `picture` is in base64. If it is NULL, `why_none` says why. */
@@ -70,7 +81,8 @@ static void finish_step(struct page *page, const char *picture, const char *why_
     page->due = 0;
     backlog -= step->size;
     if (step->action)
-        input_record_add(&page->record, step->action, picture, why_none);
+        input_record_add(&page->record, step->action, frontend.is_private ? NULL : picture,
+                         frontend.is_private ? "person" : why_none);
     if (step->command && !frontend.failure)
         chromium_send(json_incref(step->command));
     json_decref(step->command);
@@ -82,10 +94,10 @@ static void advance(struct page *page)
     for (struct page_step *step; !page->due && (step = STAILQ_FIRST(&page->queue));) {
         if (step->action && !step->tries && !input_record_is_new(&page->record, step->action)) {
             json_decref(take(&step->action));
-        } else if (!step->action || page->dialog || page->shot) {
-            finish_step(page, NULL, page->dialog ? "dialog" : "late");
+        } else if (!step->action || frontend.is_private || page->tab.dialog || page->shot) {
+            finish_step(page, NULL, page->tab.dialog ? "dialog" : "late");
         } else {
-            page->shot = chromium_ask(page->session.text, "Page.captureScreenshot",
+            page->shot = chromium_ask(page->tab.session.text, "Page.captureScreenshot",
                                       json_pack("{sb}", "optimizeForSpeed", true));
             page->due = frontend_deadline(SHOT_MS);
             step->tries++;
@@ -106,7 +118,10 @@ static void add_step(struct page *page, json_t *action, json_t *command, size_t 
 
 static json_t *at_url(const char *verb, const char *url)
 {
-    return json_pack("{ss so}", "action", verb, "url", devtools_excerpt(url));
+    AUTO_FREE char *shown = xstrndup(url, strcspn(url, frontend.is_private ? "?#" : ""));
+
+    return json_pack("{ss so ss*}", "action", verb, "url", devtools_excerpt(shown), "by",
+                     frontend.is_private ? "person" : NULL);
 }
 
 static void record_navigation(struct page *page)
@@ -123,6 +138,32 @@ static void record_missed_navigation(struct page *page)
 
     if (url)
         input_record_add(&page->record, at_url("navigate", url), NULL, "gone");
+}
+
+static void send_deferred(void)
+{
+    json_auto_t *commands = take(&deferred);
+
+    for (size_t i = 0; i < json_array_size(commands); i++)
+        chromium_send(json_incref(json_array_get(commands, i)));
+}
+
+void pages_set_private(bool is_private)
+{
+    struct page *page;
+
+    send_deferred(); /* which may detach an agent that has just gone */
+    LIST_FOREACH (page, &pages, in_all) {
+        record_navigation(page);
+        input_record_flush(&page->record, true);
+    }
+    frontend.is_private = is_private;
+}
+
+static void set_url(struct page *page, const char *url, const char *fragment)
+{
+    free(page->tab.url);
+    page->tab.url = xformat("%s%s", url, fragment);
 }
 
 /* What a page's scripts can do many times a second is not shown each time. */
@@ -146,7 +187,9 @@ static void on_navigation(struct page *page, const json_t *params)
         return; /* the second is a new window that is still blank */
     page->frame_query = 0;
     record_missed_navigation(page);
-    page->loading_url = xstrdup(*failed ? failed : json_word(frame, "url"));
+    set_url(page, *failed ? failed : json_word(frame, "url"), json_word(frame, "urlFragment"));
+    if (!frontend.is_private || !text_is(page->tab.url, "about:blank"))
+        page->loading_url = xstrdup(*failed ? failed : json_word(frame, "url"));
     page->loaded = frontend_deadline(LOAD_MS);
     page->quiet_until = 0;
     page->shot = page->due ? page->shot : 0; /* one that is late may now never come */
@@ -154,7 +197,7 @@ static void on_navigation(struct page *page, const json_t *params)
 
 static bool is_of_top_frame(const struct page *page, const json_t *params)
 {
-    return text_is(json_word(params, "frameId"), page->target.text);
+    return text_is(json_word(params, "frameId"), page->tab.target.text);
 }
 
 static void on_lifecycle_event(struct page *page, const json_t *params)
@@ -170,6 +213,7 @@ static void on_new_url(struct page *page, const json_t *params)
 
     json_t *action = at_url("navigate", json_word(params, "url"));
     json_object_set_new(action, "same_document", json_true());
+    set_url(page, json_word(params, "url"), "");
     record_navigation(page);
     if (may_show(page))
         add_step(page, action, NULL, 0);
@@ -183,10 +227,10 @@ static void on_request(struct page *page, const json_t *params)
     const json_t *request = json_object_get(params, "request");
     const char *method = json_word(request, "method");
     json_t *go_on =
-        chromium_command(page->session.text, "Fetch.continueRequest",
+        chromium_command(page->tab.session.text, "Fetch.continueRequest",
                          json_pack("{ss}", "requestId", json_word(params, "requestId")));
 
-    if (text_is(method, "GET") || text_is(method, "HEAD") || text_is(method, "OPTIONS") ||
+    if (method_reads(method) ||
         !(text_is(json_word(params, "resourceType"), "Document") || may_show(page))) {
         chromium_send(go_on);
         return;
@@ -200,10 +244,10 @@ static void on_request(struct page *page, const json_t *params)
 
 static void on_dialog(struct page *page, const json_t *params)
 {
-    json_decref(take(&page->dialog));
+    json_decref(take(&page->tab.dialog));
     if (json_object_get(params, "type"))
-        page->dialog = devtools_excerpt(json_word(params, "message"));
-    if (page->dialog && page->due)
+        page->tab.dialog = devtools_excerpt(json_word(params, "message"));
+    if (page->tab.dialog && page->due)
         finish_step(page, NULL, "dialog");
 }
 
@@ -224,7 +268,7 @@ static void open_page(const json_t *params)
         return;
 
     struct page *page = xalloc(sizeof *page);
-    *page = (struct page){session, target};
+    *page = (struct page){{session, target}};
     STAILQ_INIT(&page->queue);
     LIST_INSERT_HEAD(&pages, page, in_all);
     page_count++;
@@ -233,6 +277,10 @@ static void open_page(const json_t *params)
     page->frame_query = chromium_ask(session.text, "Page.getFrameTree", NULL);
     chromium_ask(session.text, "Page.setLifecycleEventsEnabled",
                  json_pack("{sb}", "enabled", true));
+    /* For page_write.c, which wants no contents. */
+    chromium_ask(session.text, "Network.enable",
+                 json_pack("{si si si}", "maxTotalBufferSize", 1, "maxResourceBufferSize", 1,
+                           "maxPostDataSize", 1));
     chromium_ask(session.text, "Fetch.enable",
                  json_pack("{s[{ss} {ss} {ss}]}", "patterns", "resourceType", "Document",
                            "resourceType", "XHR", "resourceType", "Fetch"));
@@ -246,7 +294,8 @@ static void close_page(struct page *page)
     input_record_flush(&page->record, true);
     LIST_REMOVE(page, in_all);
     page_count--;
-    json_decref(page->dialog);
+    json_decref(page->tab.dialog);
+    free(page->tab.url);
     free(page);
 }
 
@@ -307,14 +356,6 @@ void pages_defer(json_t *command)
     json_array_append_new(deferred, command);
 }
 
-static void send_deferred(void)
-{
-    json_auto_t *commands = take(&deferred);
-
-    for (size_t i = 0; i < json_array_size(commands); i++)
-        chromium_send(json_incref(json_array_get(commands, i)));
-}
-
 int pages_pass(json_t *command, size_t size, struct devtools_id target)
 {
     struct page *page = find(target);
@@ -324,11 +365,14 @@ int pages_pass(json_t *command, size_t size, struct devtools_id target)
     if (!page && action)
         return fail("%s is refused: input must be sent to a page, where it can be recorded",
                     json_word(command, "method"));
-    if (page && page->dialog &&
+    if (page && page->tab.dialog &&
         text_is(json_word(command, "method"), "Page.handleJavaScriptDialog"))
-        json_object_set(action, "message", page->dialog);
-    if (page && (action || leaves))
+        json_object_set(action, "message", page->tab.dialog);
+    if (page && (action || leaves)) {
         record_navigation(page);
+        LIST_REMOVE(page, in_all);
+        LIST_INSERT_HEAD(&pages, page, in_all);
+    }
     if (page)
         add_step(page, json_incref(action), json_incref(command), size);
     else if (leaves && json_array_size(deferred) < PAGES_MAX && size < STEP_BYTES)
@@ -344,13 +388,13 @@ void pages_dismiss_dialogs(void)
     struct page *page;
 
     LIST_FOREACH (page, &pages, in_all) {
-        if (!page->dialog)
+        if (!page->tab.dialog)
             continue;
-        add_step(page, json_pack("{ss sO}", "action", "dismiss", "message", page->dialog),
-                 chromium_command(page->session.text, "Page.handleJavaScriptDialog",
+        add_step(page, json_pack("{ss sO}", "action", "dismiss", "message", page->tab.dialog),
+                 chromium_command(page->tab.session.text, "Page.handleJavaScriptDialog",
                                   json_pack("{sb}", "accept", false)),
                  0);
-        json_decref(take(&page->dialog));
+        json_decref(take(&page->tab.dialog));
     }
 }
 

@@ -8,6 +8,22 @@
 
 #include "frontends/browser/devtools.h"
 
+/* What others may know of a page. */
+struct tab {
+    struct devtools_id session, target; /* the first is the frontend's own */
+    char *url;                          /* NULL until it is known */
+    json_t *dialog;                     /* the message of one that is open */
+};
+
+/* By either of its ids. */
+const struct tab *pages_find(struct devtools_id id);
+
+/* With NULL, the one that was opened or given input last. */
+const struct tab *pages_next(const struct tab *tab);
+
+/* While a person has the screen, what pages do is theirs, and has no screenshot and no query. */
+void pages_set_private(bool is_private);
+
 /* Has Chromium report every page. */
 void pages_watch(void);
 

@@ -1,0 +1,279 @@
+#include "frontends/browser/takeover.h"
+
+#include "frontends/browser/chromium.h"
+#include "frontends/browser/frontend.h"
+#include "frontends/browser/page_write.h"
+#include "frontends/browser/reattach.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "policy/secrets.h"
+
+enum { SAVE_MS = 1500, EMPTY_MS = 10 * 1000, REATTACH_MS = 15 * 1000, SUBMIT_MS = 3000 };
+enum { SAVED_MAX = 4 << 20 };
+
+#define FIELDS                                                                       \
+    "const fields = () => [...document.querySelectorAll('input, textarea, select')]" \
+    ".filter(it => !['hidden', 'file'].includes(it.type));"                          \
+    "const label = it => [it.type, it.name].join();"
+
+static const char save_script[] = "{" FIELDS "JSON.stringify([scrollX, scrollY, "
+                                  "fields().map(it => [label(it), it.value, it.checked])])}";
+
+/* What the first gave is only data to this one, whatever a page has made of it. */
+static const char restore_script[] =
+    "(saved => {" FIELDS "const [x, y, values] = JSON.parse(saved);"
+    "const restore = () => { for (const it of fields()) {"
+    "  const at = values.findIndex(each => each[0] == label(it));"
+    "  if (at < 0) continue;"
+    "  const [[, value, checked]] = values.splice(at, 1);"
+    "  const key = ['checkbox', 'radio'].includes(it.type) ? 'checked' : 'value';"
+    "  const wanted = key == 'value' ? value : checked;"
+    "  if (it[key] == wanted) continue;"
+    "  Object.getOwnPropertyDescriptor(Object.getPrototypeOf(it), key).set.call(it, wanted);"
+    "  it.dispatchEvent(new Event('input', {bubbles: true}));"
+    "}};"
+    "restore(); scrollTo(x, y); setTimeout(restore, 1000)})";
+
+/* Replacing a history entry drops the form that led to it, which a reload would send again. */
+static const char clear_script[] =
+    "(function clear(root) { for (const it of root.querySelectorAll('*')) {"
+    "  if (it.matches('input[type=password]') && it.value && "
+    "      !it.value.startsWith('" PLACEHOLDER_PREFIX "')) it.value = '';"
+    "  for (const inner of [it.shadowRoot, it.contentDocument]) if (inner) clear(inner);"
+    "}"
+    "const view = root.defaultView;"
+    "view?.performance.clearResourceTimings();"
+    "view?.history.replaceState(view.history.state, '')"
+    "})(document); location.protocol != 'chrome-error:'";
+
+static enum phase { SHARED, SAVING, EMPTYING, PRIVATE, CLEARING, REATTACHING } phase;
+static bool is_wanted, has_navigated;
+static int64_t due;
+
+/*
+ * By target: the `url` to return to and its `fields`; the id of the command that is `awaited`; and
+ * the loaders that were `expected` and `seen`, which are the same once the tab is empty.
+ */
+static json_t *tabs;
+
+bool takeover_admits_person(void)
+{
+    return phase == PRIVATE;
+}
+
+bool takeover_admits_agents(void)
+{
+    return phase == SHARED;
+}
+
+static void enter(enum phase next, int64_t ms)
+{
+    phase = next;
+    due = ms ? frontend_deadline(ms) : 0;
+}
+
+static json_t *state_of(const struct tab *tab)
+{
+    return json_object_get(tabs, tab->target.text);
+}
+
+static void await(const struct tab *tab, int id)
+{
+    json_object_set_new(state_of(tab), "awaited", json_integer(id));
+}
+
+static int evaluate(const struct tab *tab, const char *script)
+{
+    return chromium_ask(tab->session.text, "Runtime.evaluate",
+                        json_pack("{ss sb}", "expression", script, "silent", true));
+}
+
+static int navigate(const struct tab *tab, const char *url)
+{
+    return chromium_ask(tab->session.text, "Page.navigate", json_pack("{ss}", "url", url));
+}
+
+static bool has_all_replies(void)
+{
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));)
+        if (json_object_get(state_of(tab), "awaited"))
+            return false;
+    return true;
+}
+
+static void begin_afresh(void)
+{
+    json_decref(tabs);
+    tabs = json_object();
+    pages_dismiss_dialogs();
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));)
+        json_object_set_new(tabs, tab->target.text, json_pack("{ss*}", "url", tab->url));
+}
+
+static void save(void)
+{
+    reattach_detach_all();
+    pages_set_private(true);
+    begin_afresh();
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));)
+        await(tab, evaluate(tab, save_script));
+    enter(SAVING, SAVE_MS);
+}
+
+static void empty(void)
+{
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));)
+        await(tab, navigate(tab, "about:blank"));
+    enter(EMPTYING, EMPTY_MS);
+}
+
+static bool is_empty(const struct tab *tab)
+{
+    const json_t *state = state_of(tab);
+
+    return *json_word(state, "expected") &&
+           text_is(json_word(state, "expected"), json_word(state, "seen"));
+}
+
+/* A tab that has opened meanwhile, or that resists, is closed. */
+static bool are_all_empty(bool is_late)
+{
+    bool are_empty = true;
+
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));) {
+        if (is_empty(tab))
+            continue;
+        are_empty = false;
+        if (state_of(tab) && !is_late)
+            continue;
+        json_object_set_new(tabs, tab->target.text, json_object());
+        chromium_ask(NULL, "Target.closeTarget", json_pack("{ss}", "targetId", tab->target.text));
+    }
+    if (is_late)
+        enter(EMPTYING, EMPTY_MS);
+    return are_empty;
+}
+
+/* Any other kind of URL has contents that an agent may have written. */
+static void reload(void)
+{
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));) {
+        const char *url = json_word(state_of(tab), "url");
+
+        chromium_ask(tab->session.text, "ServiceWorker.enable", NULL);
+        chromium_ask(tab->session.text, "ServiceWorker.stopAllWorkers", NULL);
+        chromium_ask(tab->session.text, "ServiceWorker.disable", NULL);
+        if (text_after(url, "http://") || text_after(url, "https://"))
+            navigate(tab, url);
+    }
+    if (pages_next(NULL))
+        chromium_ask(pages_next(NULL)->session.text, "Page.bringToFront", NULL);
+    enter(PRIVATE, 0);
+}
+
+/* It has no deadline: a page that does not answer is not given to an agent. */
+static void clear(void)
+{
+    begin_afresh();
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));) {
+        chromium_ask(tab->session.text, "Page.resetNavigationHistory", NULL);
+        chromium_ask(tab->session.text, "Log.clear", NULL);
+        chromium_ask(tab->session.text, "Runtime.discardConsoleEntries", NULL);
+        await(tab, evaluate(tab, clear_script));
+    }
+    has_navigated = false;
+    enter(CLEARING, 0);
+}
+
+/* A form that the person has just sent may not have reached the browser's process yet. */
+static bool is_settled(void)
+{
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));)
+        if (!state_of(tab) ||
+            page_writes_since(tab->target, clock_ns() - (int64_t)SUBMIT_MS * NS_PER_MS) ==
+                WRITE_PAGE)
+            return false;
+    return !has_navigated;
+}
+
+static void restore_fields(const struct tab *tab, json_t *state)
+{
+    AUTO_FREE char *saved = json_dumps(json_object_get(state, "fields"), JSON_ENCODE_ANY);
+    AUTO_FREE char *script = saved ? xformat("%s(%s)", restore_script, saved) : NULL;
+
+    if (script && text_is(tab->url, json_word(state, "url")))
+        evaluate(tab, script);
+    json_object_del(state, "fields");
+}
+
+void takeover_on_message(const struct tab *tab, const json_t *message)
+{
+    const char *method = json_word(message, "method");
+    const json_t *params = json_object_get(message, "params");
+    const json_t *result = json_object_get(message, "result");
+    const json_t *frame = json_object_get(params, "frame");
+    json_t *state = state_of(tab);
+
+    if (phase == SHARED || phase == REATTACHING)
+        return;
+    if (phase != PRIVATE && text_is(method, "Page.javascriptDialogOpening"))
+        chromium_ask(
+            tab->session.text, "Page.handleJavaScriptDialog",
+            json_pack("{sb}", "accept", text_is(json_word(params, "type"), "beforeunload")));
+    if (text_is(method, "Page.frameNavigated") && !json_object_get(frame, "parentId")) {
+        json_object_set(state, "seen", json_object_get(frame, "loaderId"));
+        has_navigated = true;
+    }
+    if (phase == PRIVATE && text_is(method, "Page.loadEventFired") && tab->url &&
+        !text_is(tab->url, "about:blank"))
+        restore_fields(tab, state);
+    if (!chromium_answers(message, (int)json_integer_value(json_object_get(state, "awaited"))))
+        return;
+
+    json_t *value = json_object_get(json_object_get(result, "result"), "value");
+    json_object_del(state, "awaited");
+    json_object_set(state, "expected", json_object_get(result, "loaderId"));
+    if (json_is_string(value) && json_string_length(value) < SAVED_MAX)
+        json_object_set(state, "fields", value);
+    if (phase == CLEARING && json_object_get(result, "result") &&
+        !json_is_true(value)) { /* it could not be cleared */
+        await(tab, navigate(tab, "about:blank"));
+        has_navigated = true;
+    }
+}
+
+void takeover_set(bool wanted)
+{
+    is_wanted = wanted;
+    if (wanted && (phase == SHARED || phase == REATTACHING))
+        save();
+    else if (wanted && phase == CLEARING)
+        enter(PRIVATE, 0);
+}
+
+int64_t takeover_run_due(void)
+{
+    bool is_late = due && due <= clock_ns();
+
+    if (phase == SAVING && (is_late || has_all_replies())) {
+        empty();
+        is_late = false;
+    }
+    if (phase == EMPTYING && are_all_empty(is_late))
+        reload();
+    if ((phase == PRIVATE && !is_wanted) ||
+        (phase == CLEARING && has_all_replies() && !is_settled()))
+        clear();
+    if (phase == CLEARING && has_all_replies()) {
+        pages_set_private(false);
+        reattach_begin();
+        enter(REATTACHING, REATTACH_MS);
+        is_late = false;
+    }
+    if (phase == REATTACHING && (is_late || reattach_is_answered())) {
+        reattach_finish();
+        enter(SHARED, 0);
+    }
+    return due;
+}
