@@ -63,6 +63,7 @@ static void add_request(struct summary *summary, const json_t *event)
 
     json_t *request = json_object_get(summary->requests, number + 1);
     json_object_set(request, *decision ? "answer" : "asked", (json_t *)event);
+    summary->awaits_refusal |= text_is(decision, "deny") && json_object_get(event, "action");
     if (*decision)
         json_object_set(
             add_alone(summary, text_is(decision, "allow") ? TOPIC_APPROVED : TOPIC_DENIED, event),
@@ -181,7 +182,15 @@ static void add_action(struct summary *summary, const json_t *event)
 {
     AUTO_FREE char *key = xformat("action %s", json_word(event, "id"));
     json_t *entry = find(summary, TOPIC_OTHER, key);
+    const char *action = json_word(event, "action");
 
+    if (text_is(json_word(event, "decision"), "deny")) {
+        if (!summary->awaits_refusal)
+            add_alone(summary, TOPIC_DENIED, event);
+        summary->awaits_refusal = false;
+    }
+    if (text_is(action, "wait") || text_is(action, "screenshot"))
+        return;
     if (entry && !json_object_get(event, "joined"))
         json_object_set(entry, "end", (json_t *)event);
     else if (json_object_get(event, "joined"))
@@ -199,6 +208,8 @@ void summary_add(struct summary *summary, const json_t *event)
         summary->start = json_incref((json_t *)event);
     else if (text_is(type, "request"))
         add_request(summary, event);
+    else if (text_is(type, "action"))
+        add_action(summary, event);
     else if (is_denied && (json_object_get(event, "host") || text_is(type, "tool")))
         add_denied_attempt(summary, event);
     else if (is_denied || text_is(type, "limit"))
@@ -208,8 +219,6 @@ void summary_add(struct summary *summary, const json_t *event)
         add_alone(summary, TOPIC_APPROVED, event);
     else if (text_is(type, "file"))
         add_file(summary, event);
-    else if (text_is(type, "action"))
-        add_action(summary, event);
     else if ((text_is(type, "tool") && json_object_get(event, "decision")) ||
              text_is(type, "query"))
         add_alone(summary, TOPIC_OTHER, event);

@@ -20,6 +20,7 @@ struct summary {
     json_t *start;
     uint64_t programs, git_changes, ignored_changes;
     bool has_ended;
+    bool awaits_refusal; /* of an action, whose request for approval has the entry */
 };
 
 /* Takes the stored events in their order. Nothing in them is trusted. */

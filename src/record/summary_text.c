@@ -70,7 +70,7 @@ static const struct {
     [IGNORED_CHANGES] = {TOPIC_CHANGED, "path that git ignores was changed", "paths that git ignores were changed"},
     [WRITABLE] = {TOPIC_CHANGED, "path outside the workspace could be changed with no record", "paths outside the workspace could be changed with no record"},
     [ACTIONS] = {TOPIC_OTHER, "action was taken", "actions were taken"},
-    [TAKEOVERS] = {TOPIC_OTHER, "time, a person took over the screen", "times, a person took over the screen"},
+    [TAKEOVERS] = {TOPIC_OTHER, "takeover of the screen was by a person", "takeovers of the screen were by a person"},
     [READS] = {TOPIC_OTHER, "request only read", "requests only read"},
     [FAILURES] = {TOPIC_OTHER, "allowed attempt failed", "allowed attempts failed"},
     [CALLS] = {TOPIC_OTHER, "call was made to a tool", "calls were made to tools"},
@@ -161,7 +161,7 @@ static void describe_denial(const json_t *entry, const json_t *event, struct ent
         out->text = attempt_text(event);
         strv_take(&out->notes, attempt_outcome(event));
     } else
-        out->text = phrases_of(phrase_event, event);
+        out->text = phrases_of(text_is(type, "action") ? phrase_action_briefly : phrase_event, event);
     tally_add(&tallies[text_is(type, "limit") ? LIMITS : DENIALS], count_of(entry),
               text_is(type, "limit") ? json_word(event, "limit") : out->text);
 }
@@ -223,8 +223,8 @@ static void describe_approval(const json_t *entry, const json_t *event, struct e
     if (write)
         add_result(&out->notes, write);
 
-    AUTO_FREE char *name =
-        xformat("by %s", json_word(event, json_object_get(event, "who") ? "who" : "by"));
+    AUTO_FREE char *name = xformat("%.*s (by %s)", NAME_BYTES_MAX * 2 / 3, out->text,
+                                   json_word(event, json_object_get(event, "who") ? "who" : "by"));
     tally_add(&tallies[is_grant ? GRANTS : APPROVALS], 1, is_grant ? out->text : name);
 }
 
@@ -251,14 +251,17 @@ static void describe_other(const json_t *entry, const json_t *event, struct entr
         strv_take(&out->notes, attempt_outcome(event));
         tally_add(&tallies[FAILURES], count_of(entry), place.text);
     } else if (text_is(type, "action")) {
+        AUTO_FREE char *command = recorded_command(event, "argv");
         json_auto_t *both = json_copy((json_t *)event);
 
         json_object_update(both, json_object_get(entry, "end"));
+        if (!json_integer_value(json_object_get(both, "status")))
+            json_object_del(both, "status");
         out->text = phrases_of(phrase_action_briefly, both);
         if (text_is(action, "take_over"))
             tally_add(&tallies[TAKEOVERS], 1, "");
         else if (!text_is(json_word(event, "by"), "person"))
-            tally_add(&tallies[ACTIONS], 1, action);
+            tally_add(&tallies[ACTIONS], 1, *command ? command : action);
     } else {
         out->text = phrases_of(phrase_event, event);
         tally_add(&tallies[text_is(type, "tool") ? CALLS : QUERIES], 1,

@@ -30,7 +30,8 @@ ALIKE_FOR_ROOT = """agent_logins agents all_day applications apply_property appr
                     network_policy notices policy push record_secrets replies report
                     requests retention rules serve_client serve_files serve_mcp
                     serve_network serve_pause serve_ports serve_restart sync_property
-                    tokens tool_presets toolchain answers writes console console_page route""".split()
+                    tokens tool_presets toolchain answers writes console console_page route
+                    desktop_live desktop_waiting""".split()
 SLOW_IN_A_MICROVM = ["checkpoints", "git_in_box", "live", "sync"]
 
 

@@ -41,7 +41,7 @@ def test_the_agent_hears_the_reason_and_the_record_has_who_gave_it(user, interne
     assert response(line).status == 200
     box.end()
     name = user.host("id", "-un", status=None).stdout.strip()
-    who = {} if name.isdigit() else {"who": name}
+    who = {"who": f"uid {name}" if name.isdigit() else name}
     assert answers(user) == [
         dict(decision="deny", by="command", why=why, **who),
         dict(decision="allow", by="command", why="it is ours", for_s="once", **who)]

@@ -306,7 +306,7 @@ def test_without_content_files_and_output_have_only_their_hashes(user, content):
     assert f"{'kept' if content else 'hashed'} stdout (13 B" in user.motte("log", "last").stdout
     if not content:
         assert_nowhere(user, "private words")
-        assert "does not record content" in read_report(user, "return page.innerText('#changes');")
+        assert "does not record content" in read_report(user, "return page.innerText('#changed');")
 
 
 def test_without_content_a_person_sees_the_screen_only_while_asked(user):

@@ -185,7 +185,8 @@ def test_the_summary_says_what_the_run_did(user, internet):
         f"2 writes were sent: POST {API}:443/upload, PUT {API}:443/fail. 1 file was uploaded: "
         f"payroll.csv. 1 write failed or got no reply: PUT {API}:443/fail. "
         "1 connection was not inspected: tunnel.example.com:443.")
-    assert topics["Approved"]["headline"].startswith("1 request was approved: by ")
+    assert topics["Approved"]["headline"].startswith(
+        f"1 request was approved: POST {API}:443/upload (by ")
     assert topics["Changed"]["headline"] == "1 path in the workspace was changed: notes.txt."
     _, upload, failed = topics["Written"]["entries"]
     assert upload["notes"][0] == "the server answered with status 200"
@@ -208,7 +209,8 @@ def test_the_report_leads_with_the_summary_and_folds_programs(user, internet):
         await page.locator("#timeline .row").click();
         seen.opened = await texts("#timeline .row");
         return seen;""")
-    assert seen["lead"][2:] == [topic["headline"] for topic in summary(user).values()]
+    assert seen["lead"][2:] == [topic["headline"] + " They wait for review." * (title == "Changed")
+                                for title, topic in summary(user).items()]
     assert seen["times"][1] == user.events("body")[0]["time"][11:19] or os.environ.get("TZ")
     assert len(seen["folded"]) == 1 and "started 9 programs" in seen["folded"][0]
     assert len(seen["opened"]) == 8 and not seen["bold"]

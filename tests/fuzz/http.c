@@ -10,8 +10,19 @@
 #include "lib/http/message.h"
 #include "lib/http/reader.h"
 #include "lib/net/url_path.h"
+#include "helpers/gateway/requests/sent_body.h"
+#include "lib/proto/gateway_events.h"
 
 #define SECRET "made-up-secret"
+
+static char *describe_sent(const struct http *http, struct span body, size_t step)
+{
+    struct sent_body *sent = sent_body_new(http);
+
+    while (body.length)
+        sent_body_add(sent, cut(&body, step));
+    return sent_body_finish(&sent, http);
+}
 
 static void check_head(const struct http *http)
 {
@@ -52,8 +63,13 @@ static void read_message(struct span input, enum llhttp_type type, size_t step)
         assert(buffer_length(&body) == http.length);
     if (whole > 0 && http.complete && http.trailers)
         check_head(http.trailers);
-    if (whole > 0)
-        json_decref(body_summary(&http, buffer_span(&body)));
+    if (whole <= 0)
+        return;
+    json_decref(body_summary(&http, buffer_span(&body)));
+
+    AUTO_FREE char *at_once = describe_sent(&http, buffer_span(&body), SIZE_MAX),
+                   *in_pieces = describe_sent(&http, buffer_span(&body), step);
+    assert(strlen(at_once) <= EVENT_BODY_MAX && (!http.complete || strstr(at_once, "\"incomplete\"") || text_is(at_once, in_pieces)));
 }
 
 static void read_frames(struct span input, size_t step)

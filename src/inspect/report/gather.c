@@ -334,7 +334,7 @@ json_t *report_gather(const struct state *state, const struct run *run)
     if (failed)
         return NULL;
     return json_pack(
-        "{ss sb sO? s{so? sb ss} so so sO sO sO sI sf so so}", "id", run->id, "running", !run->end,
+        "{ss sb sb sO? s{so? sb ss} so so sO sO sO sI sf so so}", "id", run->id, "running", !run->end, "applied", pending_applied_time(state, run) > 0,
         "status", json_object_get(run->end, "status"), "record", "fault",
         verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "") : NULL,
         "interrupted", verdict.interrupted, "head", verdict.head.hex, "header",

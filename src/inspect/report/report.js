@@ -216,7 +216,9 @@ function history() {
 /** @returns {Node[]|undefined} */
 function screenshots() {
   const png = (event) => data.files[event.kept?.screenshot]?.png;
-  const shots = events.filter(png);
+  const shots = events.filter(png).filter((event, i, all) =>
+    event.denied || event.kept.screenshot !== all[i - 1]?.kept.screenshot || event.caption !== all[i - 1].caption ||
+    event.point);
   if (!shots.length) return undefined;
   return [batches(make("div.strip"), shots, SHOTS_AT_ONCE, (event) =>
     button(event.denied ? "button.denied" : "button", () => timeline.reveal(event),
@@ -229,8 +231,8 @@ function changes() {
     : { "+": ".added", "-": ".removed" }[line[0]] ?? "";
   const files = entriesOf("Changed");
   if (!data.diff.text) {
-    const note = data.diff.note ?? (files && "These changes were applied or discarded, so there is no diff.");
-    return note ? [files, make("p.soft", note)] : undefined;
+    const note = data.diff.note;
+    return files || note ? [files, note && make("p.soft", note)] : undefined;
   }
   return [files, batches(make("pre.diff"), data.diff.text.trimEnd().split("\n"), DIFF_LINES_AT_ONCE,
     (line) => make(`span${kind(line)}`, line || " "))];
@@ -261,11 +263,18 @@ function badges() {
       : make("span.badge.good", `record intact, ${counted(events.length + data.left_out, "event")}`)];
 }
 
+/** What became of the changes, which the record does not know. @returns {string} */
+function fate() {
+  if (data.diff.text) return data.applied ? " Some were applied, and some wait for review." : " They wait for review.";
+  if (data.applied) return " Changes were applied to the folder.";
+  return data.diff.note || !entriesOf("Changed") ? "" : " None waits for review, and none was applied with motte.";
+}
+
 /** @returns {HTMLElement} */
 function lead() {
   const command = data.header.find(([term]) => term === "command")[1];
   return make("div.lead", terms([["Started", when({ at: data.started }, CALENDAR)], ["Command", command],
-    ...data.summary.map((topic) => [topic.title, topic.headline])]));
+    ...data.summary.map((topic) => [topic.title, topic.headline + (topic.title === "Changed" ? fate() : "")])]));
 }
 
 /** @type {(title: string) => [string, Node[]|undefined]} */

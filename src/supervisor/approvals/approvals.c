@@ -36,9 +36,11 @@ struct message reply_as_message(int type, uint64_t id, struct reply_to_waiter re
 
 const char *decision_own_name(void)
 {
+    static char number[sizeof "uid 4294967295"];
     const struct passwd *account = getpwuid(getuid());
 
-    return account ? account->pw_name : NULL;
+    snprintf(number, sizeof number, "uid %u", getuid());
+    return account ? account->pw_name : number;
 }
 
 static int check_length(const char *name, const char *text, size_t most)
