@@ -52,5 +52,5 @@ enum live_modifiers { LIVE_ALT = 1, LIVE_CONTROL = 2, LIVE_META = 4, LIVE_SHIFT 
 /* A reply's type. In both, value is the mode after the request. */
 enum live_reply {
     LIVE_DONE = 1,
-    LIVE_REFUSED, /* text: why, for the person */
+    LIVE_REFUSED, /* text: why. If it ends in "try again in a moment", the page does that */
 };

@@ -6,7 +6,7 @@ import { allRequests, isGoing, store, watch } from "./store.js";
 
 const [AGENT, PAUSED, PERSON] = [0, 1, 2];
 const FRAME_MS = { watching: 250, still: 1000, driving: 60 }, STILL_AFTER = 20;
-const TEXT_AT_ONCE = 900, NOTCH_PIXELS = 100, NOTCHES_MAX = 20;
+const TEXT_AT_ONCE = 900, NOTCH_PIXELS = 100, NOTCHES_MAX = 20, RETRY_MS = 250, TRIES_MAX = 40;
 const KEYSYMS = {
   Backspace: 0xff08, Tab: 0xff09, Enter: 0xff0d, Escape: 0xff1b, Delete: 0xffff, Insert: 0xff63, Home: 0xff50,
   ArrowLeft: 0xff51, ArrowUp: 0xff52, ArrowRight: 0xff53, ArrowDown: 0xff54, PageUp: 0xff55, PageDown: 0xff56,
@@ -20,13 +20,21 @@ const MODES = [
     "The record has your clicks, but not what you type. Ctrl+Alt+H moves the keyboard out of the screen."],
 ];
 
+/** A browser refuses input while it reloads its tabs, and the start of a password must not be lost to that.
+ * @type {(name: string, fields: object, triesLeft?: number) => Promise<string>} */
+const sendInput = (name, fields, triesLeft = TRIES_MAX) => act(name, fields).catch(async (error) => {
+  if (!triesLeft || !error.message.endsWith("try again in a moment")) throw error;
+  await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  return sendInput(name, fields, triesLeft - 1);
+});
+
 /** Sends input in order, one call at a time. After a failure the rest is dropped, since it would land elsewhere.
  * @type {(run: string) => (name: string, fields: object) => void} */
 function inputQueue(run) {
   const queue = [];
   const drain = async () => {
     try {
-      for (; queue.length; queue.shift()) await act(queue[0].name, { run, ...queue[0].fields });
+      for (; queue.length; queue.shift()) await sendInput(queue[0].name, { run, ...queue[0].fields });
     } catch (error) {
       if (queue.splice(0).some(({ isMove }) => !isMove)) toast(error.message, "bad");
     }
