@@ -359,7 +359,7 @@ def test_a_person_takes_over_a_desktop_and_it_stays_theirs_without_the_console(u
 
 
 LOGIN = """<!doctype html><link rel=icon href=data:,><form method=post action=/login>
-<input name=code style="position: absolute; left: 100px; top: 100px; width: 200px; height: 40px">"""
+<input name=code autofocus style="position: absolute; left: 100px; top: 100px; height: 40px">"""
 
 
 @pytest.mark.soak

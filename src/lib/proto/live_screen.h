@@ -35,8 +35,8 @@ enum live_request {
     LIVE_STATE = 1, /* only asks for the mode */
     /*
      * id: that of the frame which the console has, or 0. The reply has the id of the current frame,
-     * which may be a count or a hash and is never 0. If the two differ, it also has a file (a memfd)
-     * with the picture, a PNG or a JPEG. Its text is the page's address, if there is one.
+     * which may be a count or a hash and is never 0. If the two differ, it also has a file (a
+     * memfd) with the picture, a PNG or a JPEG. Its text is the page's address, if there is one.
      */
     LIVE_FRAME,
     LIVE_SET_MODE, /* value: enum live_mode */
