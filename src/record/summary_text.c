@@ -161,7 +161,8 @@ static void describe_denial(const json_t *entry, const json_t *event, struct ent
         out->text = attempt_text(event);
         strv_take(&out->notes, attempt_outcome(event));
     } else
-        out->text = phrases_of(text_is(type, "action") ? phrase_action_briefly : phrase_event, event);
+        out->text =
+            phrases_of(text_is(type, "action") ? phrase_action_briefly : phrase_event, event);
     tally_add(&tallies[text_is(type, "limit") ? LIMITS : DENIALS], count_of(entry),
               text_is(type, "limit") ? json_word(event, "limit") : out->text);
 }

@@ -2,6 +2,7 @@
 #include "fuzz.h"
 #include "helpers/gateway/connections/proxy_request.h"
 #include "helpers/gateway/requests/body_summary.h"
+#include "helpers/gateway/requests/sent_body.h"
 #include "helpers/gateway/requests/websocket_filter.h"
 #include "helpers/gateway/secrets/compressed.h"
 #include "helpers/gateway/secrets/credential.h"
@@ -10,7 +11,6 @@
 #include "lib/http/message.h"
 #include "lib/http/reader.h"
 #include "lib/net/url_path.h"
-#include "helpers/gateway/requests/sent_body.h"
 #include "lib/proto/gateway_events.h"
 
 #define SECRET "made-up-secret"
@@ -69,7 +69,8 @@ static void read_message(struct span input, enum llhttp_type type, size_t step)
 
     AUTO_FREE char *at_once = describe_sent(&http, buffer_span(&body), SIZE_MAX),
                    *in_pieces = describe_sent(&http, buffer_span(&body), step);
-    assert(strlen(at_once) <= EVENT_BODY_MAX && (!http.complete || strstr(at_once, "\"incomplete\"") || text_is(at_once, in_pieces)));
+    assert(strlen(at_once) <= EVENT_BODY_MAX &&
+           (!http.complete || strstr(at_once, "\"incomplete\"") || text_is(at_once, in_pieces)));
 }
 
 static void read_frames(struct span input, size_t step)

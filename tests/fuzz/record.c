@@ -4,8 +4,8 @@
 #include "record/denials.h"
 #include "record/reader.h"
 #include "record/render.h"
-#include "record/writer.h"
 #include "record/summary.h"
+#include "record/writer.h"
 #include "supervisor/network/body_redaction.h"
 
 /* Whatever is written without jansson must be a line that jansson reads back the same. */

@@ -333,13 +333,14 @@ json_t *report_gather(const struct state *state, const struct run *run)
     summary_free(&all.summary);
     if (failed)
         return NULL;
-    return json_pack(
-        "{ss sb sb sO? s{so? sb ss} so so sO sO sO sI sf so so}", "id", run->id, "running", !run->end, "applied", pending_applied_time(state, run) > 0,
-        "status", json_object_get(run->end, "status"), "record", "fault",
-        verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "") : NULL,
-        "interrupted", verdict.interrupted, "head", verdict.head.hex, "header",
-        describe_header(start), "policy", describe_policy(start), "events", events, "summary",
-        summary, "files", files, "left_out", (json_int_t)all.left_out, "started", event_time(start),
-        "diff", describe_diff(state, &all, &verdict), "profile",
-        describe_profile(run, start) ?: error_note());
+    return json_pack("{ss sb sb sO? s{so? sb ss} so so sO sO sO sI sf so so}", "id", run->id,
+                     "running", !run->end, "applied", pending_applied_time(state, run) > 0,
+                     "status", json_object_get(run->end, "status"), "record", "fault",
+                     verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "")
+                                   : NULL,
+                     "interrupted", verdict.interrupted, "head", verdict.head.hex, "header",
+                     describe_header(start), "policy", describe_policy(start), "events", events,
+                     "summary", summary, "files", files, "left_out", (json_int_t)all.left_out,
+                     "started", event_time(start), "diff", describe_diff(state, &all, &verdict),
+                     "profile", describe_profile(run, start) ?: error_note());
 }
