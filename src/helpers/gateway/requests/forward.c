@@ -124,7 +124,7 @@ static enum progress send_request(struct exchange *exchange, struct request_chec
     exchange->used = check.finding.used;
     if (!meter_upload(request->head_bytes + given))
         return exchange_deny(exchange, REASON_UPLOAD, NULL);
-    if (check.is_write && !exchange->token_request.may_hold_tokens &&
+    if (check.is_write && !login_issued_by(to) &&
         (given || !request->complete || strchr(http_start(request), '?'))) {
         exchange->sent_body = sent_body_new(request);
         sent_body_add(exchange->sent_body, buffer_span(body));
