@@ -117,6 +117,7 @@ def many_servers(bench: Bench, item: dict[str, Any], request_ms: float) -> None:
     servers.start()
     try:
         with routing(bench, [each.getsockname()[1] for each in listeners]) as (client, pid):
+            client.ask("GET /ready", "")  # or its connection would be closed as unused
             [polling] = processor_ms([pid], lambda: time.sleep(1), 5)
             row(f"{SERVERS} servers: polls, each second", polling, "one request", request_ms)
             for what, query in ("full pages", ""), ("empty pages", "?metadata=a%3Db"):

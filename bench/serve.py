@@ -30,7 +30,8 @@ class Client:
     def ask(self, start: str, fields: str, body: bytes = b"") -> bytes:
         self.line.sendall(f"{start} HTTP/1.1\r\n{fields}Content-Length: {len(body)}\r\n\r\n"
                           .encode() + body)
-        head = list(iter(self.answers.readline, b"\r\n"))
+        head = list(iter(lambda: self.answers.readline().strip(), b""))
+        assert head, "the connection was closed"
         answer = b""
         for field in head:
             if field.startswith(b"Content-Length"):
