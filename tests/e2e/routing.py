@@ -26,9 +26,6 @@ class Router(Server):
             self.env.update([line.split()[1].split("=")])
         self.port = urlsplit(self.env["E2B_API_URL"]).port
 
-    def holder(self, box):
-        return next(server for server in self.servers if server.ask("GET", box.path)[0] == 200)
-
     def counts(self):
         return [server.metric("motte_boxes") for server in self.servers]
 

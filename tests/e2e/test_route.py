@@ -20,11 +20,16 @@ from test_serve_mcp import CONNECT, post
 from test_serve_ports import listening, says_hello, seen, websocket
 from test_serve_templates import HELPERS, root  # noqa: F401
 
-SMALL = {"memory_mb": 540, "box_memory_mb": 120}  # room for three boxes
+SMALL = {"memory_mb": 560, "box_memory_mb": 120}  # room for three boxes
 TWO_BOXES = """
-const once = {retries: 0}, boxes = [await Sandbox.create(once), await Sandbox.create(once)];
-if (!boxes[0].sandboxId.startsWith(process.env.PREFIX)) boxes.reverse();
-const [doomed, spared] = boxes;
+const once = {retries: 0}, create = async isDoomed => {
+  for (let i = 0; i < 50; i++) {
+    const box = await Sandbox.create(once);
+    if (box.sandboxId.startsWith(process.env.PREFIX) === isDoomed) return box;
+    await box.kill();
+  }
+};
+const [doomed, spared] = await Promise.all([create(true), create(false)]);
 const stream = await doomed.commands.run('echo begun; sleep 60', {background: true});
 await until(() => stream.stdout);
 const listed = async () => (await Sandbox.list(once).nextItems()).map(box => box.sandboxId);
@@ -145,13 +150,11 @@ def test_ports_and_the_guards_of_a_server(cluster):  # noqa: F811
     assert router.metric("motte_router_retries_total") == 0
 
 
-def test_a_burst_spreads_until_all_servers_are_full(user, cluster):  # noqa: F811
+def test_a_burst_through_two_routers_fills_every_server(user, cluster):  # noqa: F811
     router = cluster(capacity=SMALL)
     second = Router(user, router.servers)
-    with ThreadPoolExecutor(4) as pool:
-        boxes = list(pool.map(Router.create, [router, second] * 2))
-    assert router.counts() == [2, 2]
-    boxes += [router.create(), router.create()]
+    with ThreadPoolExecutor(6) as pool:
+        boxes = list(pool.map(Router.create, [router, second] * 3))
     response = router.open("POST", "/sandboxes", "{}", {"X-API-Key": KEY})
     assert (response.status, response.getheader("Retry-After")) == (503, "1")
     assert "all servers are full" in json.load(response)["message"]

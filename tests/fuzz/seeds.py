@@ -137,6 +137,10 @@ SEEDS = {
             b'{"type": "result", "text": "b", "png": "iVBORw0KGgoAAAAN"}\n\0',
             b"\4\7http://3000-s0123456789abcdef012.motte.localhost:${PORT}",
             f"\0\7multipart/form-data; boundary=b\n{PART}".encode(),
+            b'\6\1box.0000000000000001.a.json\n{"id": "box", '
+            b'"image": {"config": {}, "layers": []}, '
+            b'"saved": {"run": "0123456789ab", "workspace": "/", "boundary": "", "hide": []}, '
+            b'"note": {"seed": "' + b"0" * 40 + b'", "options": {"narrow": {}}}}',
             b"\1\0path=%2Fa+b&user=user",
             b'\2\0{"allow_internet_access": false, "network": {"allowOut": ["a.example.com"], '
             b'"denyOut": ["0.0.0.0/0"]}}',

@@ -111,6 +111,13 @@ TEST(a_burst_between_two_polls_spreads)
         choose_by_load(&list, &nobody, chance())->placed++;
     FOREACH (backend, &list)
         assert_in_range(backend->placed, 10, 24);
+
+    make_servers(2);
+    list.items[0].report.boxes = 4;
+    list.items[0].report.load = 0.4;
+    for (int i = 0; i < 10; i++)
+        choose_by_load(&list, &nobody, chance())->placed++;
+    assert_int_equal(list.items[0].placed, 3);
 }
 
 TEST(routers_with_the_same_loads_prefer_the_idle_but_do_not_all_take_it)

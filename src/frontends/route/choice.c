@@ -73,12 +73,16 @@ static enum tier tier_of(const struct backend_list *list, const struct backend_s
                                                          : TIER_ACCEPTING;
 }
 
-/* Each new box is taken to weigh what the others do. Between equal loads, the count decides. */
-static double expected_load(const struct backend *backend)
+/* Each new box is taken to weigh what those of the two do. Between equal loads, the count decides.
+ */
+static struct backend *less_loaded(struct backend *one, struct backend *other)
 {
-    double boxes = (double)backend->report.boxes, placed = (double)backend->placed;
+    double weight = (one->report.load + other->report.load) /
+                    (double)MAX(one->report.boxes + other->report.boxes, 1);
+    double placed = (double)one->placed - (double)other->placed;
+    double boxes = (double)one->report.boxes - (double)other->report.boxes + placed;
 
-    return backend->report.load * (1 + placed / MAX(boxes, 1)) + (boxes + placed) / 1000;
+    return one->report.load - other->report.load + placed * weight + boxes / 1000 > 0 ? other : one;
 }
 
 /*
@@ -106,7 +110,7 @@ struct backend *choose_by_load(struct backend_list *list, const struct backend_s
         return count ? *equals : NULL;
 
     size_t one = (uint32_t)random % count, other = (one + 1 + (random >> 32) % (count - 1)) % count;
-    return equals[expected_load(equals[other]) < expected_load(equals[one]) ? other : one];
+    return less_loaded(equals[one], equals[other]);
 }
 
 /* The last step of MurmurHash3, after which each bit depends on all. */
