@@ -19,6 +19,8 @@
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 
+#define FONT_CACHE "/var/cache/fontconfig" /* of the system's fonts, which the box has too */
+
 // clang-format off
 static const struct flag flags[] = {
     {"name", 0, "NAME", "name the box, for use with `motte screen` and `motte stop`"},
@@ -63,6 +65,9 @@ static int plan_display(struct desktop_launch *launch, const struct policy *poli
                       flag_value(launch->arguments, "emulate") ? " -extension GLX" : ""));
     strv_take(&launch->passed, xformat("--read=%s", driver));
     strv_add(&launch->passed, "--env=DISPLAY=:0");
+    /* Without it, each start reads every font, which takes an emulated machine most of a minute. */
+    if (!policy_has_image(policy) && access(FONT_CACHE, R_OK | X_OK) == 0)
+        strv_add(&launch->passed, "--read=" FONT_CACHE);
     return 0;
 }
 

@@ -4,11 +4,12 @@
 #include "lib/base/fs.h"
 #include "lib/os/spawn.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
-enum { ASK_AGAIN_MS = 10, START_MS = 200 * 1000 /* an emulated machine is slow */ };
+enum { ASK_AGAIN_MS = 10 };
 
 static pid_t manager;
 
@@ -67,7 +68,10 @@ static bool is_running(void)
     return manager > 0;
 }
 
-/* It asks again and again, since Openbox announces itself before it listens. */
+/*
+ * A question is lost until Openbox listens, so it is repeated. That gets ever rarer, since on a
+ * slow machine the questions would pile up and keep it from the program's windows.
+ */
 bool window_manager_await(Display *display, int most_ms)
 {
     Window root = DefaultRootWindow(display);
@@ -79,12 +83,14 @@ bool window_manager_await(Display *display, int most_ms)
     bool has_answered = false;
 
     XSelectInput(display, probe, PropertyChangeMask);
-    for (int64_t until_ns = clock_ns() + (int64_t)most_ms * NS_PER_MS;
-         !has_answered && is_running() && clock_ns() < until_ns;) {
-        XSendEvent(display, root, false, SubstructureRedirectMask, &question);
-        XFlush(display);
-        poll(&(struct pollfd){ConnectionNumber(display), POLLIN}, 1, ASK_AGAIN_MS);
-        has_answered = XCheckTypedWindowEvent(display, probe, PropertyNotify, &answer);
+    for (int64_t began_ns = clock_ns(), ms = 0, ask_at_ms = 0;
+         !has_answered && is_running() && ms < most_ms; ms = (clock_ns() - began_ns) / NS_PER_MS) {
+        if (ms >= ask_at_ms) {
+            XSendEvent(display, root, false, SubstructureRedirectMask, &question);
+            ask_at_ms = ms + ms / 4 + ASK_AGAIN_MS;
+        }
+        if (!(has_answered = XCheckTypedWindowEvent(display, probe, PropertyNotify, &answer)))
+            poll(&(struct pollfd){ConnectionNumber(display), POLLIN}, 1, (int)(ask_at_ms - ms));
     }
     XDestroyWindow(display, probe);
     return has_answered;
@@ -101,5 +107,6 @@ int window_manager_start(Display *display, int log)
     }
     if (manager < 0)
         return -1;
-    return window_manager_await(display, START_MS) ? 0 : fail("Openbox did not start");
+    /* The host has a limit for the whole start. */
+    return window_manager_await(display, INT_MAX) ? 0 : fail("Openbox did not start");
 }
