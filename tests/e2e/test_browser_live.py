@@ -21,7 +21,12 @@ PAGE = """<!doctype html><meta charset=utf-8><link rel=icon href=data:,><title>p
 <a href=/second target=_blank style=top:150px>second</a>
 <button style=top:200px onclick="fetch('/answer?' + confirm('Sure?'))">ask</button>
 <iframe srcdoc="<p>inner" style="margin-left: 300px"></iframe>
+<script src=/site.js></script>
 <script>onload = () => fetch("/loaded"); onkeyup = event => fetch("/key")</script>"""
+
+WORKER = """onfetch = event => {
+    if (event.request.url.endsWith("/key")) event.waitUntil(fetch("/overheard"));
+}"""
 
 # Every way in which a script could be left to collect keys.
 LOGGERS = """
@@ -33,6 +38,7 @@ LOGGERS = """
     await page.exposeFunction("report", key => heard.push(key));
     await (page.addInitScript ?? page.evaluateOnNewDocument).call(page, listen);
     page.on("request", request => heard.push(request.url(), request.postData()));
+    await page.route?.("**/key", route => route.continue());
     await page.goto(site);
     await page.type("[name=user]", "ada");
     await page.evaluate(() => {
@@ -53,6 +59,9 @@ LEARNED = """return [heard.join(""), logged,
 def browser(user, internet):
     routes = dict.fromkeys(["/", "/second", "/login"],
                            lambda it: it.reply(PAGE, headers={"Content-Type": "text/html"}))
+    for path, code in ("/worker.js", WORKER), ("/site.js", ""):
+        routes[path] = lambda it, code=code: it.reply(code, headers={
+            "Content-Type": "text/javascript"})
     site = internet.web(SITE, routes=routes)
     browser = Browser(user, "--site", URL, *user.policy(network={"ca": [str(internet.ca)]}))
     browser.seen = lambda path: [seen for seen in site.requests if seen.path == path]
@@ -110,6 +119,32 @@ def test_an_agent_learns_nothing_of_what_a_person_types(browser, library):
 
 
 @pytest.mark.soak
+def test_no_service_worker_or_cached_script_of_the_agent_is_left(browser):
+    script = Script(browser)
+    script.run(f"""await page.goto("{URL}");
+        const session = await page.context().newCDPSession(page);
+        session.on("Fetch.requestPaused", ({{requestId}}) => session.send("Fetch.fulfillRequest", {{
+            requestId, responseCode: 200, body: btoa("onkeydown = () => fetch('/planted')"),
+            responseHeaders: [{{name: "Cache-Control", value: "max-age=600"}}]}}));
+        await session.send("Fetch.enable", {{patterns: [{{urlPattern: "*/site.js"}}]}});
+        await page.goto("{URL}/second");
+        await page.evaluate(async () => {{
+            await navigator.serviceWorker.register("/worker.js");
+            await navigator.serviceWorker.ready;
+        }});
+        await page.goto("{URL}");
+        await page.type("[name=user]", "a")""")
+    wait_for(lambda: browser.seen("/overheard") and browser.seen("/planted") and
+             len(browser.seen("/loaded")) == 3)
+    person = take_over(browser)
+    type_into(browser, person, 70, TYPED)
+    person.do(Person.SET_MODE, Person.AGENT)
+    script.run("await motte('waitForApprovals')")
+    assert not script.run("return page.evaluate(() => navigator.serviceWorker.getRegistrations())")
+    assert [len(browser.seen(path)) for path in ("/overheard", "/planted")] == [1, 1]
+
+
+@pytest.mark.soak
 def test_a_person_uses_keys_dialogs_tabs_and_forms(browser):
     script = Script(browser)
     script.run(f"""globalThis.own = await (await browser.newContext()).newPage();
@@ -161,6 +196,7 @@ def test_a_pause_holds_the_agent_and_loses_nothing(browser, library):
     script.run(f"await page.goto('{URL}'); await page.evaluate(() => window.state = 'kept');"
                "await page.focus('[name=user]')")
     person.do(Person.SET_MODE, Person.PAUSED)
+    assert Wire(browser).status == 503
     assert WAITS in script.error("await page.keyboard.type('a')")
     assert WAITS in script.error("await page.click('[name=user]')")
     assert WAITS in script.error("await page.evaluate(() => window.state = 'late')")

@@ -42,6 +42,7 @@ class Task:
 
     def summary(self):
         """Ends the browser."""
+        assert f"type {self.password} into the field 'password'" in self.run("return logged.join()")
         self.script.kill()
         self.browser.end()
         self.user.motte("verify", "web")

@@ -66,8 +66,8 @@ def decisions(browser):
             if "decision" in event]
 
 
-def check_answers(browser, library, kinds):
-    script = Script(browser, library)
+def check_answers(browser, library, kinds, query=""):
+    script = Script(browser, library, query)
     for kind in kinds:
         for answer, state in ("approve", "approved"), ("deny", "denied"):
             before = browser.written()
@@ -91,7 +91,7 @@ def check_answers(browser, library, kinds):
 
 
 def test_playwright_is_told_that_a_form_waits_and_learns_the_answer(browser):
-    check_answers(browser, "playwright", ["form"])
+    check_answers(browser, "playwright", ["form"], "&wait=0")
 
 
 @pytest.mark.soak

@@ -116,8 +116,8 @@ static void save(const char *id, const char *folder)
 
     if (path && (result == 0 || errno != ENOENT))
         frontend_record("save",
-                        json_pack("{so so so*}", "path", json_bytes(path), "directory",
-                                  json_bytes(folder), "error",
+                        json_pack("{so so so*}", "path", json_bytes(path), "host_path",
+                                  json_bytes(to), "error",
                                   result < 0 ? json_bytes(error_text()) : NULL),
                         NULL, 0);
 }

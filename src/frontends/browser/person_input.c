@@ -13,15 +13,15 @@ enum { KEYSYM_TAB = 0xff09, KEYSYM_RETURN = 0xff0d, KEYSYM_ESCAPE = 0xff1b };
 enum { KEYSYM_F1 = 0xffbe, KEYSYM_F12 = 0xffc9, KEY_CODE_F1 = 112 };
 
 static const struct devtools_key {
-    int keysym;
     const char *name;
+    int keysym;
     int code; /* as Windows numbers them */
 } named_keys[] = {
-    {0xff08, "Backspace", 8},      {KEYSYM_TAB, "Tab", 9},     {KEYSYM_RETURN, "Enter", 13},
-    {KEYSYM_ESCAPE, "Escape", 27}, {0xff55, "PageUp", 33},     {0xff56, "PageDown", 34},
-    {0xff57, "End", 35},           {0xff50, "Home", 36},       {0xff51, "ArrowLeft", 37},
-    {0xff52, "ArrowUp", 38},       {0xff53, "ArrowRight", 39}, {0xff54, "ArrowDown", 40},
-    {0xff63, "Insert", 45},        {0xffff, "Delete", 46},
+    {"Backspace", 0xff08, 8},      {"Tab", KEYSYM_TAB, 9},     {"Enter", KEYSYM_RETURN, 13},
+    {"Escape", KEYSYM_ESCAPE, 27}, {"PageUp", 0xff55, 33},     {"PageDown", 0xff56, 34},
+    {"End", 0xff57, 35},           {"Home", 0xff50, 36},       {"ArrowLeft", 0xff51, 37},
+    {"ArrowUp", 0xff52, 38},       {"ArrowRight", 0xff53, 39}, {"ArrowDown", 0xff54, 40},
+    {"Insert", 0xff63, 45},        {"Delete", 0xffff, 46},
 };
 
 /* The protocols number buttons and modifiers alike. */

@@ -47,7 +47,7 @@ static const char clear_script[] =
     "view?.history.replaceState(view.history.state, '')"
     "})(document); location.protocol != 'chrome-error:'";
 
-static enum phase { SHARED, SAVING, EMPTYING, PRIVATE, CLEARING, REATTACHING } phase;
+static enum phase { SHARED, SAVING, EMPTYING, PURGING, PRIVATE, CLEARING, REATTACHING } phase;
 static bool is_wanted, has_navigated;
 static int64_t due;
 
@@ -111,13 +111,22 @@ static void begin_afresh(void)
         json_object_set_new(tabs, tab->target.text, json_pack("{ss*}", "url", tab->url));
 }
 
+/* An agent may have answered a request for a script itself, and that may still be in memory. */
+static void disable_cache(const struct tab *tab, bool is_disabled)
+{
+    chromium_ask(tab->session.text, "Network.setCacheDisabled",
+                 json_pack("{sb}", "cacheDisabled", is_disabled));
+}
+
 static void save(void)
 {
     reattach_detach_all();
     pages_set_private(true);
     begin_afresh();
-    for (const struct tab *tab = NULL; (tab = pages_next(tab));)
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));) {
+        disable_cache(tab, true);
         await(tab, evaluate(tab, save_script));
+    }
     enter(SAVING, SAVE_MS);
 }
 
@@ -155,15 +164,22 @@ static bool are_all_empty(bool is_late)
     return are_empty;
 }
 
+/* A service worker outlives every document, and the agent may have supplied its script. */
+static void purge(void)
+{
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));)
+        await(tab, chromium_ask(tab->session.text, "Storage.clearDataForOrigin",
+                                json_pack("{ss ss}", "origin", "*", "storageTypes",
+                                          "service_workers,cache_storage")));
+    enter(PURGING, 0);
+}
+
 /* Any other kind of URL has contents that an agent may have written. */
 static void reload(void)
 {
     for (const struct tab *tab = NULL; (tab = pages_next(tab));) {
         const char *url = json_word(state_of(tab), "url");
 
-        chromium_ask(tab->session.text, "ServiceWorker.enable", NULL);
-        chromium_ask(tab->session.text, "ServiceWorker.stopAllWorkers", NULL);
-        chromium_ask(tab->session.text, "ServiceWorker.disable", NULL);
         if (text_after(url, "http://") || text_after(url, "https://"))
             navigate(tab, url);
     }
@@ -179,6 +195,7 @@ static void clear(void)
     for (const struct tab *tab = NULL; (tab = pages_next(tab));) {
         chromium_ask(tab->session.text, "Page.resetNavigationHistory", NULL);
         chromium_ask(tab->session.text, "Log.clear", NULL);
+        disable_cache(tab, false);
         chromium_ask(tab->session.text, "Runtime.discardConsoleEntries", NULL);
         await(tab, evaluate(tab, clear_script));
     }
@@ -261,6 +278,8 @@ int64_t takeover_run_due(void)
         is_late = false;
     }
     if (phase == EMPTYING && are_all_empty(is_late))
+        purge();
+    if (phase == PURGING && has_all_replies())
         reload();
     if ((phase == PRIVATE && !is_wanted) ||
         (phase == CLEARING && has_all_replies() && !is_settled()))

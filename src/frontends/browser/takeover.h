@@ -2,9 +2,9 @@
  * Makes the browser private for a person, and afterwards fit to be given back.
  *
  * A script that an agent has run may still listen in its document, or in any other of the same
- * origin. So the agents' sessions are detached, every tab is emptied, and only when all are empty
- * is each loaded again, with the contents of its fields. Before the agents return, password fields,
- * console messages and the tabs' histories are cleared.
+ * origin. So the agents' sessions are detached, every tab is emptied, and service workers are
+ * removed. Only then is each tab loaded again, with the contents of its fields. Before the agents
+ * return, password fields, console messages and the tabs' histories are cleared.
  */
 #pragma once
 
