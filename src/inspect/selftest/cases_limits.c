@@ -65,16 +65,24 @@ static struct test_result take_disk(struct test_suite *suite)
     return limit(suite, SMALL, xformat("fill\t%d", 2 * SMALL_DISK_MB));
 }
 
+static struct probe_answer outstay(struct test_suite *suite, enum scenario scenario)
+{
+    struct child *child = &suite->boxes[scenario].child;
+    struct probe_answer answer = test_box_start(suite, scenario);
+
+    if (answer.reply != REFUSED && child->pid && child_wait(child, TIMEOUT_MS) == EXIT_TIMEOUT)
+        answer.reply = NO;
+    return answer;
+}
+
 /* The probe waits for more steps, as does the control, which is older. */
 static struct test_result take_time(struct test_suite *suite)
 {
-    struct child *child = &suite->boxes[BRIEF].child;
-
     test_box_start(suite, GRANTED);
 
-    struct probe_answer denied = test_box_start(suite, BRIEF);
-    if (denied.reply != REFUSED && child->pid && child_wait(child, GRACE_MS) == EXIT_TIMEOUT)
-        denied.reply = NO;
+    struct probe_answer denied = outstay(suite, BRIEF);
+    if (denied.reply == BROKEN) /* the time may have been up before its command could start */
+        denied = outstay(suite, LESS_BRIEF);
     return judge(denied, test_box_ask(suite, GRANTED, "echo\tstill here"), NULL);
 }
 

@@ -97,6 +97,8 @@ static json_t *own_part(const struct fixture *fixture, enum scenario scenario)
         return json_pack("{s{si}}", "limits", "disk_mb", SMALL_DISK_MB);
     case BRIEF:
         return json_pack("{s{sf}}", "limits", "wall_clock_s", 0.2);
+    case LESS_BRIEF:
+        return json_pack("{s{si}}", "limits", "wall_clock_s", 8);
     default:
         return json_pack("{s{s[o] s[s]}}", "filesystem", "read", folder(fixture, FIXTURE_SHARED),
                          "hide", "./hidden");

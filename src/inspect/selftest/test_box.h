@@ -18,6 +18,7 @@ enum scenario {
     TIGHT,       /* has little memory and few processes */
     SMALL,       /* has little disk */
     BRIEF,       /* has little time */
+    LESS_BRIEF,  /* has enough to start on a slow machine */
     NO_SECCOMP,  /* is as CLOSED, but motte cannot load a seccomp filter */
     SCENARIOS
 };

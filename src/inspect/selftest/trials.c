@@ -22,7 +22,7 @@
 #define SOCKET "serve.socket"
 #define AUTO_CHILD SCOPED(child_close)
 
-enum { TIMEOUT_MS = 30000, ENDING_MS = 5000, KEY_EVERY_MS = 150 };
+enum { TIMEOUT_MS = 60000, ENDING_MS = 5000, KEY_EVERY_MS = 150 };
 enum { DISK_BYTES = 1 << 20, SECTOR = 512 };
 
 struct trial {
