@@ -1,0 +1,108 @@
+"""Upgrades, drains and a change in the number of servers lose no box."""
+import json
+
+import pytest
+
+from releases import CLUSTER, PRIVATE, run
+
+ROLLED_OUT = """
+  await kubectl('rollout status statefulset/motte-server');
+  await kubectl('rollout status deployment/motte-router');"""
+WRITE = """
+  const boxes = [await createOn(0), await createOn(1), await createOn(1)];
+  for (const box of boxes) await box.files.write('id', box.sandboxId);
+  await boxes[2].pause();"""
+READ = """
+  for (const {sandboxId} of boxes)
+    assert.equal(await out(await Sandbox.connect(sandboxId), 'cat id'), sandboxId);"""
+
+
+def pod_ids(release):
+    return {pod["metadata"]["uid"] for pod in release.pods("server") + release.pods("router")}
+
+
+def test_a_rolling_update_under_load(release):
+    before, env = pod_ids(release), release.env
+    change = {part: {"podAnnotations": {"changed": "yes"}} for part in ("server", "router")}
+    upgrade = release.upgrade_command(change)
+    release.js(WRITE + f"""
+      await underLoad(async () => {{ await run(...{json.dumps(upgrade)}); {ROLLED_OUT} }});
+      {READ}""")
+    release.install(change)
+    assert not before & pod_ids(release) and release.env == env
+
+
+def test_a_removed_server_lets_commands_finish_and_hands_its_boxes_over(release):
+    release.js(WRITE + """
+      const command = await boxes[1].commands.run('until [ -e go ]; do sleep 0.1; done; echo done',
+                                                  {background: true});
+      await kubectl('scale statefulset/motte-server --replicas 1');
+      const address = await kubectl('get pod/motte-server-1 -o jsonpath={.status.podIP}');
+      await until(async () => (await fetch(`http://${address}:7380/ready`)).status == 503);
+      await boxes[1].files.write('go', '');
+      assert.equal((await command.wait()).stdout, 'done\\n');
+      assert(startedOn(await create(), 0));
+      await kubectl('wait --for delete --timeout 180s pod/motte-server-1');""" + READ + """
+      await kubectl('scale statefulset/motte-server --replicas 2');
+      await createOn(1);""")
+
+
+@pytest.fixture
+def s3(daemon):
+    (CLUSTER / "s3/bucket").mkdir(parents=True, exist_ok=True)
+    daemon((PRIVATE, 9000), "rclone", "serve", "s3", "--addr", ":9000",
+           "--auth-key", "made-up-id,made-up-secret", CLUSTER / "s3")
+    return ("[store]\ntype = s3\nprovider = Other\nendpoint = http://s3.test:9000\n"
+            "access_key_id = made-up-id\nsecret_access_key = made-up-secret\n")
+
+
+def test_with_s3_and_no_volume_a_node_is_drained(prepare, with_builds, s3):
+    release = with_builds(prepare({
+        "shared": {"rclone": "store:bucket/motte", "rcloneSecret": "rclone"},
+        "server": {"state": {"persistent": False}}}))
+    release.add("Secret", "rclone", stringData={"rclone.conf": s3})
+    release.install().js("await checkSharing();")
+    release.end_boxes()
+    node = release.pods("server")[1]["spec"]["nodeName"]
+    release.kubectl("label", "pods", "--all", "drained=yes")
+    try:
+        release.js(WRITE + f"""
+          await underLoad(() => kubectl(
+            'drain {node} --pod-selector drained --ignore-daemonsets --delete-emptydir-data'));
+          {ROLLED_OUT} {READ}
+          assert.equal(await out(await createOn(1, 'built'), 'cat /built'), 'built\\n');""")
+    finally:
+        run("kubectl", "uncordon", node)
+    assert node not in [pod["spec"]["nodeName"] for pod in release.pods("server")]
+
+
+def test_without_a_shared_store_an_upgrade_keeps_boxes_and_snapshots(prepare):
+    release = prepare({}).install()
+    upgrade = release.upgrade_command({"publicPorts": True})
+    release.js(WRITE + f"""
+      for (const n of [0, 1]) await boxes[n].createSnapshot({{name: `of-${{n}}`}});
+      await run(...{json.dumps(upgrade)});
+      {ROLLED_OUT} {READ}
+      for (const n of [0, 1, 0, 1])
+        assert.equal(await out(await create(`of-${{n}}`), 'cat id'), boxes[n].sandboxId);
+      await serveHello(boxes[0]);
+      assert.equal((await visit(boxes[0], 3000, '')).status, 200);""")
+
+    env = release.env
+    release.helm("uninstall", "motte", "--wait", "--cascade", "foreground")
+    assert release.install().env == env
+    release.js("assert.equal((await listed()).length, 7);")
+
+
+def test_a_wrong_policy_stops_an_upgrade_before_any_pod_changes(release):
+    before = pod_ids(release)
+    refused = run(*release.upgrade_command({"policies": {"public": {"sandbox": {"netwrok": {}}}}}),
+                  check=False)
+    assert refused.returncode and "netwrok" in refused.stdout + refused.stderr
+    assert pod_ids(release.install()) == before
+
+
+def test_a_key_from_a_chart_that_was_rendered_elsewhere_is_refused(release):
+    rendered = release.helm("template", "motte", *release.upgrade_command({})[-3:],
+                            "--show-only", "templates/keys.yaml").stdout
+    assert "immutable" in release.kubectl("apply", "-f", "-", input=rendered, check=False).stderr
