@@ -11,7 +11,9 @@ const until = async holds => {
     assert(Date.now() < end, `waited in vain for ${holds}`);
 };
 const succeeds = promise => promise.then(() => true, () => false);
-const out = async (box, script, options) => (await box.commands.run(script, options)).stdout;
+const out = (box, script, options) => box.commands.run(script, options).then(
+  result => result.stdout,
+  error => Promise.reject(Object.assign(error, {box: box.sandboxId, script, at: new Date()})));
 const run = async (program, ...words) => (await execFile(program, words)).stdout;
 const kubectl = words => run('kubectl', '--namespace', process.env.NAMESPACE, ...words.split(' '));
 

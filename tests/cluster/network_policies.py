@@ -5,7 +5,7 @@ it is called. It is no proof of how a real plugin reads them.
 """
 from contextlib import contextmanager
 
-from releases import run
+from releases import BUILD, run
 
 
 def listed(items):
@@ -46,7 +46,8 @@ def rules(policies, pods):
 def enforced(release):
     def on_nodes(script):
         for node in "node1", "node2":
-            run("ip", "netns", "exec", node, "nft", "--file", "-", input=script)
+            # The node's own nft, since an older one cannot read the rules of its kube-proxy.
+            run("ip", "netns", "exec", node, "chroot", BUILD / "cluster/node", "nft", script)
 
     lines = rules(release.get("networkpolicies")["items"], release.get("pods")["items"])
     on_nodes("\n".join(["table inet policies {", *lines, "}\n"]))

@@ -77,8 +77,8 @@ def test_full_servers_refuse_a_box_until_one_ends(release):
       await assert.rejects(async () => {
         while (boxes.length < 40) boxes.push(await create());
       }, /full|room/);
-      // Seven eighths of 1,536 MiB, at 128 + 16 MiB for each box.
-      assert.deepEqual([0, 1].map(n => boxes.filter(box => startedOn(box, n)).length), [9, 9]);
+      // 1,536 MiB less the server's 256, at 128 + 16 MiB for each box.
+      assert.deepEqual([0, 1].map(n => boxes.filter(box => startedOn(box, n)).length), [8, 8]);
       // All of them at once can use what they were promised.
       await Promise.all(boxes.map(box => out(box,
         `python3 -c 'import time; held = b"x" * (100 << 20); time.sleep(5)'`, {timeoutMs: 0})));
