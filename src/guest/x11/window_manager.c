@@ -27,6 +27,8 @@ static const char settings[] =
     "<theme><name>Clearlooks</name><titleLayout>LC</titleLayout><keepBorder>no</keepBorder>"
     "  <animateIconify>no</animateIconify></theme>"
     "<keyboard>"
+    /* Each key that is lent would otherwise keep it busy for 50 ms. */
+    "  <rebindOnMappingNotify>no</rebindOnMappingNotify>"
     "  <keybind key='A-Tab'><action name='NextWindow'><dialog>none</dialog></action></keybind>"
     "  <keybind key='A-F4'><action name='Close'/></keybind>"
     "</keyboard>"
