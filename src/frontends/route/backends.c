@@ -20,10 +20,10 @@ static struct backend_poll {
     struct link_pool pool;
     struct server_link *link; /* while it is being asked */
     struct buffer answer;
-    unsigned quiet_ticks, link_ticks, warming_ticks;
     uint64_t placed_before; /* it was asked, which its answer therefore includes */
-    bool is_named;          /* by a --server, now */
-    bool has_failed;        /* since its last answer */
+    unsigned quiet_ticks, link_ticks, warming_ticks;
+    bool is_named;   /* by a --server, now */
+    bool has_failed; /* since its last answer */
 } polls[BACKENDS_MAX];
 
 struct backend_list backends;
