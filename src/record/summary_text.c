@@ -70,7 +70,7 @@ static const struct {
     [IGNORED_CHANGES] = {TOPIC_CHANGED, "path that git ignores was changed", "paths that git ignores were changed"},
     [WRITABLE] = {TOPIC_CHANGED, "path outside the workspace could be changed with no record", "paths outside the workspace could be changed with no record"},
     [ACTIONS] = {TOPIC_OTHER, "action was taken", "actions were taken"},
-    [TAKEOVERS] = {TOPIC_OTHER, "takeover of the screen was by a person", "takeovers of the screen were by a person"},
+    [TAKEOVERS] = {TOPIC_OTHER, "takeover of the screen took place", "takeovers of the screen took place"},
     [READS] = {TOPIC_OTHER, "request only read", "requests only read"},
     [FAILURES] = {TOPIC_OTHER, "allowed attempt failed", "allowed attempts failed"},
     [CALLS] = {TOPIC_OTHER, "call was made to a tool", "calls were made to tools"},
