@@ -91,6 +91,7 @@ def test_the_e2b_client_works_as_against_one_server(cluster):  # noqa: F811
       assert.deepEqual([await boxes[0].kill(), await boxes[0].kill(), await boxes[0].isRunning(),
                         await boxes[1].isRunning(), await Sandbox.kill('unknown')],
                        [true, false, false, true, false]);
+      await assert.rejects(out(boxes[0], 'true'), e2b.SandboxNotFoundError);
 
       const session = await connect('/mcp');
       const [named, twin] = await Promise.all([connect('/mcp/job', NEW), connect('/mcp/job')]);
@@ -236,6 +237,9 @@ def test_a_drained_servers_boxes_are_found_on_another(user, cluster):  # noqa: F
         router.servers[number] = cluster.server(server.name, "--listen", server.port, drain="1s",
                                                 shared={"folder": str(shared)})
         router.await_metric("servers_accepting", 3)
+        for box in boxes:  # a stream first, through a router that has not followed the move
+            box.server = Router(user, router.servers)
+            assert box.run("cat file") == box.id + "\n"
     assert router.create(templateID=snapshot).run("cat file") == boxes[0].id + "\n"
     assert len(router.ask("GET", "/snapshots")[1]) == 1
     for box in boxes:

@@ -328,6 +328,9 @@ TEST(only_an_error_is_a_refusal)
 
     parse(&response, HTTP_RESPONSE, "HTTP/1.1 503 No", "Motte-Refused: full");
     assert_int_equal(head_refusal(&response), REFUSED_FULL);
+    parse(&response, HTTP_RESPONSE, "HTTP/1.1 200 OK",
+          "Motte-Refused: absent\r\nContent-Type: " STREAM_TYPE);
+    assert_int_equal(head_refusal(&response), REFUSED_ABSENT);
     parse(&response, HTTP_RESPONSE, "HTTP/1.1 201 Made", "Motte-Refused: full");
     assert_int_equal(head_refusal(&response), NOT_REFUSED);
     parse(&response, HTTP_RESPONSE, "HTTP/1.1 503 No", "Motte-Refused: other");

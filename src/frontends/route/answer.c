@@ -8,15 +8,6 @@
 #include "lib/base/text.h"
 #include "lib/http/writer.h"
 
-#define STREAM_TYPE "application/connect+json"
-
-bool answer_is_stream(const struct http *message)
-{
-    const char *type;
-
-    return http_find(message, "Content-Type", &type) && field_has_type(type, STREAM_TYPE);
-}
-
 static void put_answer(struct caller *caller, unsigned status, const char *type, const char *fields,
                        struct span body)
 {
@@ -68,7 +59,7 @@ void answer_error(struct caller *caller, unsigned status)
     const char *path = http_start(&caller->request);
     bool is_connect = text_after(path, "/process.") || text_after(path, "/filesystem.");
 
-    if (is_connect && answer_is_stream(&caller->request)) {
+    if (is_connect && head_is_stream(&caller->request)) {
         AUTO_BUFFER struct buffer body = {0};
 
         answer_end_stream(&body, BODY_SIZED, status);

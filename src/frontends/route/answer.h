@@ -11,5 +11,3 @@ void answer_error(struct caller *caller, unsigned status); /* the pending error 
 
 /* The pending error, as the last message of a stream of the Connect protocol. */
 void answer_end_stream(struct buffer *out, enum framing framing, unsigned status);
-
-bool answer_is_stream(const struct http *message);

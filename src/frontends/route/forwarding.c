@@ -147,7 +147,7 @@ static void put_head(struct forwarding *forwarding, const struct http *response)
 
     forwarding->framing = head_framing(&caller->request, response);
     forwarding->is_relaying = true;
-    forwarding->is_stream = response->framing == BODY_CHUNKED && answer_is_stream(response);
+    forwarding->is_stream = response->framing == BODY_CHUNKED && head_is_stream(response);
     caller->is_last |= forwarding->framing == BODY_UNTIL_END;
     head_put_response(&caller->wire.out, &caller->request, response, caller_closes(caller));
     stop_keeping(forwarding);

@@ -9,6 +9,14 @@
 #define FOR_FIELD "X-Forwarded-For"
 #define PROTO_FIELD "X-Forwarded-Proto"
 
+bool head_is_stream(const struct http *message)
+{
+    const char *type;
+
+    return http_find(message, "Content-Type", &type) && field_has_type(type, STREAM_TYPE);
+}
+
+/* A stream has the status 200 even if its only message is an error. */
 enum server_refusal head_refusal(const struct http *response)
 {
     static const char *const words[] = {[REFUSED_DRAINING] = "draining",
@@ -17,7 +25,8 @@ enum server_refusal head_refusal(const struct http *response)
                                         [REFUSED_FULL] = "full"};
     const char *word;
 
-    if (response->status >= HTTP_STATUS_BAD_REQUEST && http_find(response, REFUSED_FIELD, &word))
+    if (http_find(response, REFUSED_FIELD, &word) &&
+        (response->status >= HTTP_STATUS_BAD_REQUEST || head_is_stream(response)))
         for (enum server_refusal why = REFUSED_DRAINING; why < COUNT(words); why++)
             if (text_is(word, words[why]))
                 return why;

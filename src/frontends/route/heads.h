@@ -6,6 +6,10 @@
 #define REFUSED_FIELD "Motte-Refused"             /* the server has begun nothing */
 #define ONLY_EXISTING_FIELD "Motte-Only-Existing" /* it is not to make an MCP session */
 
+#define STREAM_TYPE "application/connect+json"
+
+bool head_is_stream(const struct http *message);
+
 /* Why a server refused. Of several refusals, the client gets the one that comes last here. */
 enum server_refusal { NOT_REFUSED, REFUSED_DRAINING, REFUSED_ABSENT, REFUSED_QUOTA, REFUSED_FULL };
 
