@@ -1,7 +1,8 @@
-/* What clients send to `motte serve` and `motte mcp`. */
+/* What clients send to `motte serve` and `motte mcp`, and what servers read in a shared store. */
 #include "frontends/mcp/cell.h"
 #include "frontends/mcp/tools.h"
 #include "frontends/serve/narrowing.h"
+#include "frontends/serve/shared/manifest.h"
 #include "fuzz.h"
 #include "lib/http/multipart.h"
 #include "lib/http/port_name.h"
@@ -92,10 +93,28 @@ static void as_mcp(struct span input, size_t step)
     free(inbox.line.data);
 }
 
+static void as_shared_object(struct span input, size_t step)
+{
+    AUTO_FREE char *text = cut_line(&input);
+    json_auto_t *document = json_loadb(input.data, input.length, 0, NULL);
+    json_auto_t *ends = listing_find_ends(document);
+    AUTO_STRV struct strv blobs = {0};
+    struct object_name name;
+
+    if (!object_name_parse(text, &name) ||
+        shared_manifest_check(document, "one", name.key, step % 2) < 0)
+        return;
+    shared_manifest_list_blobs(document, &blobs);
+    strv_add(&blobs, text);
+    STRV_FOREACH (blob, &blobs)
+        assert(*blob != '.' && !strpbrk(blob, "/\n"));
+    assert(!json_object_get(json_object_get(document, "saved"), "grants"));
+}
+
 FUZZ(input)
 {
-    static void (*const readers[])(struct span, size_t) = {as_upload, as_query,     as_creation,
-                                                           as_mcp,    as_port_name, as_cell_answer};
+    static void (*const readers[])(struct span, size_t) = {
+        as_upload, as_query, as_creation, as_mcp, as_port_name, as_cell_answer, as_shared_object};
     size_t kind = choice(&input) % COUNT(readers), step = choice(&input) ?: SIZE_MAX;
 
     readers[kind](input, step);

@@ -5,6 +5,7 @@
 #include "lib/http/port_name.h"
 #include "policy/narrow.h"
 
+#include "frontends/serve/shared/manifest.h"
 #include "lib/net/decision.h"
 #include "unit.h"
 
@@ -202,6 +203,8 @@ TEST(a_bad_configuration_names_its_fault)
         {"tenants: {a: {max_boxes: 0}}", "whole number"},
         {"tenants: {a: {max_lifetime: 0}}", "a time from"},
         {"tenants: {a: {templates: {b: {policy: {sandbox: }}}}}", "a path"},
+        {"shared: {folder: a, rclone: 'b:c'}", "either `folder`"},
+        {"shared: {rclone: bucket}", "REMOTE:BUCKET"},
         {"capacity: {memory: 1}", "the keys here are memory_mb"},
         {"allow_tenants_without_kvm: maybe", "true or false"},
     };
@@ -248,6 +251,71 @@ TEST(a_box_fits_only_if_each_of_its_limits_does)
     assert_true(room_load(none, box) == 0);
 }
 
+TEST(the_newest_object_of_a_key_counts)
+{
+    json_auto_t *listing =
+        json_pack("{si si si si si si si si}", "a.0000000000000030.gone", 0,
+                  "a.0000000000000010.x.json", 1, "ab.0000000000000005.x.json", 1,
+                  "a.0000000000000020.y.json", 1, "partial.0000000000000040.f00", 1, "a.40.json", 1,
+                  "a.0000000000000050.", 1, "a.0000000000000060./x", 1);
+    json_auto_t *ends = listing_find_ends(listing);
+    json_auto_t *expected =
+        json_pack("{si si sI sI}", "a.0000000000000010.x.json", 20, "a.0000000000000020.y.json", 30,
+                  "a.0000000000000030.gone", (json_int_t)INT64_MAX, "ab.0000000000000005.x.json",
+                  (json_int_t)INT64_MAX);
+
+    assert_true(json_equal(ends, expected));
+}
+
+static json_t *box_manifest(const char *changes)
+{
+    json_t *manifest = json_loads(
+        "{\"id\": \"box\", \"image\": {\"config\": {}, \"layers\": []},"
+        " \"saved\": {\"run\": \"0123456789ab\", \"workspace\": \"/\", \"boundary\": \"container\","
+        "             \"hide\": [], \"image\": \"/etc\", \"grants\": [{\"read\": \"/\"}]},"
+        " \"note\": {\"tenant\": \"other\", \"seed\": \"0123456789012345678901234567890123456789\","
+        "            \"options\": {\"narrow\": {}, \"built\": {\"image\": \"sha256:theirs\"}}}}",
+        0, NULL);
+    json_auto_t *changed = json_loads(changes, 0, NULL);
+
+    assert_int_equal(json_object_update_recursive(manifest, changed), 0);
+    return manifest;
+}
+
+TEST(a_manifest_names_nothing_outside_its_tenant)
+{
+    static const char *const faults[][2] = {
+        {"{\"id\": \"another\"}", "another id"},
+        {"{\"files\": \"../../other/blobs/x\"}", "name of a blob"},
+        {"{\"image\": {\"layers\": [7]}}", "name of a blob"},
+        {"{\"saved\": {\"run\": \"../boxes/abc\"}}", "`run`"},
+        {"{\"note\": {\"seed\": \"\"}}", "`seed`"},
+        {"{\"note\": {\"internet\": {}}}", "`internet`"},
+        {"{\"note\": {\"on_expire\": 9}}", "`on_expire`"},
+        {"{\"note\": {\"options\": {\"variables\": {\"A\": 1}}}}", "`variables`"},
+        {"{\"built\": {}}", "neither"},
+    };
+    json_auto_t *manifest = box_manifest("{}");
+    const json_t *saved = json_object_get(manifest, "saved"),
+                 *note = json_object_get(manifest, "note");
+    AUTO_FREE char *own = shared_image_digest("one", json_object_get(manifest, "image"));
+    AUTO_FREE char *others = shared_image_digest("other", json_object_get(manifest, "image"));
+
+    assert_int_equal(shared_manifest_check(manifest, "one", "box", true), 0);
+    assert_string_not_equal(own, others);
+    assert_string_equal(json_word(saved, "image"), own);
+    assert_string_equal(
+        json_word(json_object_get(json_object_get(note, "options"), "built"), "image"), own);
+    assert_string_equal(json_word(note, "tenant"), "one");
+    assert_null(json_object_get(saved, "grants"));
+    for (size_t i = 0; i < COUNT(faults); i++) {
+        json_auto_t *faulty = box_manifest(faults[i][0]);
+
+        assert_int_equal(shared_manifest_check(faulty, "one", "box", true), -1);
+        assert_error_has(faults[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -259,6 +327,8 @@ int main(void)
         cmocka_unit_test(a_bad_configuration_names_its_fault),
         cmocka_unit_test(a_server_keeps_a_part_of_what_it_has),
         cmocka_unit_test(a_box_fits_only_if_each_of_its_limits_does),
+        cmocka_unit_test(the_newest_object_of_a_key_counts),
+        cmocka_unit_test(a_manifest_names_nothing_outside_its_tenant),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
