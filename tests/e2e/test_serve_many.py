@@ -54,8 +54,8 @@ def test_ids_begin_with_a_hash_of_the_name(user):
 
 
 def test_a_server_admits_only_what_fits(user):
-    capacity = {"memory_mb": 400, "box_memory_mb": 120}  # 272 MiB for boxes, which need 136 each
-    assert "needs 1016 MiB of memory, and this server has room for 272" in refusal(
+    capacity = {"memory_mb": 400, "box_memory_mb": 134}  # 300 MiB for boxes, which need 150 each
+    assert "needs 1016 MiB of memory, and this server has room for 300" in refusal(
         user, *configured(user, templates(user, limits={"memory_mb": 1000}), capacity=capacity))
     server = Server(user, *configured(user, capacity=capacity))
     first = server.create()
@@ -65,7 +65,7 @@ def test_a_server_admits_only_what_fits(user):
     assert (load(server)["load"], load(server)["accepting"]) == (1, False)
     assert refused(server, "POST", "/sandboxes", {}) == (503, "full")
     assert refused(server, "GET", "/ready") == (200, None)
-    assert server.metric("motte_memory_reserved_bytes") == 272 << 20
+    assert server.metric("motte_memory_reserved_bytes") == 300 << 20
     assert server.metric('motte_refusals_total{reason="full"}') == 2
 
     hog = "python3 -c 'import time; held = b\"x\" * (%d << 20); time.sleep(%d)'; echo $?"
@@ -80,6 +80,19 @@ def test_a_server_admits_only_what_fits(user):
     assert second.ask("connect")[0] == 201
     first.kill()
     second.kill()
+
+
+def test_disk_space_and_processes_are_reserved_too(user):
+    for capacity, lacking in [({"disk_mb": 80, "box_disk_mb": 30}, "disk space"),
+                              ({"processes": 160, "box_processes": 50}, "processes")]:
+        server = Server(user, *configured(user, capacity=capacity))
+        first, second = server.create(), server.create()
+        assert f"for lack of {lacking}" in server.ask("POST", "/sandboxes", {})[1]["message"]
+        first.ask("pause", memory=False)
+        assert server.ask("POST", "/sandboxes", {})[0] == (201 if lacking == "processes" else 503)
+        limits = user.events("run.start", second.id)[0]["layers"]["limits"]
+        assert str(capacity.get("box_disk_mb") or capacity["box_processes"]) in json.dumps(limits)
+        server.end(signal.SIGINT)
 
 
 def test_a_server_that_drains_serves_its_boxes_until_they_end(user):

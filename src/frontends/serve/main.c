@@ -111,12 +111,12 @@ static void measure_machine(void)
     server.disk_bytes = (uint64_t)disk.f_blocks * disk.f_frsize;
 }
 
-/* Buffers may take about half of the memory that the server keeps for itself. */
+/* Buffers may take about a quarter of the memory that the server keeps for itself. */
 static void set_buffer_limit(void)
 {
     uint64_t room = server.config.room.of[RESOURCE_MEMORY] << 20;
 
-    server.buffered_max = room ? MIN(MAX(room / 14, BUFFERED_MAX / 8), BUFFERED_MAX) : BUFFERED_MAX;
+    server.buffered_max = room ? MIN(MAX(room / 28, BUFFERED_MAX / 8), BUFFERED_MAX) : BUFFERED_MAX;
 }
 
 /* The first stop signal lets what is under way finish. The second does not. */

@@ -1,32 +1,26 @@
 #include "frontends/serve/room.h"
 
-#include <sys/param.h>
+#include "box/limits/capacity.h"
 
-/* The server keeps an eighth of each, within these bounds. */
-static const struct {
-    const char *name;
-    uint64_t least, most;
-} resources[] = {
-    [RESOURCE_MEMORY] = {"memory", 128, 1024},
-    [RESOURCE_DISK] = {"disk space", 16, UINT64_MAX}, /* for records, images and snapshots too */
-    [RESOURCE_PROCESSES] = {"processes", 32, 256},
-    [RESOURCE_COUNT] = {"room"},
-};
+#include <sys/param.h>
 
 const char *resource_name(enum room_resource resource)
 {
-    return resources[resource].name;
+    static const char *const names[] = {"memory", "disk space",
+                                        "processes", [RESOURCE_COUNT] = "room"};
+
+    return names[resource];
 }
 
+/* An eighth of the disk is for records, images and snapshots. */
 struct amounts room_for_boxes(struct amounts total)
 {
-    for (enum room_resource i = 0; i < RESOURCE_COUNT; i++) {
-        uint64_t kept = MIN(MAX(total.of[i] / 8, resources[i].least), resources[i].most);
+    struct capacity share = capacity_for_boxes(
+        (struct capacity){total.of[RESOURCE_MEMORY] << 20, total.of[RESOURCE_PROCESSES]});
 
-        if (total.of[i])
-            total.of[i] = total.of[i] > kept ? total.of[i] - kept : 1;
-    }
-    return total;
+    return (struct amounts){{howmany(share.memory_bytes, 1 << 20),
+                             total.of[RESOURCE_DISK] - total.of[RESOURCE_DISK] / 8,
+                             share.processes}};
 }
 
 struct amounts room_limits(struct amounts room, struct amounts own, struct amounts defaults)
