@@ -249,6 +249,7 @@ def test_only_one_server_gets_a_box(cluster):
         assert holders * 3 == answers[3 * at:3 * at + 3]
 
 
+@pytest.mark.soak
 def test_a_full_server_leaves_a_box_and_a_session_finds_its_own(cluster):
     cluster.configure(drain="1h", capacity={"memory_mb": 400, "box_memory_mb": 200})
     first, second = cluster.start(0), cluster.start(1)
@@ -267,6 +268,7 @@ def test_a_full_server_leaves_a_box_and_a_session_finds_its_own(cluster):
     assert answer["result"]["structuredContent"]["stdout"] == "kept\n"
 
 
+@pytest.mark.soak
 def test_a_drain_waits_for_a_store_that_has_failed(cluster):
     cluster.configure(drain="1h")
     first, second = cluster.start(0), cluster.start(1)
@@ -381,6 +383,7 @@ def age(cluster, hours):
         path.with_name(f"{key}.{int(stamp) - hours * HOUR_US}.{rest}").write_bytes(text)
 
 
+@pytest.mark.soak
 def test_records_are_copied_and_the_store_is_swept(user, cluster):
     need("zstd")
     cluster.configure({"keep_runs": 2, "keep_paused": "1h"}, drain="1h")

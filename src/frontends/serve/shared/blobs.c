@@ -171,7 +171,7 @@ static int check_entry(void *for_box, const struct walk_entry *entry)
 }
 
 static int unpack_blob(const struct staging *staging, const char *blob, const struct strv *names,
-                       int into, bool for_box)
+                       int into, enum blob_kind kind)
 {
     AUTO_FD int archive = open_beneath(staging->fd, blob, O_RDONLY, 0);
     AUTO_STRV struct strv argv = {0};
@@ -184,15 +184,16 @@ static int unpack_blob(const struct staging *staging, const char *blob, const st
     if (!text_after(blob, hash.hex))
         return fail("it is damaged or altered: its hash is not the one in its name");
     strv_split(&argv, "motte-pack unpack", " ");
-    strv_take(&argv, xformat("%u", for_box ? server.identity.host_uid : geteuid()));
-    strv_take(&argv, xformat("%u", for_box ? server.identity.host_gid : getegid()));
+    strv_take(&argv, xformat("%u", kind == BLOB_OF_BOX ? server.identity.host_uid : geteuid()));
+    strv_take(&argv, xformat("%u", kind == BLOB_OF_BOX ? server.identity.host_gid : getegid()));
     return run_packer(&argv, names, into, archive);
 }
 
 /* The unpacker gets a folder of its own, and only what was asked for leaves that. */
 int blob_get(const struct tenant *tenant, const char *blob, int folder, const char *names,
-             bool for_box)
+             enum blob_kind kind)
 {
+    bool for_box = kind != BLOB_OF_MOTTE;
     const struct walk check = {check_entry, &for_box, PLAIN_DEPTH_MAX, .error = refuse_unreadable};
     AUTO_FREE char *blobs = objects_folder(tenant, SHARED_BLOBS);
     AUTO_STAGING struct staging staging = STAGING_CLOSED;
@@ -204,7 +205,7 @@ int blob_get(const struct tenant *tenant, const char *blob, int folder, const ch
         return -1;
 
     AUTO_FD int unpacked = make_beneath(staging.fd, UNPACKED, S_IRWXU);
-    if (unpack_blob(&staging, blob, &list, unpacked, for_box) < 0)
+    if (unpack_blob(&staging, blob, &list, unpacked, kind) < 0)
         return fail_context("%s/%s", blobs, blob);
     STRV_FOREACH (name, &list) {
         if (!for_box && faccessat(unpacked, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0)

@@ -22,12 +22,16 @@ int blob_pack(int folder, const struct strv *names, const struct staging *into, 
 json_t *blob_put(struct blob_store *store, int folder, const char *names);
 json_t *blob_put_layer(struct blob_store *store, int layer, const char *name);
 
-/*
- * Checks a blob against its name, and adds what it has of `names` to `folder`. If they are not
- * `for_box`, they are motte's own, and must be only files and folders.
- */
+enum blob_kind {
+    BLOB_OF_MOTTE,     /* which may have only files and folders */
+    BLOB_OF_BOX,       /* for the user that boxes run as */
+    BLOB_OF_PLAIN_BOX, /* one without namespaces, which runs as the server's user even if that is
+                          root */
+};
+
+/* Checks a blob against its name, and adds what it has of `names` to `folder`. */
 int blob_get(const struct tenant *tenant, const char *blob, int folder, const char *names,
-             bool for_box);
+             enum blob_kind kind);
 
 /* The note in a layer's folder. */
 bool blob_is_in_layer(const struct tenant *tenant, const char *blob, int layer);

@@ -1,5 +1,6 @@
 #include "frontends/serve/shared/contents.h"
 
+#include "boundary/boundary.h"
 #include "frontends/serve/builds/store.h"
 #include "frontends/serve/server.h"
 #include "frontends/serve/shared/manifest.h"
@@ -64,7 +65,8 @@ static int get_image_layer(const struct tenant *tenant, const struct image_store
 
     if (found)
         return found < 0 ? -1 : 0;
-    if (layer_begin(images, layer) < 0 || blob_get(tenant, blob, layer->hold, LAYER_ROOT, true) < 0)
+    if (layer_begin(images, layer) < 0 ||
+        blob_get(tenant, blob, layer->hold, LAYER_ROOT, BLOB_OF_BOX) < 0)
         return -1;
     blob_note_in_layer(tenant, blob, layer->hold);
     return layer_commit_packed(layer, key);
@@ -195,14 +197,22 @@ static bool reuse_saved_layer(const struct tenant *tenant, const char *blob, int
     return false;
 }
 
-static int get_saved_layer(const struct tenant *tenant, const char *blob, int draft)
+static enum blob_kind kind_of_files(const json_t *saved)
+{
+    const struct boundary *boundary = boundary_named(json_word(saved, "boundary"));
+
+    return boundary && !boundary->caps.has_namespaces ? BLOB_OF_PLAIN_BOX : BLOB_OF_BOX;
+}
+
+static int get_saved_layer(const struct tenant *tenant, const char *blob, enum blob_kind kind,
+                           int draft)
 {
     if (reuse_saved_layer(tenant, blob, draft))
         return 0;
 
     AUTO_FREE char *path = saved_add_layer(&server.state, draft);
     AUTO_FD int layer = path ? open_beneath(server.state.fd, path, O_PATH | O_DIRECTORY, 0) : -1;
-    if (!path || blob_get(tenant, blob, layer, SAVED_FILES, true) < 0)
+    if (!path || blob_get(tenant, blob, layer, SAVED_FILES, kind) < 0)
         return -1;
     blob_note_in_layer(tenant, blob, layer);
     return 0;
@@ -211,16 +221,18 @@ static int get_saved_layer(const struct tenant *tenant, const char *blob, int dr
 int contents_get_saved(const struct tenant *tenant, const json_t *manifest,
                        const struct staging *draft)
 {
+    enum blob_kind kind = kind_of_files(json_object_get(manifest, "saved"));
     const json_t *layers = json_object_get(manifest, "layers");
     const char *files = json_word(manifest, SAVED_FILES),
                *changes = json_word(manifest, SAVED_CHANGES);
     AUTO_IMAGE struct image *image = NULL;
 
     for (size_t i = 0; i < json_array_size(layers); i++)
-        if (get_saved_layer(tenant, json_string_value(json_array_get(layers, i)), draft->fd) < 0)
+        if (get_saved_layer(tenant, json_string_value(json_array_get(layers, i)), kind, draft->fd) <
+            0)
             return -1;
-    if ((*files && blob_get(tenant, files, draft->fd, SAVED_FILES, true) < 0) ||
-        (*changes && blob_get(tenant, changes, draft->fd, SAVED_CHANGES, false) < 0) ||
+    if ((*files && blob_get(tenant, files, draft->fd, SAVED_FILES, kind) < 0) ||
+        (*changes && blob_get(tenant, changes, draft->fd, SAVED_CHANGES, BLOB_OF_MOTTE) < 0) ||
         contents_get_image(tenant, manifest, &image) < 0 ||
         box_note_write(draft->fd, json_object_get(manifest, "note")) < 0)
         return -1;

@@ -171,7 +171,7 @@ static int get_last_run(struct arriving_box *arrival)
     if (!*blob)
         return 0;
     if (staging_open(&arrival->run) < 0 ||
-        blob_get(arrival->tenant, blob, arrival->run.fd, RUN_PARTS, false) < 0 ||
+        blob_get(arrival->tenant, blob, arrival->run.fd, RUN_PARTS, BLOB_OF_MOTTE) < 0 ||
         json_read_at(arrival->run.fd, "run.json", RUN_FORMAT, &info) < 0 ||
         check_run(arrival, info) < 0)
         return -1;
