@@ -296,6 +296,25 @@ def test_a_drain_waits_for_a_store_that_has_failed(cluster):
     assert box.run("cat file") == "kept\n"
 
 
+@pytest.mark.soak
+def test_many_boxes_move_and_share_their_layer(cluster):
+    cluster.configure(drain="1h", capacity={"box_memory_mb": 32, "box_processes": 32})
+    first, second = cluster.start(0), cluster.start(1)
+    parent = first.create()
+    digest = parent.run("head -c 8M /dev/urandom | tee large | md5sum")
+    parent.ask("snapshots", name="work")
+    parent.kill()
+    with ThreadPoolExecutor(8) as pool:
+        boxes = list(pool.map(lambda _: first.create(templateID="work"), range(80)))
+        list(pool.map(lambda box: box.run(f"echo {box.id} >own"), boxes))
+        empty(first)
+        assert sum(blob.stat().st_size > 1 << 20 for blob in cluster.objects("blobs")) == 1
+        list(pool.map(lambda box: resume(second, box), boxes))
+        assert list(pool.map(lambda box: box.run("cat own; md5sum <large"), boxes)) \
+            == [f"{box.id}\n{digest}" for box in boxes]
+    assert len(list(second.user.state.glob("layers/*"))) <= 4  # as many as fetched it at once
+
+
 def member(name, kind=tarfile.REGTYPE, **fields):
     entry = tarfile.TarInfo(name)
     entry.type, entry.mode = kind, 0o755

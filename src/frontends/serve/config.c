@@ -300,14 +300,13 @@ static int set_tenants(const struct yaml_node *node, void *config)
 
 static int set_capacity(const struct yaml_node *node, void *record)
 {
-#define AMOUNT(which, resource) set_count, offsetof(struct server_config, which.of[resource])
     static const struct option options[] = {
-        {"memory_mb", AMOUNT(capacity, RESOURCE_MEMORY)},
-        {"disk_mb", AMOUNT(capacity, RESOURCE_DISK)},
-        {"processes", AMOUNT(capacity, RESOURCE_PROCESSES)},
-        {"box_memory_mb", AMOUNT(defaults, RESOURCE_MEMORY)},
-        {"box_disk_mb", AMOUNT(defaults, RESOURCE_DISK)},
-        {"box_processes", AMOUNT(defaults, RESOURCE_PROCESSES)},
+        {"memory_mb", set_count, offsetof(struct server_config, capacity.of[RESOURCE_MEMORY])},
+        {"disk_mb", set_count, offsetof(struct server_config, capacity.of[RESOURCE_DISK])},
+        {"processes", set_count, offsetof(struct server_config, capacity.of[RESOURCE_PROCESSES])},
+        {"box_memory_mb", set_count, offsetof(struct server_config, defaults.of[RESOURCE_MEMORY])},
+        {"box_disk_mb", set_count, offsetof(struct server_config, defaults.of[RESOURCE_DISK])},
+        {"box_processes", set_count, offsetof(struct server_config, defaults.of[RESOURCE_PROCESSES])},
         {0},
     };
     struct server_config *config = record;

@@ -63,8 +63,8 @@ struct sandbox {
     struct box_end end; /* if it ended by itself */
 
     /* For drain.c */
-    unsigned drain_attempts;
     struct shared_wait move;
+    unsigned drain_attempts;
     bool has_move_failed, has_moved;
 
     /* Its current run */
