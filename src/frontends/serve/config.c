@@ -306,7 +306,8 @@ static int set_capacity(const struct yaml_node *node, void *record)
         {"processes", set_count, offsetof(struct server_config, capacity.of[RESOURCE_PROCESSES])},
         {"box_memory_mb", set_count, offsetof(struct server_config, defaults.of[RESOURCE_MEMORY])},
         {"box_disk_mb", set_count, offsetof(struct server_config, defaults.of[RESOURCE_DISK])},
-        {"box_processes", set_count, offsetof(struct server_config, defaults.of[RESOURCE_PROCESSES])},
+        {"box_processes", set_count,
+         offsetof(struct server_config, defaults.of[RESOURCE_PROCESSES])},
         {0},
     };
     struct server_config *config = record;

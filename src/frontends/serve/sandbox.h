@@ -33,8 +33,11 @@ struct sandbox {
     json_t *options;                       /* as in launcher.h */
     json_t *metadata, *network, *internet; /* as the client gave them */
     bool is_handed_over, is_abandoned;     /* a client has been given it, or has left before that */
-    bool is_unused;       /* an MCP session has made it, and nobody has done anything in it */
-    struct task *creator; /* is woken as a peer is, and keeps the structure */
+    bool is_unused; /* an MCP session has made it, and nobody has done anything in it */
+    bool has_move_failed, has_moved;
+    uint8_t drain_attempts;  /* to pause it */
+    struct shared_wait move; /* to the shared store */
+    struct task *creator;    /* is woken as a peer is, and keeps the structure */
 
     /* Time */
     uint64_t serial;                    /* when it was created, in microseconds since 1970 */
@@ -61,11 +64,6 @@ struct sandbox {
     int64_t end_record_due;
     bool is_told_to_end;
     struct box_end end; /* if it ended by itself */
-
-    /* For drain.c */
-    struct shared_wait move;
-    unsigned drain_attempts;
-    bool has_move_failed, has_moved;
 
     /* Its current run */
     struct client client; /* the id is empty until it has one */
