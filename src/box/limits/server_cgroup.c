@@ -1,9 +1,9 @@
 /*
  * A service's boxes outlive its restart, and systemd then has to put the new server somewhere. From
  * version 254 on, DelegateSubgroup= has it use the server's own cgroup. Before that it uses the
- * unit's, where it first switches the controllers off. motte-boxes would make that fail, and with
- * it the start, so there the boxes lie directly beneath the unit and their watchdogs set their
- * limits again. Newer versions switch nothing off, so such a unit's cgroup is left alone.
+ * unit's, which fails while that has controllers on. So such a unit's cgroup is taken only if the
+ * unit says that it switches them off when it stops. motte-boxes would make that fail, so there the
+ * boxes lie directly beneath the unit, and their watchdogs set their limits again.
  */
 #include "box/limits/server_cgroup.h"
 
@@ -21,7 +21,7 @@
 #define SERVER "motte-server"
 #define BOXES "motte-boxes"
 
-enum { SUBGROUPS_SINCE = 254, MOVE_TRIES = 10 };
+enum { MOVE_TRIES = 10 };
 
 char *server_cgroup_for_boxes(const char *own)
 {
@@ -104,8 +104,9 @@ int server_cgroup_prepare(void)
         return 0;
 
     bool restarts_in_top = !is_placed && fnmatch("*.service", top, 0) == 0;
-    if (restarts_in_top && systemd_version() >= SUBGROUPS_SINCE)
-        return fail("boxes get no cgroups until this unit has DelegateSubgroup=" SERVER);
+    if (restarts_in_top && !getenv("MOTTE_UNIT_RESETS_CGROUP"))
+        return fail("boxes get no cgroups under this unit; use the one in " MOTTE_DATA_DIR
+                    "/systemd, or from systemd 254 on add DelegateSubgroup=" SERVER);
     if (move_all_to_server(top) < 0 || (!restarts_in_top && limit_boxes_together(top) < 0))
         return fail_context("cannot prepare cgroups for the boxes");
     return 0;

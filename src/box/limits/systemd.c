@@ -10,7 +10,6 @@
 #include "lib/os/spawn.h"
 
 #include <fnmatch.h>
-#include <limits.h>
 
 #define BUS_NAME "org.freedesktop.systemd1"
 #define BUS_PATH "/org/freedesktop/systemd1"
@@ -38,18 +37,6 @@ static char *call_manager(const char *request)
     struct spawn child = {argv.items, (char *const[]){variable, NULL},
                           .fds = FDS(SPAWN_NULL, SPAWN_CAPTURED, SPAWN_NULL)};
     return spawn_capture(&child, ANSWER_MAX, &output, NULL) == 0 ? take(&output) : NULL;
-}
-
-int systemd_version(void)
-{
-    AUTO_FREE char *busctl = system_program("busctl"), *output = NULL;
-    struct spawn child = {(char *const[]){busctl, (char[]){"--version"}, NULL},
-                          (char *const[]){NULL},
-                          .fds = FDS(SPAWN_NULL, SPAWN_CAPTURED, SPAWN_NULL)};
-
-    if (!busctl || spawn_capture(&child, ANSWER_MAX, &output, NULL) != 0)
-        return INT_MAX;
-    return (int)strtol(text_after(output, "systemd ") ?: "", NULL, 10) ?: INT_MAX;
 }
 
 static bool matches(const char *pattern, const char *name)

@@ -10,9 +10,6 @@
 /* Whether that cgroup is no unit's, or a unit's that is delegated. False when in doubt. */
 bool systemd_leaves_alone(const char *own);
 
-/* Of the installed programs, or INT_MAX when in doubt. */
-int systemd_version(void);
-
 struct scope_limits {
     uint64_t memory_bytes, tasks, cpu_us_per_s; /* UINT64_MAX for none */
 };

@@ -289,13 +289,15 @@ static void check_disk_reserve(struct watchdog_state *watch)
     pidfd_send_signal(watch->supervisor, SIGCONT, NULL, 0);
 }
 
-static bool has_soft_limit(const struct limit_set *limits)
+static bool has_soft_limit(const struct watchdog_state *watch)
 {
+    const struct limit_set *limits = watch->limits;
+
     for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_DISK; limit++)
         if (limits->of[limit].is_explicit && limits->of[limit].by != BY_CGROUP1 &&
             limits->of[limit].by != BY_CGROUP2)
             return true;
-    return false;
+    return watch->has_lost_cgroup;
 }
 
 static void check(struct watchdog_state *watch)
@@ -303,8 +305,8 @@ static void check(struct watchdog_state *watch)
     uint64_t disk = limit_set_bytes(watch->limits, LIMIT_DISK);
 
     check_kernel(watch);
-    if (watch->watching && (watch->shared.kills_all ||
-                            (watch->limits->is_long_lived && has_soft_limit(watch->limits))))
+    if (watch->watching &&
+        (watch->shared.kills_all || (watch->limits->is_long_lived && has_soft_limit(watch))))
         note_activity(watch);
     watch->last_check.shared_used = watch->shared.used;
     check_processes(watch);
@@ -317,9 +319,8 @@ static void check(struct watchdog_state *watch)
 /* By CPU time, so a box that keeps the watchdog waiting for a core is not checked less often. */
 static int64_t interval_ns(const struct watchdog_state *watch, clock_t last_took)
 {
-    bool is_fast =
-        watch->reserve.is_near_minimum ||
-        (has_soft_limit(watch->limits) && !(watch->limits->is_long_lived && is_idle(watch)));
+    bool is_fast = watch->reserve.is_near_minimum ||
+                   (has_soft_limit(watch) && !(watch->limits->is_long_lived && is_idle(watch)));
     int64_t ms = is_fast ? FAST_CHECK_MS : USUAL_CHECK_MS;
     int64_t resting = last_took * REST_PER_WORK / (CLOCKS_PER_SEC / 1000);
 
@@ -340,7 +341,7 @@ static bool look_at_shared_limit(struct watchdog_state *watch, int64_t *next_ns)
     const struct limit_setting *cpu = &watch->limits->of[LIMIT_CPU];
     struct shared_limit *shared = &watch->shared;
 
-    if (!watch->cores) {
+    if (watch->cores <= 0) {
         watch->cores = cpu->by == BY_AFFINITY ? cpu->value : get_nprocs();
         shared_limit_open(shared);
     }
