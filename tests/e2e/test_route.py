@@ -108,7 +108,7 @@ def test_the_e2b_client_works_as_against_one_server(cluster):  # noqa: F811
 
 
 def test_ports_and_the_guards_of_a_server(cluster):  # noqa: F811
-    router = cluster(count=1)
+    router = cluster(count=1, domain="boxes.localhost")
     [server] = router.servers
     box = listening(router.create())
     token = {"E2b-Traffic-Access-Token": box.traffic_token}
@@ -144,6 +144,7 @@ def test_ports_and_the_guards_of_a_server(cluster):  # noqa: F811
     assert server.ask("GET", "/load")[0] == 200
     assert [router.ask("GET", "/load", headers=more)[0] for more in [{}, box.headers, hidden]] \
         == [404, 404, 403]
+    assert router.ask("GET", "/load", headers={"Host": "1-x.motte.localhost"})[0] == 404
     assert router.ask("POST", f"/claim/{box.id}")[0] == 404
     forged = b"HTTP/1.1 503 No\r\nMotte-Refused: absent\r\nContent-Length: 3\r\n\r\nown"
     response = router.open("POST", "/raw", forged, {**by_name, **token})
@@ -203,6 +204,7 @@ def test_a_server_that_goes_silent_is_lost_until_it_answers(cluster):  # noqa: F
 
 
 @pytest.mark.soak
+@pytest.mark.ordinary
 def test_a_drained_servers_boxes_are_found_on_another(user, cluster):  # noqa: F811
     def listed():
         response = router.open("GET", "/v2/sandboxes", None, {"X-API-Key": KEY})
@@ -242,9 +244,33 @@ def test_a_drained_servers_boxes_are_found_on_another(user, cluster):  # noqa: F
             assert box.run("cat file") == box.id + "\n"
     assert router.create(templateID=snapshot).run("cat file") == boxes[0].id + "\n"
     assert len(router.ask("GET", "/snapshots")[1]) == 1
+    (shared / "claims").chmod(0)  # the store fails, and running boxes do not need it
+    for box in boxes:
+        box.server = Router(user, router.servers)
+        assert box.run("cat file") == box.id + "\n"
+    assert router.ask("GET", f"/sandboxes/{boxes[0].id[:9]}{'0' * 11}")[0] == 500
+    (shared / "claims").chmod(0o700)
     for box in boxes:
         box.kill()
         assert router.ask("GET", box.path)[0] == 404
+
+
+@pytest.mark.soak
+def test_a_server_that_drained_with_paused_boxes_is_waited_for(cluster):  # noqa: F811
+    def call(command):
+        return post(router, "/mcp/job", "tools/call", name="run_command",
+                    arguments={"command": command})
+
+    router = cluster("--lost-after", "2", drain="1s")
+    assert call("echo kept >file")[0] == 200
+    [box] = router.ask("GET", "/sandboxes")[1]
+    server = router.servers[router.counts().index(1)]
+    server.end(signal.SIGTERM)
+    wait_for(lambda: router.ask("GET", "/v2/sandboxes") == (200, []))
+    assert router.ask("GET", f"/sandboxes/{box['sandboxID']}")[0] == call("true")[0] == 503
+    cluster.server(server.name, "--listen", server.port, drain="1s")
+    router.await_metric("servers", 2)
+    assert call("cat file")[1]["result"]["structuredContent"]["stdout"] == "kept\n"
 
 
 class Unreliable(http.server.BaseHTTPRequestHandler):
@@ -400,6 +426,7 @@ def test_a_template_is_built_from_uploads(user, cluster, root):  # noqa: F811
         assert.equal(await out(await Sandbox.create(name), 'cat note; test -s /large'), 'built\\n');
       assert.deepEqual([await Template.exists('tool'), await Template.exists('other')],
                        [true, false]);
+      await assert.rejects(build(Template().fromTemplate('typo'), 'b'), /no template 'typo'/);
     """)
     assert [row["templateID"] for row in router.ask("GET", "/templates")[1]] == ["base", "tool"]
 

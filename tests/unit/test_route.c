@@ -49,7 +49,7 @@ TEST(each_request_has_its_destination)
         {"GET /metrics", "Host: 80-" ID ".example.com", TO_SANDBOX, ID},
         {"GET /sandboxes", "E2b-Sandbox-Port: 80\r\nE2b-Sandbox-Id: " ID, TO_SANDBOX, ID},
         {"GET /", "Host: 80-" ID ".a\r\nE2b-Sandbox-Id: " OTHER, TO_SANDBOX, ID},
-        {"GET /sandboxes", "Host: 80-unknown.motte.localhost", TO_ANY},
+        {"GET /load", "Host: 80-unknown.motte.localhost", TO_ROUTER},
         {"POST /sandboxes", "", TO_LEAST_LOADED},
         {"POST /v2/sandboxes?a", "", TO_LEAST_LOADED},
         {"GET /v2/sandboxes?limit=1", "", TO_ALL},

@@ -11,6 +11,7 @@ enum {
     TICK_MS = 500,
     SILENT_TICKS = 4,
     REMEMBERED_TICKS = 10 * 60 * 1000 / TICK_MS, /* to tell clients that their server was lost */
+    AWAY_TICKS = 5 * 60 * 1000 / TICK_MS,
     REPORT_MAX = 16 << 10,
 };
 
@@ -83,7 +84,7 @@ static void greet(const struct backend_poll *poll, const struct load_report *rep
             say_problem("two addresses answer as %s; each server needs a name of its own",
                         report->name);
         else
-            other->report = (struct load_report){.is_draining = true};
+            *other = (struct backend){other->state, {.is_draining = true}, other->placed};
     }
 }
 
@@ -99,6 +100,7 @@ static int take_report(struct backend_poll *poll)
     if (backend->state != BACKEND_UP || !text_is(backend->report.id_prefix, report.id_prefix))
         greet(poll, &report);
     backend->state = BACKEND_UP;
+    backend->is_away = false;
     backend->report = report;
     backend->placed -= poll->placed_before;
     poll->quiet_ticks = 0;
@@ -192,11 +194,14 @@ static void tick_one(struct backend_poll *poll)
         note_silence(poll);
     }
     if (poll->quiet_ticks > lost_ticks && backend_may_answer(backend) && poll->has_failed) {
-        if (!backend_has_left(backend))
+        if (!backend->report.is_draining)
             say_problem("the server %s is lost, with its sandboxes", backend->report.name);
         backend->state = BACKEND_LOST;
         loop_wake_all();
     }
+
+    backend->is_away = backend->state == BACKEND_LOST && backend->report.is_draining &&
+                       !backend_has_left(backend) && poll->quiet_ticks < AWAY_TICKS;
 
     bool is_wanted = poll->is_named || backend_may_answer(backend);
     if (poll->link && (!is_wanted || ++poll->link_ticks > lost_ticks))

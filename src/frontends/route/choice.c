@@ -59,6 +59,14 @@ struct backend *choose_by_prefix(struct backend_list *list, const char *id)
     return best;
 }
 
+struct backend *choose_away(struct backend_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].is_away)
+            return &list->items[i];
+    return NULL;
+}
+
 static enum tier tier_of(const struct backend_list *list, const struct backend_set *asked,
                          size_t index, bool minds_room)
 {

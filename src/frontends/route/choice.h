@@ -29,6 +29,8 @@ struct backend {
     struct load_report report; /* its last */
     uint64_t placed;           /* sandboxes that this router has sent it since */
     bool is_warming;           /* its address is so new that other routers may not have it yet */
+    bool is_away; /* it is lost, but lately stopped on purpose with paused boxes, and so may be back
+                   */
 };
 
 struct backend_list {
@@ -61,6 +63,8 @@ static inline bool backend_has_left(const struct backend *backend)
 
 /* The server whose prefix begins `id`, whatever its state; or NULL. */
 struct backend *choose_by_prefix(struct backend_list *list, const char *id);
+
+struct backend *choose_away(struct backend_list *list); /* any that is, or NULL */
 
 /* These choose among those that may answer and have not been asked, or return NULL. */
 struct backend *choose_by_load(struct backend_list *list, const struct backend_set *asked,

@@ -3,11 +3,10 @@
 #include "lib/base/alloc.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/http/routed.h"
 #include "lib/net/url_path.h"
 
-#define HEX "0123456789abcdef"
-
-enum { SEGMENTS = 4, PREFIX_DIGITS = 8 };
+enum { SEGMENTS = 4 };
 
 /* FNV-1a */
 uint64_t destination_hash(const char *text)
@@ -27,14 +26,6 @@ static const char *field_of(const struct http *request, const char *name)
     return value;
 }
 
-static bool is_sandbox_id(const char *text)
-{
-    const char *mark = text + strspn(text, HEX);
-
-    return strlen(text) == SANDBOX_ID_LENGTH && mark == text + PREFIX_DIGITS && *mark == 's' &&
-           !mark[1 + strspn(mark + 1, HEX)];
-}
-
 static struct route_destination to_holder(const char *id, const char *key)
 {
     struct route_destination to = {TO_HOLDER, .hash = destination_hash(key)};
@@ -45,7 +36,7 @@ static struct route_destination to_holder(const char *id, const char *key)
 
 static struct route_destination to_sandbox(const char *id)
 {
-    struct route_destination to = to_holder(is_sandbox_id(id) ? id : "", id);
+    struct route_destination to = to_holder(is_routed_id(id) ? id : "", id);
 
     to.kind = *to.id ? TO_SANDBOX : TO_ANY;
     return to;
@@ -57,7 +48,7 @@ static struct route_destination to_session(const struct http *request, const cha
 
     if (!*session)
         return (struct route_destination){TO_LEAST_LOADED};
-    if (!*name || is_sandbox_id(name))
+    if (!*name || is_routed_id(name))
         return to_sandbox(session);
 
     struct route_destination to = to_holder("", name);
@@ -98,11 +89,13 @@ static struct route_destination by_path(const struct http *request, char *const 
     return !*id && text_is(part[0], "files") ? to_holder("", http_start(request)) : to_sandbox(id);
 }
 
+/* Only a Host with a well-formed id names a port to every server, whatever its domain. */
 static struct route_destination find_destination(const struct http *request)
 {
     struct port_name target = {0};
     const char *port;
-    bool names_port = port_name_parse(field_of(request, "Host"), LOCAL_DOMAIN, &target);
+    bool names_port = port_name_parse(field_of(request, "Host"), LOCAL_DOMAIN, &target) &&
+                      is_routed_id(target.id);
     const char *id = names_port ? target.id : field_of(request, BOX_FIELD);
 
     if (!names_port && (names_port = http_find(request, PORT_FIELD, &port)))

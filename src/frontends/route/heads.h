@@ -2,9 +2,7 @@
 #pragma once
 
 #include "lib/http/message.h"
-
-#define REFUSED_FIELD "Motte-Refused"             /* the server has begun nothing */
-#define ONLY_EXISTING_FIELD "Motte-Only-Existing" /* it is not to make an MCP session */
+#include "lib/http/routed.h"
 
 #define STREAM_TYPE "application/connect+json"
 

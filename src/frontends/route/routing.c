@@ -40,8 +40,9 @@ struct routing {
     int64_t began, resumes;
     unsigned moves;
     bool is_claim_refused;
-    struct collected_answer refusal; /* the most telling */
-    struct backend *missing;         /* is out of reach, and may have what is wanted */
+    struct collected_answer refusal; /* the first of the most telling */
+    struct collected_answer store_error;
+    struct backend *missing; /* is out of reach, and may have what is wanted */
     struct merged_page page;
     bool has_page;
 };
@@ -61,6 +62,14 @@ static struct moved_sandbox *move_of(const struct routing *routing)
 static bool has_moved(const struct routing *routing)
 {
     return text_is(move_of(routing)->id, routing->to.id);
+}
+
+static void note_move(const struct routing *routing, const char *id_prefix)
+{
+    struct moved_sandbox *move = move_of(routing);
+
+    memcpy(move->id, routing->to.id, sizeof move->id);
+    snprintf(move->id_prefix, sizeof move->id_prefix, "%s", id_prefix);
 }
 
 static struct backend *find_holder(const struct routing *routing)
@@ -119,7 +128,7 @@ static enum progress report_missing(struct routing *routing)
 {
     const char *name = routing->missing->report.name;
 
-    return routing->missing->state == BACKEND_LOST
+    return routing->missing->state == BACKEND_LOST && !routing->missing->is_away
                ? give_up(routing, HTTP_STATUS_BAD_GATEWAY,
                          "the server %s is lost, and all that it held with it", name)
                : give_up(routing, HTTP_STATUS_SERVICE_UNAVAILABLE,
@@ -144,6 +153,8 @@ static enum progress conclude(struct routing *routing)
 
     if (routing->missing && why <= REFUSED_ABSENT)
         return report_missing(routing);
+    if (routing->store_error.head.has_head && why <= REFUSED_ABSENT)
+        return relay(routing, &routing->store_error);
     if (routing->stage == STAGE_CLAIM && why == REFUSED_ABSENT)
         return give_up(routing, HTTP_STATUS_SERVICE_UNAVAILABLE, NO_TAKER);
     if (!why)
@@ -171,7 +182,7 @@ static enum progress finish_listing(struct routing *routing)
     if (routing->page.next)
         http_put_field(&fields, "X-Next-Token", next);
     if (missing)
-        http_put_field(&fields, "Motte-Missing-Servers", count);
+        http_put_field(&fields, MISSING_FIELD, count);
     buffer_add(&fields, "", 1);
     answer_text(routing->forwarding.caller, HTTP_STATUS_OK, "application/json", fields.data, text);
     return FINISHED;
@@ -204,7 +215,7 @@ static enum progress take_refusal(struct routing *routing, enum server_refusal w
     router.totals.retries++;
     if (why == REFUSED_DRAINING && (routing->to.may_create || routing->to.is_read_only))
         note_missing(routing);
-    if (why >= head_refusal(&routing->refusal.head)) {
+    if (why > head_refusal(&routing->refusal.head)) {
         collected_answer_free(&routing->refusal);
         routing->refusal = forwarding->answer;
         forwarding->answer = (struct collected_answer){0};
@@ -222,10 +233,8 @@ static enum progress take_move(struct routing *routing)
 {
     struct span body = buffer_span(&routing->forwarding.answer.body);
     json_auto_t *answer = json_loadb(body.data, body.length, 0, NULL);
-    struct moved_sandbox *move = move_of(routing);
 
-    memcpy(move->id, routing->to.id, sizeof move->id);
-    snprintf(move->id_prefix, sizeof move->id_prefix, "%s", json_word(answer, "id_prefix"));
+    note_move(routing, json_word(answer, "id_prefix"));
 
     struct backend *holder = find_holder(routing);
     if (holder && holder == routing->missing)
@@ -262,10 +271,13 @@ static enum progress take_claim(struct routing *routing)
         routing->is_claim_refused = true;
         return MOVED;
     }
-    /* It is on its way. */
-    if (status == HTTP_STATUS_SERVICE_UNAVAILABLE && pause_within(routing, MOVE_MS))
-        return enter(routing, STAGE_CLAIM);
-    return relay(routing, answer);
+    if (status == HTTP_STATUS_SERVICE_UNAVAILABLE) /* it is on its way */
+        return pause_within(routing, MOVE_MS) ? enter(routing, STAGE_CLAIM)
+                                              : relay(routing, answer);
+    /* A server that holds the sandbox can say so without the store. */
+    routing->store_error = *answer;
+    routing->forwarding.answer = (struct collected_answer){0};
+    return enter(routing, STAGE_SEARCH);
 }
 
 static enum progress take_page(struct routing *routing)
@@ -304,6 +316,8 @@ static enum progress take_outcome(struct routing *routing, enum forwarding_outco
     case FORWARDING_BROKEN:
         return report_broken(routing);
     default:
+        if (routing->store_error.head.has_head && forwarding->is_relaying)
+            note_move(routing, forwarding->backend->report.id_prefix);
         return FINISHED;
     }
 }
@@ -331,6 +345,9 @@ static enum progress end_stage(struct routing *routing)
         return enter(routing, STAGE_CLAIM);
     if (routing->stage == STAGE_LIST)
         return finish_listing(routing);
+    /* A new session would hide the files of one that is on a server which is away. */
+    if (routing->to.may_create && routing->stage == STAGE_SEARCH && !routing->missing)
+        routing->missing = choose_away(&backends);
     if (routing->stage != STAGE_SEARCH || !routing->to.may_create || routing->missing ||
         head_refusal(&routing->refusal.head) != REFUSED_ABSENT)
         return conclude(routing);
@@ -373,6 +390,8 @@ enum progress routing_step(struct routing *routing)
     if (is_aborted)
         return give_up(routing, HTTP_STATUS_GATEWAY_TIMEOUT,
                        "the router has stopped; the sandbox goes on, so connect again");
+    if (routing->stage == STAGE_CLAIM && routing->forwarding.caller->wire.watch.hung_up)
+        return give_up(routing, HTTP_STATUS_REQUEST_TIMEOUT, "the client has hung up");
     if (routing->forwarding.link)
         return take_outcome(routing, forwarding_step(&routing->forwarding));
     if (loop_now() < routing->resumes)
@@ -404,13 +423,14 @@ void routing_end(struct routing *routing)
         return;
     forwarding_close(&routing->forwarding);
     collected_answer_free(&routing->refusal);
+    collected_answer_free(&routing->store_error);
     merged_page_free(&routing->page);
     free(routing);
 }
 
 bool routing_is_waiting(const struct routing *routing)
 {
-    return !routing || routing->stage == STAGE_DISCOVER;
+    return !routing || routing->stage == STAGE_CLAIM || routing->stage == STAGE_DISCOVER;
 }
 
 void routings_abort(void)

@@ -13,7 +13,7 @@ struct routing *routing_begin(struct caller *caller, const struct route_destinat
 enum progress routing_step(struct routing *routing); /* FINISHED once the client has its answer */
 void routing_end(struct routing *routing);           /* which may be NULL */
 
-/* Whether it is NULL, or waits for a server to appear, which anyone can make it do. */
+/* Whether it is NULL, or waits to learn where a sandbox is, which anyone can make it do. */
 bool routing_is_waiting(const struct routing *routing);
 
 /* Every request that is still under way then fails. */
