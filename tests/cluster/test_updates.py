@@ -33,7 +33,9 @@ def test_a_rolling_update_under_load(release):
 
 
 def test_a_removed_server_lets_commands_finish_and_hands_its_boxes_over(release):
-    release.js(WRITE + """
+    first, second = (f"http://{pod['status']['podIP']}:7380" for pod in release.pods("router"))
+    release.js(WRITE + f"const routers = {{apiUrl: '{first}', sandboxUrl: '{second}'}};" + """
+      const late = await createOn(1);
       const command = await boxes[1].commands.run('until [ -e go ]; do sleep 0.1; done; echo done',
                                                   {background: true});
       await kubectl('scale statefulset/motte-server --replicas 1');
@@ -43,8 +45,11 @@ def test_a_removed_server_lets_commands_finish_and_hands_its_boxes_over(release)
       assert.equal((await command.wait()).stdout, 'done\\n');
       assert(startedOn(await create(), 0));
       await kubectl('wait --for delete --timeout 180s pod/motte-server-1');""" + READ + """
+      const moved = await Sandbox.connect(late.sandboxId, routers);
       await kubectl('scale statefulset/motte-server --replicas 2');
-      await createOn(1);""")
+      await createOn(1);
+      // The second router has not heard of the move, and asks the server that the id names.
+      assert.equal(await out(moved, 'echo on'), 'on\\n');""")
 
 
 @pytest.fixture
