@@ -44,6 +44,7 @@ def test_lint():
     ({"tenants": {"a": {"key_env": "HOME"}}}, "key_env", None),
     ({"tenants": {"../a": {}}}, "../a", None),
     ({"tenants": {"a": {"templates": {"b": {"policy": "c; d"}}}}}, "policy", None),
+    ({"tenants": {"a": {"templates": {"b": {"policy": ["/c.yaml"]}}}}}, "policy", None),
     (TWO, "a release for each tenant", KVM),
     (TWO | {"boundary": "gvisor"}, "on KVM", {"tenantsTrustEachOther": True}),
     (merged(TWO, KVM, {"microvm": {"emulate": True}}), "on KVM", {"microvm": {"emulate": False}}),

@@ -86,8 +86,16 @@ def test_without_a_shared_store_an_upgrade_keeps_boxes_and_snapshots(prepare):
     upgrade = release.upgrade_command({"publicPorts": True})
     release.js(WRITE + f"""
       for (const n of [0, 1]) await boxes[n].createSnapshot({{name: `of-${{n}}`}});
+      let isDone = false;
+      const watching = (async () => {{
+        for (; !isDone; await sleep(500))
+          await boxes[2].getInfo().catch(error => assert.match(error.message, /try again/));
+      }})();
       await run(...{json.dumps(upgrade)});
-      {ROLLED_OUT} {READ}
+      {ROLLED_OUT}
+      isDone = true;
+      await watching;
+      {READ}
       for (const n of [0, 1, 0, 1])
         assert.equal(await out(await create(`of-${{n}}`), 'cat id'), boxes[n].sandboxId);
       await serveHello(boxes[0]);

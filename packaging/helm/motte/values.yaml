@@ -53,8 +53,9 @@ server:
     # With false the state is in an emptyDir, and goes with its pod. That needs `shared`.
     persistent: true
   # How long a server that must stop lets its boxes run, and how long it then has to save them.
+  # It exits as soon as it is done.
   drainSeconds: 300
-  saveSeconds: 120
+  saveSeconds: 1800
   runtimeClassName: ""
   # Only for a runtime class that puts each pod in a virtual machine and has no user namespaces.
   privilegedInsideVM: false
