@@ -117,6 +117,15 @@ SEEDS = {
             on_page(method="Page.javascriptDialogOpening", params={"type": "a", "message": "b"}),
             on_page(method="Fetch.requestPaused", params={"request": {"method": "POST"}}),
             '{"method":"Browser.downloadWillBegin","params":{"suggestedFilename":"../a.pdf"}}',
+            '{"method":"Target.attachedToTarget","params":{"sessionId":"c","targetInfo":'
+            '{"targetId":"B2"}},"sessionId":"a"}',
+            '>{"id":3,"method":"Page.enable","sessionId":"c"}',
+            '{"id":3,"result":{},"sessionId":"c"}',
+            '>{"id":4,"method":"Input.a","params":{"type":"mouseReleased"},"sessionId":"c"}',
+            '{"id":4,"result":{},"sessionId":"c"}',
+            on_page(method="Network.webSocketCreated", params={"url": "wss://example.com/"}),
+            "+", '{"method":"Target.detachedFromTarget","params":{"sessionId":"A1"}}', "-",
+            *(f'{{"id":{number},"result":{{"sessionId":"d"}}}}' for number in range(12, 24)),
         ]).encode()],
     "changes": [
         b"\0\x80" + b"a\nb\nc\nd\ne\nf\ng\nh\ni\nj\n" + b"b\na\nc\nd\ne\nf\ng\nh\ni\nx",
