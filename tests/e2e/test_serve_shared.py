@@ -264,6 +264,10 @@ def test_a_full_server_leaves_a_box_and_a_session_finds_its_own(cluster):
     assert refused(second, "POST", f"/claim/{name}") == (503, "full")
     assert command(second, "true")[0] == 404
     other.kill()
+    assert second.ask("POST", f"/claim/{name}")[0] == 200
+    assert second.ask("GET", "/load")[1]["accepting"] is False  # it holds the room
+    empty(second)
+    second = cluster.start(2)
     answer = command(second, "cat file", **{"Motte-Only-Existing": "1"})[1]
     assert answer["result"]["structuredContent"]["stdout"] == "kept\n"
 
@@ -294,6 +298,91 @@ def test_a_drain_waits_for_a_store_that_has_failed(cluster):
     assert second.process.wait(30) == 0
     resume(first, box)
     assert box.run("cat file") == "kept\n"
+
+
+def through_faulty_rclone(cluster):
+    """The folder, by an rclone that fails or waits at the uploads whose names match a pattern."""
+    if not (PROGRAMS / "rclone").exists():
+        pytest.skip("rclone is not installed; `make soak` does that")
+    top = cluster.user.top
+    cluster.user.write(top / "bin/rclone", f"""#!/bin/bash
+        has() {{ [ -e {top}/$1 ] && ls "$from" 2>/dev/null | grep -qf {top}/$1; }}
+        from=${{@: -2:1}}
+        while has waits; do touch {top}/waiting; sleep 0.05; done
+        ! has fails || exit 1
+        {PROGRAMS}/rclone "$@" || exit
+        ! has seems-to-fail""", 0o755)
+    cluster.shared, cluster.env = {"rclone": f":local:{cluster.folder}"}, \
+        {"PATH": f"{top}/bin:/usr/bin:/bin"}
+    cluster.configure(drain="1h")
+    first, second = cluster.start(0), cluster.start(1)
+    box = first.create()
+    box.run("echo kept >file")
+    return first, second, box, lambda fault, pattern: cluster.user.write(top / fault, pattern)
+
+
+@pytest.mark.soak
+def test_a_box_that_is_claimed_as_a_drain_begins_moves_on(user, cluster):
+    first, second, box, cause = through_faulty_rclone(cluster)
+    empty(first)
+    fault = cause("waits", "^won")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(claim, second, box)
+        wait_for((user.top / "waiting").exists)
+        drain(second)
+        with pytest.raises(subprocess.TimeoutExpired):
+            second.process.wait(3)
+        fault.unlink()
+    assert second.process.wait(60) == 0
+    resume(cluster.start(2), box)
+    assert box.run("cat file") == "kept\n"
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("fault,pattern", [("fails", "gone$"), ("seems-to-fail", "^won")])
+def test_a_claim_that_fails_late_is_finished_once(cluster, fault, pattern):
+    first, second, box, cause = through_faulty_rclone(cluster)
+    empty(first)
+    fault = cause(fault, pattern)
+    assert claim(second, box) == 500
+    fault.unlink()
+    wait_for(lambda: second.ask("GET", box.path)[0] == 200, 60)
+    resume(second, box)
+    assert box.run("cat file") == "kept\n"
+    box.kill()
+    assert claim(second, box) == 404 and listed(second) == {}
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("fault,pattern", [("fails", "json$"), ("seems-to-fail", "json$"),
+                                           ("fails", "^offer")])
+def test_a_move_that_is_cut_short_leaves_one_box(cluster, fault, pattern):
+    first, second, box, cause = through_faulty_rclone(cluster)
+    box.ask("pause", memory=False)
+    fault = cause(fault, pattern)
+    drain(first)
+    next(line for line in first.process.stderr if f"for sandbox {box.id}" in line)
+    first.end()
+    first = cluster.start(0)
+    fault.unlink()
+    holder = wait_for(lambda: first if first.ask("GET", box.path)[0] == 200
+                      else claim(second, box) == prefix_of("pod-1") and second, 60)
+    resume(holder, box)
+    assert box.run("cat file") == "kept\n"
+    box.kill()
+    assert listed(first) == listed(second) == {}
+
+
+@pytest.mark.soak
+def test_a_kill_waits_for_a_move_that_has_failed(cluster):
+    first, second, box, cause = through_faulty_rclone(cluster)
+    box.ask("pause", memory=False)
+    fault = cause("seems-to-fail", "^offer")
+    drain(first)
+    next(line for line in first.process.stderr if f"for sandbox {box.id}" in line)
+    assert refused(first, "DELETE", box.path)[1] in ("absent", "draining")
+    fault.unlink()
+    resume(second, box)
 
 
 @pytest.mark.soak

@@ -21,7 +21,8 @@ struct amounts admission_reserved(void)
     const struct sandbox *sandbox;
 
     TAILQ_FOREACH (sandbox, &sandboxes, in_all)
-        if (sandbox->state == BOX_IS_SAVED && sandbox->launch != LAUNCH_RESUME)
+        if (sandbox->state == BOX_IS_SAVED && sandbox->launch != LAUNCH_RESUME &&
+            sandbox->room_held_until < loop_now())
             reserved.of[RESOURCE_DISK] += sandbox->needs.of[RESOURCE_DISK];
         else if (sandbox->phase != SANDBOX_GONE)
             reserved = amounts_add(reserved, sandbox->needs, 1);

@@ -141,10 +141,8 @@ int api_kill(struct peer *peer)
 {
     peer->request.step = api_kill;
     peer->quiet_ticks = 0;
-    if (peer->request.sandbox->move.job)
-        return 0;
-    if (peer->request.sandbox->has_moved)
-        return sandbox_refuse_gone(peer);
+    if (peer->request.sandbox->is_leaving) /* only the server that claims it can end it */
+        return peer->request.sandbox->phase == SANDBOX_GONE ? sandbox_refuse_gone(peer) : 0;
     sandbox_end(peer->request.sandbox, "kill");
     peer->request.step = await_end;
     return 0;

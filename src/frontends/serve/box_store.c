@@ -108,7 +108,7 @@ static int list_notes(void)
 
         if (text_after(name, server.box_prefix))
             (void)long_lived_box_open(&server.state, name, &box);
-        if (faccessat(box.fd, BOX_OFFERED, F_OK, 0) < 0)
+        if (faccessat(box.fd, BOX_MOVING, F_OK, 0) < 0)
             add_note(json_object_get(list, "boxes"), registration_id_of(name), box.fd);
     }
     STRV_FOREACH (name, &snapshots) {

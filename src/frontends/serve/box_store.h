@@ -9,8 +9,8 @@
 
 #include "client/daemon.h"
 
-/* In the folder of a box that is on its way to the shared store. It is no longer listed. */
-#define BOX_OFFERED "offered.json"
+/* In the folder of a box that is on its way to or from the shared store, and so is not listed. */
+#define BOX_MOVING "moving.json"
 
 /* Returns when the frontend has gone. */
 void box_store_main(int channel);

@@ -97,7 +97,7 @@ static bool end_unused(const struct tenant *tenant)
 
     TAILQ_FOREACH (sandbox, &sandboxes, in_all)
         if (sandbox->tenant == tenant && sandbox->is_unused && sandbox_is_listed(sandbox) &&
-            LIST_EMPTY(&sandbox->peers) && !sandbox->move.job) {
+            LIST_EMPTY(&sandbox->peers) && !sandbox->is_leaving) {
             sandbox_end(sandbox, "expire");
             return true;
         }

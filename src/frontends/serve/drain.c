@@ -58,15 +58,21 @@ static void save(struct sandbox *sandbox)
     loop_wake(&sandbox->task);
 }
 
+static void begin_move(struct sandbox *sandbox)
+{
+    sandbox->is_leaving = true;
+    shared_begin(&sandbox->move, &sandbox->task, SHARED_MOVE, sandbox->id,
+                 json_pack("{ss ss}", "tenant", sandbox->tenant->name, "id", sandbox->id));
+}
+
 static void follow_move(struct sandbox *sandbox)
 {
     int has_ended = shared_poll(&sandbox->move, NULL);
 
     sandbox->has_move_failed = has_ended < 0;
-    sandbox->has_moved = has_ended > 0;
-    metrics.boxes_moved += sandbox->has_moved;
+    metrics.boxes_moved += has_ended > 0;
     if (has_ended)
-        (sandbox->has_moved ? sandbox_let_go : sandbox_wake_all)(sandbox);
+        (has_ended > 0 ? sandbox_let_go : sandbox_wake_all)(sandbox);
 }
 
 void drain_step(struct sandbox *sandbox)
@@ -78,8 +84,7 @@ void drain_step(struct sandbox *sandbox)
     if (sandbox->state != BOX_IS_SAVED && server.drain == DRAIN_SAVING)
         save(sandbox);
     else if (sandbox->state == BOX_IS_SAVED && !sandbox->has_move_failed)
-        shared_begin(&sandbox->move, &sandbox->task, SHARED_MOVE, sandbox->id,
-                     json_pack("{ss ss}", "tenant", sandbox->tenant->name, "id", sandbox->id));
+        begin_move(sandbox);
 }
 
 static void retry_moves(void)
@@ -106,7 +111,9 @@ static void run(struct task *task)
         server.drain = DRAIN_SAVING;
         loop_wake_all();
     }
-    if (server.drain == DRAIN_SAVING && !stop_due && !is_any(is_unfinished))
+    if (server.drain != DRAIN_SAVING || is_any(is_unfinished) || shared_count_claims())
+        stop_due = 0; /* a claim may yet bring a box */
+    else if (!stop_due)
         stop_due = loop_now() + (is_polled ? (int64_t)LINGER_MS * NS_PER_MS : 0);
     if (server.is_stopping || (stop_due && loop_now() >= stop_due && upkeep_finish())) {
         loop_remove(task);

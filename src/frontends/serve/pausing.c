@@ -14,7 +14,7 @@ int sandbox_refuse_gone(struct peer *peer)
 {
     enum status status = routes_is_for_api(peer) ? NOT_FOUND : BOX_GONE;
 
-    return peer->request.sandbox->has_moved
+    return peer->request.sandbox->is_leaving
                ? refuse_missing(peer, status, "the sandbox has left this server")
                : refuse(peer, status, BOX_HAS_ENDED);
 }
@@ -34,6 +34,7 @@ static int resume(struct peer *peer, int64_t timeout_s)
 {
     if (server.is_stopping || server.drain == DRAIN_SAVING)
         return admission_admit(peer, (struct amounts){0});
+    peer->request.sandbox->room_held_until = 0;
     if (peer->request.sandbox->state == BOX_IS_SAVED &&
         creation_charge(peer, peer->request.sandbox->template, false) < 0)
         return -1;

@@ -30,11 +30,13 @@ struct sandbox {
     struct tenant *tenant, former_tenant; /* the second, if a reload has removed it */
     const struct box_template *template;
     struct amounts needs;                  /* its template's, when it last started */
+    int64_t room_held_until;               /* once it is claimed, for its resume */
     json_t *options;                       /* as in launcher.h */
     json_t *metadata, *network, *internet; /* as the client gave them */
     bool is_handed_over, is_abandoned;     /* a client has been given it, or has left before that */
-    bool is_unused; /* an MCP session has made it, and nobody has done anything in it */
-    bool has_move_failed, has_moved;
+    bool is_unused;  /* an MCP session has made it, and nobody has done anything in it */
+    bool is_leaving; /* from its first attempt to move, after which the store may have it */
+    bool has_move_failed;
     uint8_t drain_attempts;  /* to pause it */
     struct shared_wait move; /* to the shared store */
     struct task *creator;    /* is woken as a peer is, and keeps the structure */

@@ -134,7 +134,7 @@ static void inspect(struct sandbox *sandbox)
     int follow;
 
     sandbox->retry_due = 0;
-    if (sandbox->move.job) /* to find it absent would not mean that it has ended */
+    if (sandbox->is_leaving) /* to find it absent would not mean that it has ended */
         return;
     if (box_store_inspect(sandbox->id, &status, &follow) < 0) {
         say_problem("sandbox %s: %s", sandbox->id, error_text());

@@ -10,7 +10,7 @@
 
 #include <sys/param.h>
 
-enum { NOTE_FORMAT = 1 };
+enum { NOTE_FORMAT = 1, ROOM_HELD_S = 60 };
 
 int sandbox_write_note(const struct sandbox *sandbox)
 {
@@ -100,6 +100,10 @@ bool sandbox_adopt_new(const char *id, json_t *note)
         if (known->phase != SANDBOX_GONE && text_is(known->id, id))
             return false;
     adopt_box(id, note);
+
+    struct sandbox *adopted = sandbox_find(id);
+    if (adopted)
+        adopted->room_held_until = loop_now() + (int64_t)ROOM_HELD_S * NS_PER_S;
     return true;
 }
 

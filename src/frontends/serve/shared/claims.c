@@ -97,14 +97,15 @@ static int bid_once(const char *id, struct box_claim *claim)
 int claim_bid(const char *id, struct box_claim *claim)
 {
     int64_t offered = claim->time;
+    unsigned job_left_s = alarm(BIDDING_S);
 
-    alarm(BIDDING_S);
     for (unsigned i = 0; i < BIDS_MAX && claim->time == offered && !*claim->winner; i++) {
         if (i)
             usleep(arc4random_uniform(BACKOFF_US << (i / 2)));
         if (bid_once(id, claim) < 0)
             return -1;
     }
+    alarm(job_left_s);
     return 0;
 }
 

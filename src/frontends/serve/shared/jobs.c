@@ -1,8 +1,10 @@
 #include "frontends/serve/shared/jobs.h"
 
+#include "frontends/serve/admission.h"
 #include "frontends/serve/launcher.h"
 #include "frontends/serve/metrics.h"
 #include "frontends/serve/shared/sharing.h"
+#include "frontends/serve/shared/upkeep.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
@@ -94,6 +96,8 @@ static void finish(struct shared_job *job)
         sharing_take_result(job->type, job->request, job->result, job->began);
     } else {
         metrics.shared_failures++;
+        if (job->type == SHARED_CLAIM)
+            upkeep_note_failed_claim();
         say_problem("the shared store%s%s: %s",
                     *json_word(job->request, "id") ? ", for sandbox " : "",
                     json_word(job->request, "id"),
@@ -123,6 +127,26 @@ static bool read_output(struct shared_job *job)
     return job->output.readable;
 }
 
+size_t shared_count_claims(void)
+{
+    const struct shared_job *job;
+    size_t count = 0;
+
+    TAILQ_FOREACH (job, list_of(SHARED_CLAIM, JOB_RUNNING), in_phase)
+        count += json_object_get(job->request, "reserved") != NULL;
+    return count;
+}
+
+/* A claim may have waited in the queue for long, so it learns only now what room there is. */
+static void tell_room(json_t *request)
+{
+    json_object_del(request, "reserved");
+    if (admission_is_open())
+        json_object_update_new(
+            request, json_pack("{so sI}", "reserved", amounts_to_json(admission_reserved()),
+                               "other_claims", (json_int_t)shared_count_claims()));
+}
+
 static void run(struct task *task)
 {
     struct shared_job *job = (struct shared_job *)task;
@@ -130,6 +154,8 @@ static void run(struct task *task)
     task_set_timeout(task, 0);
     if (job->phase == JOB_RUNNING && job->output.fd < 0) {
         job->began = loop_now();
+        if (job->type == SHARED_CLAIM)
+            tell_room(job->request);
         if (launcher_request_shared(job->request, &job->output, task, &job->lifetime_fd) == 0)
             return;
         if (errno == EAGAIN || errno == ETOOMANYREFS)

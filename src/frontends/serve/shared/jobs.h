@@ -24,4 +24,6 @@ void shared_begin(struct shared_wait *wait, struct task *task, enum shared_job_t
 int shared_poll(struct shared_wait *wait, json_t **result);
 void shared_cancel(struct shared_wait *wait);
 
+size_t shared_count_claims(void); /* that are running, and may take a box */
+
 void shared_jobs_end_all(void);

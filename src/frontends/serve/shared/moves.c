@@ -1,7 +1,9 @@
 /*
- * A box must be in one place at a time, whenever a server is killed. So it is marked before it is
- * offered, which hides it from its server, and is removed only after. The server that takes it
- * fetches everything before it bids, so that a failure leaves the box to the others.
+ * A box must be in one place at a time, whenever a server is killed or loses the store. So while it
+ * may be in two, the copy in the state folder has a mark, which hides it from its server. To settle
+ * it is to find out from the store whose it is, and then to remove either the copy or the mark.
+ *
+ * A server fetches everything before it bids, so that a failure leaves the box to the others.
  */
 #include "frontends/serve/shared/moves.h"
 
@@ -32,7 +34,7 @@ bool move_has_expired(const struct tenant *tenant, const char *manifest_name)
            (double)((objects_now() - name.time) / US_PER_S) > tenant->keep_paused_s;
 }
 
-/* Out */
+/* Settling */
 
 static int take_box(const char *id, struct long_lived_box *box, json_t **saved)
 {
@@ -56,26 +58,100 @@ static int remove_box(struct long_lived_box *box, const json_t *saved)
     return 0;
 }
 
-int move_settle(const char *id)
+static int write_mark(int box, const struct tenant *tenant, int64_t time, bool is_arriving)
+{
+    json_auto_t *mark = json_pack("{si ss sI sb}", "version", MARK_FORMAT, "tenant", tenant->name,
+                                  "time", (json_int_t)time, "is_arriving", is_arriving);
+
+    return json_write_at(box, BOX_MOVING, mark);
+}
+
+static bool is_manifest_of(const char *text, int64_t time)
+{
+    struct object_name name;
+
+    return text && object_name_parse(text, &name) && name.time == time;
+}
+
+/*
+ * These two return 1 if the box is this server's. A write that seemed to fail may yet arrive, so a
+ * manifest is overruled, and an offer is made again.
+ */
+static int settle_leaving(const struct tenant *tenant, const char *id, int64_t time,
+                          struct box_claim *claim)
+{
+    AUTO_MANIFEST_LIST struct manifest_list list = {0};
+
+    if (claim->time >= time)
+        return 0;
+    if (manifest_list_open(tenant, SHARED_BOXES, &list) < 0)
+        return -1;
+    if (is_manifest_of(manifest_list_find(&list, id), time))
+        return claim_offer(id, time, tenant);
+    return manifest_list_put(&list, id, time + 1, NULL) < 0 ? -1 : 1;
+}
+
+/* While its manifest counts, a box that ended here could be taken again. */
+static int settle_arriving(const struct tenant *tenant, const char *id, int64_t time,
+                           struct box_claim *claim)
+{
+    AUTO_MANIFEST_LIST struct manifest_list list = {0};
+
+    if (claim->time == time && claim_bid(id, claim) < 0)
+        return -1;
+    if (claim->time != time || !text_is(claim->winner, server.id_prefix))
+        return 0;
+    return manifest_list_open(tenant, SHARED_BOXES, &list) < 0 ||
+                   manifest_list_put(&list, id, manifest_list_next_time(&list, id), NULL) < 0
+               ? -1
+               : 1;
+}
+
+static bool is_marked(const struct long_lived_box *box)
+{
+    return box->state == BOX_IS_SAVED && faccessat(box->fd, BOX_MOVING, F_OK, 0) == 0;
+}
+
+/* Returns 1 if this server has the box. It sets `claim` only if there was a mark. */
+static int settle(const char *id, struct box_claim *claim)
 {
     AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
     json_auto_t *mark = NULL, *saved = NULL;
-    struct box_claim claim;
 
     (void)long_lived_box_open(&server.state, registration_local_name(id).text, &box);
-    if (box.state != BOX_IS_SAVED || faccessat(box.fd, BOX_OFFERED, F_OK, 0) < 0)
+    if (is_marked(&box) && long_lived_box_take(&box, &saved) < 0)
+        return errno == EBUSY ? settle(id, claim) : -1; /* another job has settled it */
+    if (!saved || !is_marked(&box))
         return box.state != BOX_IS_ABSENT;
-    if (long_lived_box_take(&box, &saved) < 0 ||
-        json_read_at(box.fd, BOX_OFFERED, MARK_FORMAT, &mark) < 0 || claim_read(id, &claim) < 0)
+    if (json_read_at(box.fd, BOX_MOVING, MARK_FORMAT, &mark) < 0 || claim_read(id, claim) < 0)
         return -1;
 
-    /* An offer that seemed to fail may yet arrive, so it is made again rather than taken back. */
     const struct tenant *tenant = config_tenant_named(&server.config, json_word(mark, "tenant"));
-    int64_t time = json_integer_value(json_object_get(mark, "time"));
-    if (!tenant)
-        return fail("there is no tenant %s now", json_word(mark, "tenant"));
-    return claim.time < time && claim_offer(id, time, tenant) < 0 ? -1 : remove_box(&box, saved);
+    if (!tenant) /* it stays hidden, as that tenant's other boxes do */
+        return 0;
+
+    int is_own =
+        (json_is_true(json_object_get(mark, "is_arriving")) ? settle_arriving : settle_leaving)(
+            tenant, id, json_integer_value(json_object_get(mark, "time")), claim);
+    if (is_own <= 0)
+        return is_own < 0 ? -1 : remove_box(&box, saved);
+    return unlinkat(box.fd, BOX_MOVING, 0) < 0 ? fail_errno("cannot keep the box") : 1;
 }
+
+int moves_settle(void)
+{
+    AUTO_STRV struct strv names = {0};
+
+    if (long_lived_box_list(&server.state, &names) < 0)
+        return -1;
+    STRV_FOREACH (name, &names)
+        if (text_after(name, server.box_prefix) &&
+            settle(registration_id_of(name), &(struct box_claim){0}) < 0)
+            return fail_context("sandbox %s", registration_id_of(name));
+    return 0;
+}
+
+/* Out */
 
 static int put_last_run(struct blob_store *store, const json_t *saved, json_t *manifest)
 {
@@ -98,7 +174,7 @@ int move_out(const struct tenant *tenant, const char *id)
     AUTO_BLOB_STORE struct blob_store store = {tenant};
     AUTO_MANIFEST_LIST struct manifest_list list = {0};
     json_auto_t *saved = NULL, *note = NULL, *manifest = json_pack("{ss}", "id", id);
-    int is_here = move_settle(id);
+    int is_here = settle(id, &(struct box_claim){0});
 
     if (is_here <= 0)
         return is_here;
@@ -116,10 +192,8 @@ int move_out(const struct tenant *tenant, const char *id)
         return -1;
 
     int64_t time = manifest_list_next_time(&list, id);
-    json_auto_t *mark = json_pack("{si ss sI}", "version", MARK_FORMAT, "tenant", tenant->name,
-                                  "time", (json_int_t)time);
-    if (manifest_list_put(&list, id, time, manifest) < 0 ||
-        json_write_at(box.fd, BOX_OFFERED, mark) < 0 || claim_offer(id, time, tenant) < 0)
+    if (write_mark(box.fd, tenant, time, false) < 0 ||
+        manifest_list_put(&list, id, time, manifest) < 0 || claim_offer(id, time, tenant) < 0)
         return -1;
     return remove_box(&box, saved);
 }
@@ -219,46 +293,31 @@ static int install(const struct staging *draft, const char *kind, const char *na
     return renameat(drafts, draft->draft.name, all, name);
 }
 
-static int install_box(const struct arriving_box *arrival)
+/* To list the boxes clears away what a kill has left under that name. */
+static int install_box(struct arriving_box *arrival, int64_t time)
 {
     AUTO_STRV struct strv boxes = {0};
 
-    if (long_lived_box_list(&server.state, &boxes) < 0) /* which clears away what a kill has left */
+    if (write_mark(arrival->box.fd, arrival->tenant, time, true) < 0 ||
+        long_lived_box_list(&server.state, &boxes) < 0)
         return -1;
-    if (install(&arrival->box, "boxes", registration_local_name(arrival->id).text) < 0 ||
-        (arrival->run.fd >= 0 &&
+    if ((arrival->run.fd >= 0 &&
          install(&arrival->run, "runs", json_word(saved_of(arrival), "run")) < 0 &&
-         errno != ENOTEMPTY))
+         errno != ENOTEMPTY) ||
+        install(&arrival->box, "boxes", registration_local_name(arrival->id).text) < 0)
         return fail_errno("cannot keep the box in %s", server.state.path);
+    staging_close(&arrival->run);
+    staging_close(&arrival->box);
     return 0;
 }
 
-static void describe_claim(const struct box_claim *claim, bool is_waiting, json_t *result)
+static int describe_claim(const struct box_claim *claim, bool is_waiting, json_t *result)
 {
     if (*claim->winner)
         json_object_set_new(result, "holder", json_string(claim->winner));
     else if (is_waiting)
         json_object_set_new(result, "is_busy", json_true());
-}
-
-static int take_offered(struct arriving_box *arrival, struct box_claim *claim,
-                        const struct amounts *reserved, json_t *result)
-{
-    const json_t *note = json_object_get(arrival->manifest, "note");
-    int64_t offered = claim->time;
-
-    if (!(arrival->template = tenant_template(arrival->tenant, json_word(note, "template"))))
-        return fail("tenant %s has no template %.64s now", arrival->tenant->name,
-                    json_word(note, "template"));
-    if (!*claim->winner && (!reserved || room_lacks(server.config.room, *reserved,
-                                                    arrival->template->needs) != RESOURCE_COUNT))
-        return json_object_set_new(result, "lacks_room", json_true());
-    if (get_box(arrival) < 0 || claim_bid(arrival->id, claim) < 0)
-        return -1;
-    describe_claim(claim, true, result);
-    if (claim->time != offered || !text_is(claim->winner, server.id_prefix))
-        return 0;
-    return install_box(arrival) < 0 ? -1 : json_object_set(result, "note", (json_t *)note);
+    return 0;
 }
 
 static int describe_own(const char *id, json_t *result)
@@ -273,41 +332,52 @@ static int describe_own(const char *id, json_t *result)
     return 0;
 }
 
+static int take_offered(struct arriving_box *arrival, struct box_claim *claim,
+                        const struct claim_room *room, json_t *result)
+{
+    const char *name = json_word(json_object_get(arrival->manifest, "note"), "template");
+
+    if (!(arrival->template = tenant_template(arrival->tenant, name)))
+        return fail("tenant %s has no template %.64s now", arrival->tenant->name, name);
+    if (!*claim->winner &&
+        (!room ||
+         room_lacks(server.config.room,
+                    amounts_add(room->reserved, arrival->template->needs, room->other_claims),
+                    arrival->template->needs) != RESOURCE_COUNT))
+        return json_object_set_new(result, "lacks_room", json_true());
+
+    int is_own = get_box(arrival) < 0 || install_box(arrival, claim->time) < 0
+                     ? -1
+                     : settle(arrival->id, claim);
+    return is_own < 0 ? -1
+           : is_own   ? describe_own(arrival->id, result)
+                      : describe_claim(claim, true, result);
+}
+
 /* A box that this server has won and does not have has ended, unless its manifest still counts. */
-int move_in(const char *id, const struct amounts *reserved, json_t *result)
+int move_in(const char *id, const struct claim_room *room, json_t *result)
 {
     SCOPED(arrival_close)
     struct arriving_box arrival = {id, .box = STAGING_CLOSED, .run = STAGING_CLOSED};
     AUTO_MANIFEST_LIST struct manifest_list list = {0};
     struct box_claim claim;
-    struct object_name name;
-    int is_here = move_settle(id);
+    int is_here = settle(id, &claim);
 
     if (is_here)
         return is_here < 0 ? -1 : describe_own(id, result);
     if (claim_read(id, &claim) < 0)
         return -1;
     if (!(arrival.tenant = config_tenant_named(&server.config, claim.tenant)) ||
-        (!text_is(claim.winner, server.id_prefix) && (*claim.winner || claim.has_rival))) {
-        describe_claim(&claim, claim.has_rival, result);
-        return 0;
-    }
+        (!text_is(claim.winner, server.id_prefix) && (*claim.winner || claim.has_rival)))
+        return describe_claim(&claim, claim.has_rival, result);
     if (manifest_list_open(arrival.tenant, SHARED_BOXES, &list) < 0)
         return -1;
 
     const char *newest = manifest_list_find(&list, id);
-    if (!newest || move_has_expired(arrival.tenant, newest) || !object_name_parse(newest, &name) ||
-        name.time != claim.time) {
-        if (claim_read(id, &claim) < 0) /* another may have won it meanwhile */
-            return -1;
-        describe_claim(&claim, false, result);
-        return 0;
-    }
-    if (!(arrival.manifest = manifest_fetch(arrival.tenant, SHARED_BOXES, newest)) ||
-        take_offered(&arrival, &claim, reserved, result) < 0)
-        return -1;
-    if (json_object_get(result, "note") &&
-        manifest_list_put(&list, id, manifest_list_next_time(&list, id), NULL) < 0)
-        say_problem("sandbox %s is still listed in the shared store: %s", id, error_text());
-    return 0;
+    if (!is_manifest_of(newest, claim.time) || move_has_expired(arrival.tenant, newest))
+        return claim_read(id, &claim) < 0
+                   ? -1
+                   : describe_claim(&claim, false, result); /* another may have won it */
+    arrival.manifest = manifest_fetch(arrival.tenant, SHARED_BOXES, newest);
+    return arrival.manifest ? take_offered(&arrival, &claim, room, result) : -1;
 }

@@ -6,18 +6,20 @@
 /* Once it has succeeded, the box is no longer in the state folder. */
 int move_out(const struct tenant *tenant, const char *id);
 
-/*
- * For a server that was killed, or lost the store, while it offered a box. Returns 1 if the box is
- * still this server's, and 0 if it is not.
- */
-int move_settle(const char *id);
+/* Finishes or undoes the moves, either way, that a kill or a failure has cut short. */
+int moves_settle(void);
+
+struct claim_room {
+    struct amounts reserved;
+    uint64_t other_claims; /* under way here; each counts as a box like this one */
+};
 
 /*
  * Adds to `result` what is known of the box: its `holder`, with its `note` if that is this server;
- * or `is_busy`; or `lacks_room`, if it waits and does not fit beside `reserved`; or nothing. It
- * takes no box if `reserved` is NULL.
+ * or `is_busy`; or `lacks_room`, if it waits and does not fit; or nothing. With no `room`, it takes
+ * only a box that this server has won already.
  */
-int move_in(const char *id, const struct amounts *reserved, json_t *result);
+int move_in(const char *id, const struct claim_room *room, json_t *result);
 
 /* Whether a box has waited for longer than its tenant's keep_paused. */
 bool move_has_expired(const struct tenant *tenant, const char *manifest_name);

@@ -10,6 +10,7 @@
 #include "frontends/serve/sandbox_note.h"
 #include "frontends/serve/server.h"
 #include "frontends/serve/snapshots.h"
+#include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/http/query.h"
 #include "lib/http/writer.h"
@@ -38,6 +39,8 @@ void sharing_take_result(enum shared_job_type type, const json_t *request, json_
         snapshots_follow_store(tenant, json_object_get(result, "snapshots"), began);
     } else if (type == SHARED_LIST_BOXES) {
         json_object_set(boxes, tenant, json_object_get(result, "boxes"));
+    } else if (type == SHARED_SETTLE && !server.is_stopping && sandboxes_adopt() < 0) {
+        say_error();
     } else if (type == SHARED_SWEEP) {
         metrics.shared_sweeps++;
     } else if (type == SHARED_CLAIM && json_object_get(result, "note")) {
@@ -172,12 +175,6 @@ int sharing_reply(struct peer *peer, enum status status, json_t *body)
 
 /* Claims */
 
-static json_t *claim_request(const char *id)
-{
-    return json_pack("{ss so*}", "id", id, "reserved",
-                     admission_is_open() ? amounts_to_json(admission_reserved()) : NULL);
-}
-
 static const char *find_waiting_session(const struct peer *peer, const char *name)
 {
     const char *id;
@@ -204,7 +201,7 @@ int sharing_await_session(struct peer *peer)
         return has_ended;
 
     const char *id = name ? find_waiting_session(peer, name) : NULL;
-    if (id && (has_ended = await_job(peer, SHARED_CLAIM, id, claim_request(id))) <= 0)
+    if (id && (has_ended = await_job(peer, SHARED_CLAIM, id, json_pack("{ss}", "id", id))) <= 0)
         return has_ended;
     if (id) /* a new sandbox would hide its files */
         return refuse_missing(peer, NOT_FOUND, "that session's sandbox is not on this server");
@@ -251,6 +248,7 @@ int sharing_claim(struct peer *peer)
     if (sandbox && server.config.name)
         return reply_with_holder(peer, server.id_prefix);
     if (server.config.is_sharing && registration_is_named_id(id))
-        shared_begin(&peer->request.shared, &peer->task, SHARED_CLAIM, id, claim_request(id));
+        shared_begin(&peer->request.shared, &peer->task, SHARED_CLAIM, id,
+                     json_pack("{ss}", "id", id));
     return await_claim(peer);
 }

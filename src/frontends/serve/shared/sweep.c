@@ -9,7 +9,6 @@
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "state/long_lived_box.h"
 #include "supervisor/plan/image.h"
 
 /* A key stays gone until a listing can no longer show what it has replaced. */
@@ -106,26 +105,12 @@ static int sweep_tenant(const struct tenant *tenant, json_t *waiting, bool *lack
     return shared_records_trim(tenant);
 }
 
-static int settle_moves(void)
-{
-    AUTO_STRV struct strv names = {0};
-
-    if (long_lived_box_list(&server.state, &names) < 0)
-        return -1;
-    STRV_FOREACH (name, &names)
-        if (text_after(name, server.box_prefix) && move_settle(registration_id_of(name)) < 0)
-            say_problem("sandbox %s was not moved: %s", registration_id_of(name), error_text());
-    return 0;
-}
-
 int shared_sweep(void)
 {
     AUTO_IMAGE_STORE struct image_store images = IMAGE_STORE_CLOSED;
     json_auto_t *waiting = json_object();
     bool lacks_boxes = false;
 
-    if (settle_moves() < 0)
-        return -1;
     box_snapshot_remove_drafts(&server.state);
     saved_sweep(&server.state, NULL);
     TENANTS_FOREACH (tenant, &server.config)

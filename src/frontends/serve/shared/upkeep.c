@@ -4,25 +4,32 @@
 #include "frontends/serve/shared/jobs.h"
 #include "lib/base/clock.h"
 
-enum { TICK_MS = 1000, RETRY_S = 10, SWEEP_S = 60 * 60 };
+enum { TICK_MS = 1000, RETRY_S = 3, SWEEP_S = 60 * 60 };
 
 static struct task upkeep_task;
-static struct shared_wait copying, sweeping;
-static bool has_ended_runs;
-static int64_t copy_due, sweep_due;
+static struct shared_wait sweeping;
+static int64_t sweep_due;
 static size_t next_tenant; /* to be listed, so that copies of deleted snapshots are removed */
 
-static void copy_records(void)
+/* A job that is tried until it succeeds. */
+static struct chore {
+    enum shared_job_type type;
+    bool is_wanted;
+    int64_t due;
+    struct shared_wait wait;
+} settling = {SHARED_SETTLE}, copying = {SHARED_COPY_RECORDS};
+
+static void do_chore(struct chore *chore)
 {
-    if (shared_poll(&copying, NULL) < 0) {
-        has_ended_runs = true;
-        copy_due = loop_now() + (int64_t)(server.drain ? 1 : RETRY_S) * NS_PER_S;
+    if (shared_poll(&chore->wait, NULL) < 0) {
+        chore->is_wanted = true;
+        chore->due = loop_now() + (int64_t)RETRY_S * NS_PER_S;
     }
-    if (copying.job || !has_ended_runs || loop_now() < copy_due)
+    if (chore->wait.job || !chore->is_wanted || loop_now() < chore->due)
         return;
-    has_ended_runs = false;
-    copy_due = server.drain ? 0 : loop_now() + (int64_t)TICK_MS * NS_PER_MS;
-    shared_begin(&copying, &upkeep_task, SHARED_COPY_RECORDS, NULL, json_object());
+    chore->is_wanted = false;
+    chore->due = server.drain ? 0 : loop_now() + (int64_t)TICK_MS * NS_PER_MS;
+    shared_begin(&chore->wait, &upkeep_task, chore->type, NULL, json_object());
 }
 
 static void sweep_store(void)
@@ -44,7 +51,8 @@ static void run(struct task *task)
     task_set_timeout(task, TICK_MS);
     if (server.is_stopping)
         return;
-    copy_records();
+    do_chore(&settling);
+    do_chore(&copying);
     sweep_store();
 }
 
@@ -54,19 +62,24 @@ void upkeep_begin(void)
         return;
     if (!upkeep_task.run)
         loop_add(&upkeep_task, run);
-    has_ended_runs = true;
+    settling.is_wanted = copying.is_wanted = true;
     sweep_due = 0;
     loop_wake(&upkeep_task);
 }
 
 void upkeep_note_ended_run(void)
 {
-    has_ended_runs = server.config.is_sharing;
+    copying.is_wanted = server.config.is_sharing;
+}
+
+void upkeep_note_failed_claim(void)
+{
+    settling.is_wanted = true;
 }
 
 bool upkeep_finish(void)
 {
-    if (has_ended_runs)
+    if (settling.is_wanted || copying.is_wanted)
         loop_wake(&upkeep_task);
-    return !has_ended_runs && !copying.job;
+    return !settling.is_wanted && !settling.wait.job && !copying.is_wanted && !copying.wait.job;
 }

@@ -1,4 +1,5 @@
-/* The jobs for the shared store that no request asks for: copying records, and sweeping. */
+/* The jobs on the shared store that no request asks for: settling moves, copying records, and
+ * sweeping. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,6 +8,7 @@
 void upkeep_begin(void);
 
 void upkeep_note_ended_run(void);
+void upkeep_note_failed_claim(void);
 
-/* Copies the last records without delay. Returns whether every ended run is in the store. */
+/* For the end of a drain. Returns whether every move is settled, and every ended run is copied. */
 bool upkeep_finish(void);

@@ -177,10 +177,17 @@ static int move(const struct shared_work *work)
 
 static int claim(const struct shared_work *work)
 {
-    const struct amounts reserved = amounts_from_json(json_object_get(work->request, "reserved"));
+    const json_t *reserved = json_object_get(work->request, "reserved");
+    const struct claim_room room = {
+        amounts_from_json(reserved),
+        (uint64_t)json_integer_value(json_object_get(work->request, "other_claims"))};
 
-    return move_in(json_word(work->request, "id"),
-                   json_object_get(work->request, "reserved") ? &reserved : NULL, work->result);
+    return move_in(json_word(work->request, "id"), reserved ? &room : NULL, work->result);
+}
+
+static int settle(const struct shared_work *work __attribute__((unused)))
+{
+    return moves_settle();
 }
 
 static int copy_records(const struct shared_work *work __attribute__((unused)))
@@ -199,10 +206,11 @@ static int do_work(struct shared_work *work)
         int (*run)(const struct shared_work *work);
         bool needs_tenant, needs_id;
     } jobs[SHARED_JOB_TYPES] = {
-        [SHARED_LIST] = {list_index, true},     [SHARED_LIST_BOXES] = {list_boxes, true},
-        [SHARED_FETCH] = {fetch, true},         [SHARED_CHANGE] = {make_changes, true},
-        [SHARED_MOVE] = {move, true, true},     [SHARED_CLAIM] = {claim, false, true},
-        [SHARED_COPY_RECORDS] = {copy_records}, [SHARED_SWEEP] = {sweep},
+        [SHARED_LIST] = {list_index, true}, [SHARED_LIST_BOXES] = {list_boxes, true},
+        [SHARED_FETCH] = {fetch, true},     [SHARED_CHANGE] = {make_changes, true},
+        [SHARED_MOVE] = {move, true, true}, [SHARED_CLAIM] = {claim, false, true},
+        [SHARED_SETTLE] = {settle},         [SHARED_COPY_RECORDS] = {copy_records},
+        [SHARED_SWEEP] = {sweep},
     };
     size_t type = (size_t)json_integer_value(json_object_get(work->request, "type"));
 

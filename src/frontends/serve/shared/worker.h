@@ -20,8 +20,9 @@ enum shared_job_type {
      * template that was `built`, or to the snapshot with an `id`; or else it deletes it.
      */
     SHARED_CHANGE,
-    SHARED_MOVE,  /* the box with an `id`, to the store */
-    SHARED_CLAIM, /* the box with an `id`, if it fits beside what is `reserved`; see move_in */
+    SHARED_MOVE,   /* the box with an `id`, to the store */
+    SHARED_CLAIM,  /* the box with an `id`, with `reserved` and `other_claims`; see move_in */
+    SHARED_SETTLE, /* see moves_settle */
     SHARED_COPY_RECORDS,
     SHARED_SWEEP,
     SHARED_JOB_TYPES
