@@ -71,7 +71,8 @@ soak: all
 	    test_http2_clients.py test_inspection.py test_meaning.py test_push.py test_trust.py \
 	    test_aws.py test_aws_clients.py test_code_interpreter.py test_mcp_cells.py test_pause.py \
 	    test_open_files.py test_rename.py $(notdir $(wildcard tests/e2e/test_serve_*.py)) \
-	    test_scratch.py test_caches.py test_nested.py test_pull.py test_kernels.py \
+	    test_scratch.py test_caches.py test_console.py test_console_page.py test_route.py \
+	    $(notdir $(wildcard tests/e2e/test_browser*.py)) test_nested.py test_pull.py test_kernels.py \
 	    test_trust_layouts.py $(notdir $(wildcard tests/e2e/test_desktop*.py)) $(TESTS)
 
 cross:

@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-enum { NAMED_MAX = 4, NAME_BYTES_MAX = 100, TEXT_BYTES_MAX = 64 << 10 };
+enum { NAMED_MAX = 8, NAME_BYTES_MAX = 100, TEXT_BYTES_MAX = 64 << 10 };
 
 #define add(lines, ...) strv_take(lines, xformat(__VA_ARGS__))
 

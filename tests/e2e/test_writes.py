@@ -85,11 +85,10 @@ def test_fields_are_kept_without_their_secrets(user, internet, rule):
 
 def test_a_brokered_password_is_recorded_as_its_placeholder(user, internet):
     site = internet.web(API)
-    box = Remote(user, *user.policy(
-        network={"allow": [API], "ca": [str(internet.ca)]},
-        credentials={"secrets": {"login": {"from": "env:PASSWORD", "env": "PASSWORD",
-                                           "hosts": [API], "field": "pw"}}}),
-        env={"PASSWORD": "made-up-password"})
+    secret = {"from": "env:PASSWORD", "env": "PASSWORD", "hosts": [API], "field": "pw"}
+    box = Remote(user, *flags(user, internet, API),
+                 *user.policy(credentials={"secrets": {"login": secret}}),
+                 env={"PASSWORD": "made-up-password"})
     box.ask(API, "/login", "POST", FORM, f"pw={box.env['PASSWORD']}".encode())
     box.end()
     assert site.requests[0].body == b"pw=made-up-password"
@@ -123,7 +122,8 @@ def test_no_write_is_hidden_by_a_flood_or_by_its_own_fields(user, internet):
     box.end()
     *same, form, cut = bodies(user)
     assert [one["fields"] for one in same] == [[["n", str(i)]] for i in range(40)]
-    assert len(form["fields"]) + form["left_out"] == 50 and form["files"][0]["name"] == "payroll.csv"
+    assert len(form["fields"]) + form["left_out"] == 50
+    assert form["files"][0]["name"] == "payroll.csv"
     assert (cut["incomplete"], cut["hash"]) == (True, sha256(b"half"))
 
 
@@ -144,7 +144,8 @@ def test_what_a_person_types_does_not_come_back_as_a_field(user, internet):
 
 def test_a_websocket_is_called_one(user, internet):
     def upgrade(exchange):
-        exchange.wfile.write(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n")
+        exchange.wfile.write(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n"
+                             b"Connection: Upgrade\r\n\r\n")
         exchange.rfile.read(6)
         exchange.close_connection = True
 
@@ -159,7 +160,8 @@ def test_a_websocket_is_called_one(user, internet):
     line.recv(1)
     box.end()
     [entry] = summary(user)["Written"]["entries"]
-    assert entry["text"] == f"a WebSocket to {API}:443/ws" and "6 B of messages" in entry["notes"][0]
+    assert entry["text"] == f"a WebSocket to {API}:443/ws"
+    assert "6 B of messages" in entry["notes"][0]
 
 
 def a_days_work(user, internet):
@@ -170,7 +172,8 @@ def a_days_work(user, internet):
         curl -s -F file=@payroll.csv https://{API}/upload
         curl -s -d 'to=<b>ACME&amount=900' https://{API}/pay
         curl -s -X PUT -d x=1 https://{API}/fail""",
-                     *flags(user, internet, CONFIRMED, {"host": "tunnel.example.com", "tunnel": True}))
+                     *flags(user, internet, CONFIRMED,
+                            {"host": "tunnel.example.com", "tunnel": True}))
     user.motte("approve", waiting(user)[0]["id"], "--reason", "month end")
     user.motte("deny", waiting(user)[0]["id"], "--reason", "wrong payee")
     box.communicate()
