@@ -100,6 +100,6 @@ void input_record_add(struct input_record *record, json_t *action, const char *p
         json_object_set_new(action, "no_screenshot", json_string(why_none));
     input_record_flush(record, true);
     record->typing = is_one_key(action) ? json_incref(action) : NULL;
-    record->typing_until = frontend_deadline(PAUSE_MS);
     frontend_record(verb, action, png.length ? png.data : NULL, png.length);
+    record->typing_until = frontend_deadline(PAUSE_MS); /* the next key has had to wait until now */
 }
