@@ -61,7 +61,7 @@ static void list_add(struct bounded_list *list, json_t *item)
     if (size > list->room)
         return;
     list->room -= size;
-    json_array_append(list->items, item);
+    json_array_append(list->items, taken);
 }
 
 /* A value is cut only between words, since the start of a secret would not be recognised. */
