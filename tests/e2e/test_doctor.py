@@ -24,7 +24,7 @@ TRIALS = [*PROGRAMS, *HELPERS, "process", "microvm", "wasm"]
 def ready(done):
     rows = [row for row in json.loads(done.stdout) if row["id"] in TRIALS]
     assert all(row["detail"] for row in rows)
-    return {row["id"]: row["status"] == "ok" or row["detail"].startswith("ready only with --emulate")
+    return {row["id"]: row["status"] == "ok" or row["detail"].startswith("ready only with")
             for row in rows}
 
 
@@ -40,14 +40,14 @@ def test_all_that_works_is_ready_and_nothing_is_left(user):
 
 
 def test_a_program_that_is_there_but_broken_is_not_ready(user):
-    broken = user.write(user.top / "bin/wasmer", "#!/bin/sh\necho out of order >&2; exit 3\n", 0o755)
+    broken = user.write(user.top / "bin/wasmer", "#!/bin/sh\necho defective >&2; exit 3\n", 0o755)
     user.env["PATH"] += f":{broken.parent}"
     covers = "".join(f'mount --bind "$0" {need(program)} && ' for program in PROGRAMS.values())
     done = user.host("unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c",
                      covers + 'exec setpriv --inh-caps -all --ambient-caps -all "$@"', broken,
                      MOTTE, "doctor", "--json", *PROGRAMS, "wasm", "process")
-    assert ready(done) == {**dict.fromkeys([*PROGRAMS, "wasm"], False), "process": True}, done.stdout
-    assert "it does not work: out of order" in done.stdout
+    assert ready(done) == {**dict.fromkeys([*PROGRAMS, "wasm"], False), "process": True}
+    assert "it does not work: defective" in done.stdout
 
 
 def test_a_broken_part_of_motte_is_not_ready(user):

@@ -58,7 +58,7 @@ def recorded(user, *before):
 
 
 def diagnosed(user, *before):
-    rows = json.loads(user.host(*before, MOTTE, "doctor", "--json").stdout)
+    rows = json.loads(user.host(*before, MOTTE, "doctor", "container", "--json").stdout)
     return {row["id"]: row["detail"] for row in rows if row["id"] in (*ALL, "cgroup")}
 
 
@@ -74,6 +74,17 @@ def test_the_record_and_doctor_say_cgroup2(user):
     assert diagnosed(user) == dict.fromkeys(ALL, "by cgroup2")
 
 
+@pytest.mark.parametrize("boundary, error", [("container", "ENOSYS"), ("process", "EPERM")])
+def test_a_box_gets_its_cgroup_where_clone3_is_refused(user, boundary, error):
+    log = user.top / "calls"
+    done = user.host("strace", "-f", "-o", log, "-etrace=clone3", f"-einject=clone3:error={error}",
+                     MOTTE, "run", "--boundary", boundary, "--memory", "50", "/usr/local/bin/hog",
+                     "heap", "100", "9", status=137)
+    assert "CLONE_INTO_CGROUP" in log.read_text() and "INJECTED" in log.read_text()
+    assert "memory limit" in done.stderr
+    assert [event["by"] for event in user.events("limit")] == ["cgroup2"]
+
+
 def test_a_part_of_a_core(user):
     """Judged by the kernel's count of the periods in which it held the box back."""
     def spin(cores):
@@ -87,15 +98,15 @@ def test_a_part_of_a_core(user):
 
 
 def test_the_box_cannot_lift_its_limits(user):
-    box = user.start("echo; read _; echo max > /sys/fs/cgroup/memory.max; "
+    box = user.start("echo; read _; echo 1G > /sys/fs/cgroup/memory.max; "
                      "mkdir /sys/fs/cgroup/child; echo; cat", "--memory", "100")
     folder = box_beside(box)
     print(file=box.stdin, flush=True)
     assert box.stdout.readline()
     assert (folder / "memory.max").read_text() == f"{100 << 20}\n"
     assert (folder / "memory.swap.max").read_text() == "0\n" and not (folder / "child").exists()
-    (folder / "memory.max").write_text("max")
-    assert (folder / "memory.max").read_text() == "max\n"
+    (folder / "memory.max").write_text("1G")
+    assert (folder / "memory.max").read_text() == f"{1 << 30}\n"
 
 
 @pytest.mark.parametrize("ending", ["exit", "kill"])
@@ -154,6 +165,12 @@ def test_the_limits_of_the_callers_unit_still_hold(user):
     assert limited == [str(300 << 20), "70", "80000"]
     memory, tasks, cpu = scope_limits()
     assert memory == cpu == "max" and tasks != "70"
+
+
+def test_the_defaults_follow_the_callers_unit(user):
+    user.host(*in_scope(user.top.name, "MemoryMax=400M", "TasksMax=200"), MOTTE, "run", "true")
+    limits = user.events("run.start")[0]["layers"]["limits"]
+    assert (limits["memory_mb"]["value"], limits["max_processes"]["value"]) == (300, 150)
 
 
 def test_stopping_the_callers_unit_ends_the_run(user):
