@@ -29,11 +29,10 @@ struct trial {
     const struct trial_kind *kind;
     const char *motte;
     char *const *env;
-    char *folder; /* its own workspace */
-    int dir;
+    char *folder;   /* its own workspace */
     char *boundary; /* flags */
     pid_t pid;
-    int pidfd, detail;
+    int dir, pidfd, detail;
 };
 
 struct trial_kind {
