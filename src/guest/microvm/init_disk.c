@@ -5,8 +5,11 @@
 #include "lib/base/fs.h"
 #include "lib/os/channel.h"
 
+#include <string.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/statvfs.h>
+#include <sys/utsname.h>
 
 #define DISK "/disk"
 
@@ -128,9 +131,21 @@ void disk_flush(void)
     syncfs(disk);
 }
 
+/* Since Linux 6.16, ext4 refuses a whole folio of up to 2 MiB if the last block of it does not fit.
+ */
+static uint64_t blocks_left_over(const struct statvfs *system)
+{
+    enum { FOLIO_MAX = 2 << 20 };
+    struct utsname kernel;
+
+    if (uname(&kernel) < 0 || strverscmp(kernel.release, "6.16") < 0)
+        return 0;
+    return MIN(FOLIO_MAX / system->f_bsize, (system->f_blocks - system->f_bfree) / 3);
+}
+
 bool disk_is_full(void)
 {
     struct statvfs system;
 
-    return fstatvfs(disk, &system) == 0 && !system.f_bavail;
+    return fstatvfs(disk, &system) == 0 && system.f_bavail <= blocks_left_over(&system);
 }
