@@ -10,7 +10,7 @@
 
 #include <termios.h>
 
-enum { MEMORY_LEAST = 256, MEMORY_MOST = 256 << 10, CORES_MOST = 64 };
+enum { MEMORY_MOST = 256 << 10, CORES_MOST = 64 };
 
 static int read_size(const struct arguments *arguments, const char *flag, unsigned least,
                      unsigned most, unsigned *size)
@@ -42,7 +42,8 @@ static int prepare_main(const struct arguments *arguments)
     if (wanted.source.modules && !wanted.source.kernel)
         return fail("--modules needs --kernel, to name the kernel that they belong to");
     say_set_quiet(flag_value(arguments, "quiet"));
-    if (read_size(arguments, "memory", MEMORY_LEAST, MEMORY_MOST, &wanted.machine.memory_mb) < 0 ||
+    if (read_size(arguments, "memory", GUEST_MEMORY_LEAST_MB, MEMORY_MOST,
+                  &wanted.machine.memory_mb) < 0 ||
         read_size(arguments, "cores", 1, CORES_MOST, &wanted.machine.cores) < 0 ||
         state_open(&state) < 0)
         return -1;

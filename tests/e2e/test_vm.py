@@ -233,7 +233,8 @@ def test_no_command_runs_beside_it_and_it_ends_with_its_guest(user, disk):
 
 
 def test_it_never_emulates_unasked(user, disk):
-    [row] = [row for row in json.loads(user.motte("doctor", "--json").stdout) if row["id"] == "vm"]
+    rows = json.loads(user.motte("doctor", "vm", "--json", status=None).stdout)
+    [row] = [row for row in rows if row["id"] == "vm"]
     flags = ["--boundary", "vm", "--image", disk]
     [box] = json.loads(user.motte("explain", *flags, "--json").stdout)["boxes"]
     if row["status"] == "ok":

@@ -1,5 +1,6 @@
 #include "boundary/microvm/prepare.h"
 
+#include "box/limits/capacity.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
@@ -8,18 +9,16 @@
 
 #include <sys/file.h>
 #include <sys/param.h>
-#include <sys/sysinfo.h>
 
 enum { DEFAULT_MEMORY_MB = 4096, DEFAULT_CORES = 4 };
 
 static struct machine default_machine(bool emulated)
 {
-    struct sysinfo host = {0};
+    struct capacity all = capacity_measure();
+    uint64_t half_mb = MAX(all.memory_bytes / 2 >> 20, GUEST_MEMORY_LEAST_MB);
 
-    sysinfo(&host);
-    return (struct machine){
-        emulated, (unsigned)MIN(DEFAULT_MEMORY_MB, host.totalram * host.mem_unit / 2 >> 20),
-        (unsigned)MIN(DEFAULT_CORES, get_nprocs())};
+    return (struct machine){emulated, (unsigned)MIN(DEFAULT_MEMORY_MB, half_mb),
+                            (unsigned)MIN(DEFAULT_CORES, MAX(all.cores, 1))};
 }
 
 /*

@@ -3,6 +3,8 @@
 
 #include "boundary/microvm/store.h"
 
+enum { GUEST_MEMORY_LEAST_MB = 256 };
+
 struct kernel_source {
     const char *kernel;  /* a kernel or its Debian package, or NULL for the distribution's */
     const char *modules; /* its folder of modules or their package, or NULL */

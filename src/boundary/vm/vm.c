@@ -8,6 +8,7 @@
 #include "boundary/microvm/store.h"
 #include "boundary/vm/disk.h"
 #include "box/execute.h"
+#include "box/limits/capacity.h"
 #include "guest/vm/layout.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
@@ -18,7 +19,6 @@
 #include "lib/proto/screen.h"
 
 #include <sys/param.h>
-#include <sys/sysinfo.h>
 
 #define NO_INBOUND "the guest cannot accept incoming connections"
 #define NO_FILES "the guest has only its disk, and cannot see the host's files"
@@ -40,7 +40,7 @@ static const char board[] =
     "-global ICH9-LPC.disable_s3=1 -global ICH9-LPC.disable_s4=1 "
     "-device VGA -device qemu-xhci -device usb-tablet "
     "-device ide-hd,bus=ide.0,drive=disk,bootindex=0 -device e1000,netdev=net,romfile= "
-    "-netdev user,id=net,ipv6=off,net=" GUEST_NETWORK " -mon monitor,mode=control";
+    "-netdev user,id=net,ipv6=off,net=" GUEST_NETWORK " -qmp chardev:monitor";
 
 int vm_refuse_commands(void)
 {
@@ -135,8 +135,9 @@ static int check(const struct policy *policy, bool has_tools)
 static struct machine share_limits(struct limit_set *limits, bool emulated)
 {
     struct limit_setting *memory = &limits->of[LIMIT_MEMORY];
-    double cores = limits->of[LIMIT_CPU].is_explicit ? limits->of[LIMIT_CPU].value : DEFAULT_CORES;
-    unsigned whole = (unsigned)MIN(cores, get_nprocs());
+    double wanted = limits->of[LIMIT_CPU].is_explicit ? limits->of[LIMIT_CPU].value : DEFAULT_CORES;
+    double available = capacity_measure().cores, cores = MIN(wanted, available);
+    unsigned whole = (unsigned)cores;
     double memory_mb =
         memory->is_explicit ? memory->value : MIN(DEFAULT_MEMORY_MB, memory->value / 2);
 
@@ -144,8 +145,7 @@ static struct machine share_limits(struct limit_set *limits, bool emulated)
         memory->spare =
             OVERHEAD_MB +
             limits->of[limits->of[LIMIT_DISK].is_explicit ? LIMIT_DISK : LIMIT_MEMORY].value;
-    return (struct machine){emulated, (unsigned)memory_mb,
-                            whole + (whole < MIN(cores, get_nprocs()))};
+    return (struct machine){emulated, (unsigned)memory_mb, whole + (whole < cores)};
 }
 
 static char *qemu_command(const char *qemu, const struct machine *machine, const char *format)

@@ -23,7 +23,7 @@ static const char board[] =
     "-device virtio-9p-device,fsdev=" TAG_FIXED ",mount_tag=" TAG_FIXED " "
     "-device virtio-9p-device,fsdev=" TAG_LIVE ",mount_tag=" TAG_LIVE " "
     "-device virtio-blk-device,drive=disk,num-queues=1,werror=report "
-    "-mon monitor,mode=control";
+    "-qmp chardev:monitor";
 
 /* x86-64-v2, which is what compiled packages have come to assume. arat lets it idle. */
 static const char in_software[] =
