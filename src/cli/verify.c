@@ -45,7 +45,8 @@ static int verify_main(const struct arguments *arguments)
 
     AUTO_FREE char *signer = NULL;
     const char *keys = flag_value(arguments, "signed-by");
-    if (!result.fault && signature_verify(&run, result.head.hex, keys, &result.fault, &signer) < 0)
+    if (!result.fault && signature_verify(&run, result.head.hex, keys, result.should_be_signed,
+                                          &result.fault, &signer) < 0)
         return -1;
     mention_earlier_run(arguments->words[0], &state, &run);
     if (result.fault) {

@@ -136,9 +136,12 @@ static void add_rules(struct strv *phrases, const char *before, const json_t *ru
     json_array_foreach (rules, i, rule) {
         bool narrowed = json_object_get(rule, "methods") || json_object_get(rule, "paths") ||
                         json_object_get(rule, "push");
+        bool asks = json_array_size(json_object_get(rule, "confirm")) ||
+                    text_is(json_word(rule, "otherwise"), "confirm");
         AUTO_FREE char *host = json_to_bytes(rule) ?: attempt_text(rule);
 
-        add(&words, "%s%s", host, narrowed ? " (some requests)" : "");
+        add(&words, "%s%s%s", host, narrowed ? " (some requests)" : "",
+            asks ? " (with approvals)" : "");
     }
 
     AUTO_FREE char *text = strv_join(&words, ", ");
@@ -604,6 +607,7 @@ static void add_action_details(struct strv *phrases, const json_t *event)
     add_member(phrases, "ports ", event, "ports", "");
     add_names(phrases, "", json_object_get(event, "argv"));
     add_names(phrases, "", json_object_get(event, "path"));
+    add_names(phrases, "on the host ", json_object_get(event, "host_path"));
     add_names(phrases, "", json_object_get(event, "url"));
     add_names(phrases, "the checkpoint ", json_object_get(event, "checkpoint"));
     add_member(phrases, "", event, "button", " button");

@@ -83,6 +83,8 @@ static void add_scope(const json_t *request, struct strv *lines)
         strv_add(lines, "a lasting approval covers the same refs, with any commits");
     else if (text_after(operation, "mutation "))
         strv_add(lines, "a lasting approval covers this operation with any arguments");
+    else if (json_object_get(request, "method"))
+        strv_add(lines, "a lasting approval covers this method and path, with any query and body");
 }
 
 static void add_file(const json_t *file, struct strv *lines)

@@ -73,8 +73,8 @@ static int open_signers(const char *keys)
     return memory_file(all, strlen(all));
 }
 
-int signature_verify(const struct run *run, const char *head, const char *keys, char **fault,
-                     char **signer)
+int signature_verify(const struct run *run, const char *head, const char *keys, bool is_due,
+                     char **fault, char **signer)
 {
     const char *argv[] = {"ssh-keygen",
                           "-Y",
@@ -98,7 +98,9 @@ int signature_verify(const struct run *run, const char *head, const char *keys, 
     if (signature < 0 && errno != ENOENT)
         return fail_errno("cannot open the signature");
     if (signature < 0) {
-        *fault = keys ? xstrdup("it has no signature") : NULL;
+        if (keys && !run->end)
+            return fail("run %s is still going, so its record is not signed yet", run->id);
+        *fault = keys || is_due ? xstrdup("it has no signature") : NULL;
         return 0;
     }
 

@@ -15,8 +15,9 @@ int signature_check_key(const char *key);
 int signature_make(const struct run *run, const char *key);
 
 /*
- * `keys` is a file of public keys, one of which must have signed; or NULL to accept any key, or no
- * signature. Sets one of *fault and *signer to a new string, or neither if there is no signature.
+ * `keys` is a file of public keys, one of which must have signed; or NULL to accept any key, and
+ * unless one `is_due`, no signature. Sets one of *fault and *signer to a new string, or neither if
+ * there is no signature.
  */
-int signature_verify(const struct run *run, const char *head, const char *keys, char **fault,
-                     char **signer);
+int signature_verify(const struct run *run, const char *head, const char *keys, bool is_due,
+                     char **fault, char **signer);

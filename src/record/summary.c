@@ -64,10 +64,25 @@ static void add_request(struct summary *summary, const json_t *event)
     json_t *request = json_object_get(summary->requests, number + 1);
     json_object_set(request, *decision ? "answer" : "asked", (json_t *)event);
     summary->awaits_refusal |= text_is(decision, "deny") && json_object_get(event, "action");
-    if (*decision)
-        json_object_set(
-            add_alone(summary, text_is(decision, "allow") ? TOPIC_APPROVED : TOPIC_DENIED, event),
-            "request", request);
+    if (!*decision)
+        return;
+
+    json_t *entry =
+        add_alone(summary, text_is(decision, "allow") ? TOPIC_APPROVED : TOPIC_DENIED, event);
+    json_object_set(entry, "request", request);
+}
+
+static void add_grant(struct summary *summary, const json_t *event)
+{
+    const char *change = json_word(event, "change");
+
+    summary->grants = summary->grants ?: allocated(json_object());
+    if (text_is(change, "granted") && json_object_size(summary->grants) < REQUESTS_MAX)
+        json_object_set(summary->grants, json_word(event, "allow"), (json_t *)event);
+    else if (!text_is(change, "failed"))
+        json_object_del(summary->grants, json_word(event, "allow"));
+    if (!text_is(json_word(event, "by"), "policy"))
+        add_alone(summary, TOPIC_APPROVED, event);
 }
 
 static json_t *request_of(const struct summary *summary, const json_t *attempt)
@@ -79,29 +94,36 @@ static json_t *request_of(const struct summary *summary, const json_t *attempt)
 
 /* The network */
 
-/* A host that no rule has is denied a lookup, a connection and a request, which make one entry. */
+/* One attempt may be a lookup, a connection and a request. The last of those is counted. */
+static void count_attempt(struct summary *summary, enum topic topic, const char *key,
+                          const json_t *event)
+{
+    json_t *entry = count_in(summary, topic, key, event);
+    const json_t *first = json_object_get(entry, "event");
+    json_int_t count = (json_int_t)recorded_count(event);
+
+    if (!*json_word(first, "method") &&
+        (*json_word(event, "method") || (recorded_port(event) && !recorded_port(first))))
+        json_object_update_new(entry, json_pack("{sO sI}", "event", event, "count", count));
+    else if (entry && !text_is(json_word(first, "type"), json_word(event, "type")))
+        json_object_set_new(entry, "count", json_integer(number_in(entry, "count") - count));
+}
+
 static void add_denied_attempt(struct summary *summary, const json_t *event)
 {
     enum reason reason = reason_find(json_word(event, "reason"));
-    bool is_request = *json_word(event, "method");
+    json_t *request = request_of(summary, event);
     AUTO_FREE char *what = attempt_text(event);
     AUTO_FREE char *key =
         xformat("%s %s", reason == REASON_UNLISTED ? json_word(event, "host") : what,
                 json_word(event, "reason"));
 
-    if (reason == REASON_REFUSED || reason == REASON_UNANSWERED) /* its request has an entry */
-        return;
-
-    json_t *entry = count_in(summary, TOPIC_DENIED, key, event);
-    const json_t *first = json_object_get(entry, "event");
-    if (!*json_word(first, "method") &&
-        (is_request || (recorded_port(event) && !recorded_port(first))))
-        json_object_update_new(entry, json_pack("{sO sI}", "event", event, "count",
-                                                (json_int_t)recorded_count(event)));
-    else if (entry && !text_is(json_word(first, "type"), json_word(event, "type")))
+    if (reason != REASON_REFUSED && reason != REASON_UNANSWERED)
+        count_attempt(summary, TOPIC_DENIED, key, event);
+    else /* its request has the entry */
         json_object_set_new(
-            entry, "count",
-            json_integer(number_in(entry, "count") - (json_int_t)recorded_count(event)));
+            request, "attempts",
+            json_integer(number_in(request, "attempts") + (json_int_t)recorded_count(event)));
 }
 
 static char *exchange_key(const json_t *event, const char *member)
@@ -114,7 +136,7 @@ static void count_for_host(struct summary *summary, enum topic topic, const char
 {
     AUTO_FREE char *key = xformat("%s %s %u", kind, json_word(event, "host"), recorded_port(event));
 
-    count_in(summary, topic, key, event);
+    count_attempt(summary, topic, key, event);
 }
 
 static void add_sent(struct summary *summary, const json_t *event)
@@ -132,6 +154,8 @@ static void add_sent(struct summary *summary, const json_t *event)
 
     json_t *entry = count_in(summary, TOPIC_WRITTEN, key, event);
     json_object_set(entry, "answer", json_object_get(request, "answer"));
+    json_object_set(entry, "grant", json_object_get(summary->grants, json_word(event, "rule")));
+    json_object_set(entry, "is_in_takeover", summary->is_taken_over ? json_true() : NULL);
     if (!json_object_get(request, "write")) {
         json_object_set(entry, "asked", json_object_get(request, "asked"));
         json_object_set(request, "write", entry);
@@ -189,6 +213,8 @@ static void add_action(struct summary *summary, const json_t *event)
             add_alone(summary, TOPIC_DENIED, event);
         summary->awaits_refusal = false;
     }
+    if (text_is(action, "take_over") || text_is(action, "hand_back") || text_is(action, "pause"))
+        summary->is_taken_over = text_is(action, "take_over");
     if (text_is(action, "wait") || text_is(action, "screenshot"))
         return;
     if (entry && !json_object_get(event, "joined"))
@@ -214,9 +240,8 @@ void summary_add(struct summary *summary, const json_t *event)
         add_denied_attempt(summary, event);
     else if (is_denied || text_is(type, "limit"))
         add_alone(summary, TOPIC_DENIED, event);
-    else if (text_is(type, "grant") && text_is(json_word(event, "change"), "granted") &&
-             !text_is(json_word(event, "by"), "policy"))
-        add_alone(summary, TOPIC_APPROVED, event);
+    else if (text_is(type, "grant"))
+        add_grant(summary, event);
     else if (text_is(type, "file"))
         add_file(summary, event);
     else if ((text_is(type, "tool") && json_object_get(event, "decision")) ||
@@ -235,6 +260,7 @@ void summary_free(struct summary *summary)
     for (enum topic topic = 0; topic < TOPIC_COUNT; topic++)
         json_decref(summary->topics[topic].entries);
     json_decref(summary->requests);
+    json_decref(summary->grants);
     json_decref(summary->start);
     *summary = (struct summary){0};
 }

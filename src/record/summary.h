@@ -17,9 +17,10 @@ struct summary {
         uint64_t left_out;
     } topics[TOPIC_COUNT];
     json_t *requests; /* for approval, by their numbers: {asked, answer} */
+    json_t *grants;   /* those of hosts that are in force, by their rules */
     json_t *start;
     uint64_t programs, git_changes, ignored_changes;
-    bool has_ended;
+    bool has_ended, is_taken_over;
     bool awaits_refusal; /* of an action, whose request for approval has the entry */
 };
 

@@ -1,5 +1,6 @@
 /* The words of a summary. */
 #include "lib/base/alloc.h"
+#include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/net/host.h"
 #include "record/attempt.h"
@@ -11,7 +12,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-enum { NAMED_MAX = 8, NAME_BYTES_MAX = 100, TEXT_BYTES_MAX = 64 << 10 };
+enum { NAMED_MAX = 8, NAME_BYTES_MAX = 180, TEXT_BYTES_MAX = 64 << 10 };
 
 #define add(lines, ...) strv_take(lines, xformat(__VA_ARGS__))
 
@@ -104,7 +105,9 @@ static void add_sentence(struct strv *sentences, enum subject subject, struct na
 
 static uint64_t count_of(const json_t *entry)
 {
-    return (uint64_t)json_integer_value(json_object_get(entry, "count"));
+    const json_t *attempts = json_object_get(json_object_get(entry, "request"), "attempts");
+
+    return (uint64_t)json_integer_value(attempts ?: json_object_get(entry, "count"));
 }
 
 static char *phrases_of(phrase_writer *phrase, const json_t *event)
@@ -182,11 +185,30 @@ static void add_content(const json_t *entry, struct strv *details)
     }
 }
 
+static void add_consent(struct strv *notes, const json_t *write, const json_t *event)
+{
+    const json_t *answer = json_object_get(write, "answer"),
+                 *grant = json_object_get(write, "grant");
+    AUTO_FREE char *how = phrases_of(phrase_answer, answer ?: grant);
+
+    if (json_object_get(write, "is_in_takeover"))
+        strv_add(notes, "it was sent while a person had the screen");
+    if (answer && json_object_get(write, "asked"))
+        add_answer(notes, answer);
+    else if (answer || grant)
+        add(notes, "nobody was shown this one, since an earlier %s covers it: %s",
+            answer ? "approval" : "grant of its host", how);
+    else
+        strv_add(notes, json_object_get(event, "approved")
+                            ? "approved"
+                            : "a rule allows it, so nobody was asked");
+}
+
 static void describe_write(const json_t *entry, const json_t *event, struct entry_text *out,
                            struct named_count tallies[])
 {
     struct endpoint_text place = endpoint_text(json_word(event, "host"), recorded_port(event));
-    const json_t *answer = json_object_get(entry, "answer"), *file;
+    const json_t *body = json_object_get(entry, "body"), *file;
     size_t i;
 
     if (json_object_get(event, "tunnelled")) {
@@ -199,17 +221,14 @@ static void describe_write(const json_t *entry, const json_t *event, struct entr
     tally_add(&tallies[WRITES], count_of(entry), out->text);
     if (add_result(&out->notes, entry))
         tally_add(&tallies[FAILED_WRITES], count_of(entry), out->text);
-    if (answer)
-        add_answer(&out->notes, answer);
-    else
-        strv_add(&out->notes, json_object_get(event, "approved")
-                                  ? "approved"
-                                  : "a rule allows it, so nobody was asked");
+    add_consent(&out->notes, entry, event);
     if (*json_word(event, "secret"))
         add(&out->notes, "with the secret '%s'", json_word(event, "secret"));
     add_content(entry, &out->details);
-    json_array_foreach (json_object_get(json_object_get(entry, "body"), "files"), i, file)
+    json_array_foreach (json_object_get(body, "files"), i, file)
         tally_add(&tallies[UPLOADS], 1, json_word(file, "name"));
+    if (json_object_get(body, "hash") && text_is(json_word(event, "method"), "PUT"))
+        tally_add(&tallies[UPLOADS], 1, path_name(json_word(event, "path")));
 }
 
 static void describe_approval(const json_t *entry, const json_t *event, struct entry_text *out,
@@ -220,13 +239,14 @@ static void describe_approval(const json_t *entry, const json_t *event, struct e
     AUTO_FREE char *how = phrases_of(phrase_answer, event);
 
     out->text = request_action(event);
-    add(&out->notes, "%s %s", is_grant ? "granted" : "approved", how);
+    add(&out->notes, "%s %s", is_grant ? json_word(event, "change") : "approved", how);
     if (write)
         add_result(&out->notes, write);
 
     AUTO_FREE char *name = xformat("%.*s (by %s)", NAME_BYTES_MAX * 2 / 3, out->text,
                                    json_word(event, json_object_get(event, "who") ? "who" : "by"));
-    tally_add(&tallies[is_grant ? GRANTS : APPROVALS], 1, is_grant ? out->text : name);
+    if (!is_grant || text_is(json_word(event, "change"), "granted"))
+        tally_add(&tallies[is_grant ? GRANTS : APPROVALS], 1, is_grant ? out->text : name);
 }
 
 static void describe_change(const json_t *entry __attribute__((unused)), const json_t *event,

@@ -39,6 +39,13 @@ static bool starts_another_run(const json_t *event, const struct run *run)
            !text_is(json_word(event, "id"), run->id);
 }
 
+static bool asks_for_signature(const json_t *event)
+{
+    const json_t *sandbox = json_object_get(json_object_get(event, "policy"), "sandbox");
+
+    return *json_word(json_object_get(sandbox, "record"), "sign");
+}
+
 /* `head_line` is the line that has the expected head, or 0. */
 static char *check_head(uint64_t head_line, uint64_t count)
 {
@@ -57,7 +64,7 @@ int record_verify(const struct run *run, const char *head, struct verification *
     AUTO_READER struct record_reader reader = {0};
     AUTO_FREE char *lost = NULL;
     uint64_t head_line = 0;
-    bool foreign = false;
+    bool foreign = false, signs = false;
     int more;
 
     if (reader_open(run->fd, &reader) < 0) {
@@ -68,6 +75,7 @@ int record_verify(const struct run *run, const char *head, struct verification *
     }
     while ((more = reader_next(&reader)) > 0) {
         lost = lost ?: kept_find_damage(run->fd, reader.event);
+        signs |= asks_for_signature(reader.event);
         foreign |= starts_another_run(reader.event, run);
         if (head && strcasecmp(head, reader.head.hex) == 0)
             head_line = reader.count;
@@ -82,6 +90,7 @@ int record_verify(const struct run *run, const char *head, struct verification *
         .count = reader.count,
         .head = reader.head,
     };
+    result->should_be_signed = signs && run->end && !result->interrupted;
     if (!result->fault && foreign)
         result->fault = xstrdup("line 1 names another run");
     if (!result->fault)

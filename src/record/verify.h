@@ -13,6 +13,7 @@ enum { EXIT_NOT_INTACT = 1 };
 struct verification {
     char *fault; /* why the record is not intact, or NULL if it is */
     bool interrupted;
+    bool should_be_signed; /* its policy says so, and it has ended */
     uint64_t count;
     struct hash head;
 };

@@ -200,6 +200,11 @@ void record_withhold_values(struct record *record, enum withholding cause, bool 
     record->withholdings = (record->withholdings & ~(1U << cause)) | (unsigned)holds << cause;
 }
 
+bool record_awaits_typed_values(const struct record *record)
+{
+    return record->withholdings & ~(1U << WITHHELD_BY_POLICY);
+}
+
 bool record_keeps_values(const struct record *record)
 {
     return !record->withholdings;

@@ -50,6 +50,7 @@ enum withholding {
 
 void record_withhold_values(struct record *record, enum withholding cause, bool holds);
 bool record_keeps_values(const struct record *record);
+bool record_awaits_typed_values(const struct record *record); /* for either of the last two */
 
 /* A command as the record may hold it: a new JSON array, with values and queries redacted. */
 json_t *record_argv(const struct record *record, char *const argv[]);

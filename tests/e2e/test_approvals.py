@@ -63,7 +63,8 @@ def test_a_confirmed_request_shows_the_real_thing_and_goes_on_unchanged(user, in
     assert f"motte approve {asked['id']}" in box.end() and len(site.requests) == 2
     assert decisions(user) == [("allow", "command", "once"), ("deny", "command", None)]
     assert attempts(user, "http")[1]["approved"]
-    assert user.events("request")[0]["body"] == asked["body"]
+    assert user.events("request")[0]["body"]["fields"] == [*asked["body"]["fields"],
+                                                           ["?draft", "1"]]
     assert f"may NOT POST {API}:443/issues" in user.motte("log", "last", "--denied").stdout
 
 

@@ -89,7 +89,7 @@ def test_a_report_shows_the_run_and_all_its_text_stays_text(user):
         return seen;""")
     shown = HOSTILE.replace("\u202e", "\\u202e")
     assert seen["badges"][0] == "exit status 0"
-    assert seen["badges"][1] == f"record intact, {len(user.events()) - 1} events"
+    assert seen["badges"][1] == f"record intact, {len(user.events())} events"
     assert seen["headings"] == ["Denied", "Changed", "Activity", "Screenshots", "Timeline", "Setup",
                                 "Profile"]
     assert seen["denied"] and all("one.example.com" in row for row in seen["denied"])

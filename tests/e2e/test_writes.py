@@ -6,13 +6,13 @@ import shutil
 
 import pytest
 
-from conftest import need
+from conftest import need, wait_for
 from remote import Remote, read_until, request, response
 from reports import read_report
 from services import account
 from test_approvals import API, CONFIRMED, MODEL, flags, send, waiting
 from test_record import Record
-from test_report import Client
+from test_report import Client, document
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 TOKEN = "ghp_" + "a1B2c3D4e5" * 4
@@ -47,7 +47,8 @@ def test_an_upload_is_recorded_by_name_and_hash(user, internet, version):
         dict(field="a", name="payroll.csv", bytes=len(content), hash=sha256(content)),
         dict(field="b", name="note.txt", bytes=24, hash=sha256(b"the text of a small file"))]
     assert whole == dict(bytes=len(content), hash=sha256(content))
-    assert "2 files were uploaded: payroll.csv, note.txt." in summary(user)["Written"]["headline"]
+    assert "3 files were uploaded: payroll.csv, note.txt, put." in (
+        summary(user)["Written"]["headline"])
 
 
 CASES = [
@@ -142,6 +143,45 @@ def test_what_a_person_types_does_not_come_back_as_a_field(user, internet):
     assert [post("take_over", "type", "hand_back"), post()] == ["[redacted]", "4711"]
 
 
+def test_an_approver_is_not_shown_the_password_that_a_person_typed(user, internet):
+    site = internet.web(API)
+    client = Client(user, *flags(user, internet, CONFIRMED))
+    for action, shown in ("hand_back", "made-up"), ("take_over", "[not shown"):
+        client.act({"action": action, "by": "person"})
+        user.exec(f"curl -s -d 'name=kim&password=made-up' https://{API} >/dev/null 2>&1 &")
+        [asked] = waiting(user)
+        name, password = asked["body"]["fields"]
+        assert name == ["name", "kim"] and password[1].startswith(shown)
+        user.motte("approve", asked["id"])
+    wait_for(lambda: [sent.body for sent in site.requests] == [b"name=kim&password=made-up"] * 2)
+
+
+def test_the_summary_says_what_nobody_saw_and_counts_each_attempt_once(user, internet):
+    internet.web(API, MODEL)
+    box = Remote(user, *flags(user, internet, CONFIRMED, {"host": MODEL, "methods": ["GET"]},
+                              "absent.example.com"))
+    for path, answer in ("/pay", ["approve", "--for", "run"]), ("/drop?force=1", ["deny"]):
+        line = send(box, API, path, "POST")
+        user.motte(*answer, waiting(user)[0]["id"])
+        response(line)
+        box.ask(API, path, "POST")
+    user.motte("grant", "last", "--allow", f"{MODEL}:443")
+    box.ask(MODEL, "/all", "DELETE")
+    user.motte("revoke", "last", "--allow", f"{MODEL}:443")
+    assert [box.ask("absent.example.com").status for _ in range(3)] == [502] * 3
+    box.end()
+    topics = summary(user)
+    assert [entry["notes"][1].split(":")[0].split(";")[0]
+            for entry in topics["Written"]["entries"]] == [
+        "approved for the run", "nobody was shown this one, since an earlier approval covers it",
+        "nobody was shown this one, since an earlier grant of its host covers it"]
+    assert [(entry["count"], entry["details"]) for entry in topics["Denied"]["entries"]] == [
+        (2, ["?force = 1"])]
+    assert [entry["notes"][0].split()[0] for entry in topics["Approved"]["entries"]] == [
+        "approved", "granted", "revoked"]
+    assert "3 allowed attempts failed" in topics["Activity"]["headline"]
+
+
 def test_a_websocket_is_called_one(user, internet):
     def upgrade(exchange):
         exchange.wfile.write(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n"
@@ -229,6 +269,7 @@ def test_a_signature_shows_a_whole_rewrite(user):
     user.sh("echo one", *policy)
     signature = user.state / "runs" / user.runs()[0]["id"] / "signature"
     assert "signed by the ED25519 key SHA256:" in user.motte("verify", "last", *own).stdout
+    assert document(user)["record"]["signer"].startswith("ED25519 key")
     assert "use --signed-by" in user.motte("verify", "last").stdout
     assert "another key" in user.motte("verify", "last", *other, status=1).stdout
     assert "private key" in user.motte("verify", "last", "--signed-by", user.top / "own",
@@ -241,8 +282,8 @@ def test_a_signature_shows_a_whole_rewrite(user):
     Record(user).forge([event for event in user.events() if event["type"] != "exec"])
     assert "not for this record" in user.motte("verify", "last", status=1).stdout
     signature.unlink()
-    user.motte("verify", "last")
-    assert "no signature" in user.motte("verify", "last", *own, status=1).stdout
+    for given in (), own:
+        assert "no signature" in user.motte("verify", "last", *given, status=1).stdout
 
     user.sh("echo two")
     shutil.copy(kept, user.state / "runs" / user.runs()[0]["id"] / "signature")

@@ -283,7 +283,7 @@ static void describe_change(const struct box_info *info, struct strv *sentences)
                   xformat("Only from outside: `motte grant` or an approved request can add %s.",
                           takes_paths ? "a host or a path" : "a host, but not a path"));
     if (approver->count)
-        strv_take(sentences, xformat("Requests are decided by the program %s, not by a person.",
+        strv_take(sentences, xformat("Requests go to the program %s, which can approve them.",
                                      *approver->items));
     strv_add(sentences, "The boundary itself cannot be changed.");
 }

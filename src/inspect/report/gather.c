@@ -4,14 +4,17 @@
 #include "inspect/explain/profile.h"
 #include "inspect/report/report.h"
 #include "lib/base/alloc.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "record/kept.h"
 #include "record/phrases.h"
 #include "record/recorded.h"
 #include "record/replies.h"
 #include "record/request.h"
+#include "record/signature.h"
 #include "record/summary.h"
 #include "record/verify.h"
 #include "workspace/pending.h"
@@ -333,14 +336,20 @@ json_t *report_gather(const struct state *state, const struct run *run)
     summary_free(&all.summary);
     if (failed)
         return NULL;
-    return json_pack("{ss sb sb sO? s{so? sb ss} so so sO sO sO sI sf so so}", "id", run->id,
-                     "running", !run->end, "applied", pending_applied_time(state, run) > 0,
-                     "status", json_object_get(run->end, "status"), "record", "fault",
-                     verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "")
-                                   : NULL,
-                     "interrupted", verdict.interrupted, "head", verdict.head.hex, "header",
-                     describe_header(start), "policy", describe_policy(start), "events", events,
-                     "summary", summary, "files", files, "left_out", (json_int_t)all.left_out,
-                     "started", event_time(start), "diff", describe_diff(state, &all, &verdict),
-                     "profile", describe_profile(run, start) ?: error_note());
+
+    AUTO_FREE char *signer = NULL;
+    if (!verdict.fault && signature_verify(run, verdict.head.hex, NULL, verdict.should_be_signed,
+                                           &verdict.fault, &signer) < 0)
+        say_error();
+    return json_pack(
+        "{ss sb sf sO? s{so? sb ss ss* sI} so so sO sO sO sI sf so so}", "id", run->id, "running",
+        !run->end, "applied", (double)pending_applied_time(state, run) / NS_PER_S, "status",
+        json_object_get(run->end, "status"), "record", "fault",
+        verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "") : NULL,
+        "interrupted", verdict.interrupted, "head", verdict.head.hex, "signer", signer, "count",
+        (json_int_t)verdict.count, "header", describe_header(start), "policy",
+        describe_policy(start), "events", events, "summary", summary, "files", files, "left_out",
+        (json_int_t)all.left_out, "started", event_time(start), "diff",
+        describe_diff(state, &all, &verdict), "profile",
+        describe_profile(run, start) ?: error_note());
 }

@@ -260,13 +260,14 @@ function badges() {
     make(data.status || interrupted ? "span.badge.bad" : "span.badge",
       data.running ? "still running" : interrupted ? "interrupted" : `exit status ${data.status}`),
     fault ? make("span.badge.bad", "record NOT intact")
-      : make("span.badge.good", `record intact, ${counted(events.length + data.left_out, "event")}`)];
+      : make("span.badge.good", `record intact, ${counted(data.record.count, "event")}`),
+    data.record.signer && make("span.badge", `signed by the ${data.record.signer}`)];
 }
 
 /** What became of the changes, which the record does not know. @returns {string} */
 function fate() {
-  if (data.diff.text) return data.applied ? " Some were applied, and some wait for review." : " They wait for review.";
-  if (data.applied) return " Changes were applied to the folder.";
+  if (data.applied) return ` The last apply to the folder was on ${when({ at: data.applied }, CALENDAR)}.`;
+  if (data.diff.text) return " They wait for review.";
   return data.diff.note || !entriesOf("Changed") ? "" : " None waits for review, and none was applied with motte.";
 }
 

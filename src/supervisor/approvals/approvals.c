@@ -135,9 +135,9 @@ static int record_request(struct approvals *approvals, const struct pending *pen
     }
 
     json_t *fields = describe_for_record(approvals, pending);
-    const json_t *body = json_object_get(pending->question.fields, "body");
-    if (!decision && body)
-        json_object_set_new(fields, "body", body_redact(approvals->record, body));
+    if (!decision)
+        json_object_set_new(fields, "body",
+                            body_redact_request(approvals->record, pending->question.fields));
     if (!decision)
         screenshot_describe_for_record(&pending->screenshot, fields);
     else
@@ -150,6 +150,8 @@ static char *detail_for_box(struct decision decision)
 {
     if (decision.answer && decision.why)
         return xformat("the reason given: %s", decision.why);
+    if (decision.answer == REASON_REFUSED && decision.detail)
+        return xformat("by the approver program, which named no person: %s", decision.detail);
     return decision.answer == REASON_UNANSWERED && decision.detail ? xstrdup(decision.detail)
                                                                    : NULL;
 }
@@ -189,6 +191,8 @@ int approvals_ask(struct approvals *approvals, struct question question, struct 
     struct pending *same = NULL;
     struct reply_to_waiter at_once = {&taken, REASON_TOO_MANY};
 
+    if (record_awaits_typed_values(approvals->record))
+        body_mask_secrets(json_object_get(taken.fields, "body"));
     for (size_t i = 0; i < approvals->count; i++)
         if (json_equal(approvals->pending[i].question.fields, taken.fields))
             same = &approvals->pending[i];

@@ -8,6 +8,7 @@
 #include "policy/narrow.h"
 #include "policy/tunnels.h"
 #include "record/recorded.h"
+#include "supervisor/approvals/approvals.h"
 
 #include <sys/param.h>
 
@@ -41,10 +42,14 @@ static void grant_free(struct grant *grant)
 static int record_grant(const struct grants *grants, struct access access, const char *change,
                         const char *by, json_t *duration)
 {
+    bool is_own =
+        by && (text_is(by, "command") || text_is(by, "console") || text_is(by, "terminal"));
+
     return record_add(grants->record, SOURCE_SUPERVISOR, "grant",
-                      json_pack("{ss so ss* so* so*}", "change", change, access_name(access.kind),
-                                json_bytes(access.target), "by", by, "for_s", duration, "tunnel",
-                                access.tunnel ? json_true() : NULL));
+                      json_pack("{ss so ss* ss* so* so*}", "change", change,
+                                access_name(access.kind), json_bytes(access.target), "by", by,
+                                "who", is_own ? decision_own_name() : NULL, "for_s", duration,
+                                "tunnel", access.tunnel ? json_true() : NULL));
 }
 
 /* Rules */

@@ -3,6 +3,7 @@
 #include "dotfiles/redaction.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/http/query.h"
 #include "policy/types.h"
 #include "record/redact.h"
 
@@ -111,4 +112,38 @@ json_t *body_redact(const struct record *record, const json_t *body)
         record_redact_member(record, file, "name");
     }
     return kept;
+}
+
+json_t *body_redact_request(const struct record *record, const json_t *request)
+{
+    AUTO_FREE char *query = json_to_bytes(json_object_get(request, "query"));
+    AUTO_QUERY_PAIRS struct query_pairs pairs = query_decode(query && *query ? query + 1 : "");
+    json_auto_t *body = json_deep_copy(json_object_get(request, "body"));
+
+    if (!body && !pairs.count)
+        return NULL;
+    body = body ?: json_pack("{si sb s[]}", "bytes", 0, "whole", true, "fields");
+    FOREACH (pair, &pairs) {
+        AUTO_FREE char *name = xformat("?%s", pair->name);
+
+        json_array_append_new(json_object_get(body, "fields"),
+                              json_pack("[oo]", json_bytes(name), json_bytes(pair->value ?: "")));
+    }
+    return body_redact(record, body);
+}
+
+void body_mask_secrets(json_t *body)
+{
+    json_t *fields = json_object_get(body, "fields"), *pair;
+    AUTO_STRV struct strv secrets = {0};
+    size_t i;
+
+    list_secrets(fields, &secrets);
+    json_array_foreach (fields, i, pair) {
+        AUTO_FREE char *value = part_of(pair, 1);
+
+        if (strv_has(&secrets, value))
+            json_array_set_new(pair, 1,
+                               json_string("[not shown, since a person may have typed it]"));
+    }
 }

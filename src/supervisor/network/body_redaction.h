@@ -8,3 +8,9 @@
 
 /* A new object for `body`, which has any of `fields`, `files` and `hash`, and is not trusted. */
 json_t *body_redact(const struct record *record, const json_t *body);
+
+/* The same for the body of a request for approval, with its query as more fields; or NULL. */
+json_t *body_redact_request(const struct record *record, const json_t *request);
+
+/* For those who are asked to approve it: takes out only the values that are named like secrets. */
+void body_mask_secrets(json_t *body);

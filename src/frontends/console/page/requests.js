@@ -47,9 +47,11 @@ function answers(request, which) {
   });
   const allow = [!request.never_once && ["Allow once", "once"],
     !request.only_once && ["Allow for 10 min", "10m"], !request.only_once && ["Allow for the run", "run"]];
+  const deny = answer("button.danger", "Deny", "deny");
+  reason.onkeydown = ({ key }) => { if (key === "Enter") deny.focus(); };
   return [make("div.buttons", allow.filter(Boolean).map(([label, lasts], index) =>
     answer(index ? "button" : "button.primary", label, "approve", lasts))),
-  make("div.buttons.deny", reason, answer("button.danger", "Deny", "deny"))];
+  make("div.buttons.deny", reason, deny)];
 }
 
 /** @type {(request: object) => HTMLElement} */
