@@ -22,7 +22,7 @@
 #define SOCKET "serve.socket"
 #define AUTO_CHILD SCOPED(child_close)
 
-enum { TIMEOUT_MS = 60000, ENDING_MS = 5000, KEY_EVERY_MS = 150 };
+enum { TIMEOUT_MS = 60000, ENDING_MS = 5000, POLL_MS = 150 };
 enum { DISK_BYTES = 1 << 20, SECTOR = 512 };
 
 struct trial {
@@ -146,7 +146,7 @@ static int press_until_off(const struct trial *trial, struct child *machine)
 {
     int64_t end = clock_ns() + (int64_t)TIMEOUT_MS * NS_PER_MS;
 
-    while (child_wait(machine, KEY_EVERY_MS) == STILL_RUNNING && clock_ns() < end &&
+    while (child_wait(machine, POLL_MS) == STILL_RUNNING && clock_ns() < end &&
            !children_interrupted()) {
         AUTO_CHILD struct child key = {0};
 
@@ -177,6 +177,18 @@ static int try_disk(const struct trial *trial)
 
 /* What a box can do */
 
+/* A box ends when its gateway fails. */
+static bool is_reached(int listener, struct child *box)
+{
+    for (int waited = 0; waited < TIMEOUT_MS && !children_interrupted(); waited += POLL_MS) {
+        if (becomes_readable(listener, POLL_MS))
+            return true;
+        if (child_wait(box, 0) != STILL_RUNNING)
+            break;
+    }
+    return false;
+}
+
 static int try_network(const struct trial *trial)
 {
     struct sockaddr_in place = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -195,7 +207,7 @@ static int try_network(const struct trial *trial)
     AUTO_FREE char *answer = await_line(&box, "");
     if (!answer)
         return -1;
-    if (!text_after(answer, "yes") || !becomes_readable(listener, ENDING_MS))
+    if (!text_after(answer, "yes") || !is_reached(listener, &box))
         return finish(&box) < 0 ? -1 : fail("a box did not reach a port that it was allowed");
     return finish(&box);
 }
