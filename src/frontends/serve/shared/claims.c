@@ -12,8 +12,8 @@
 enum {
     BIDDING_S = 2 * 60, /* after which a bidder is killed, long before its bid expires */
     BID_EXPIRY_S = 10 * 60,
-    BIDS_MAX = 10,
-    BACKOFF_US = 50 * 1000,
+    LOOKS_MAX = 8,
+    LOOK_AGAIN_US = 10 * 1000,
     ORPHAN_DAYS = 365,
 };
 
@@ -37,8 +37,11 @@ static void note_answer(const char *text, struct box_claim *claim)
         return;
     if (text_is(name.key, "won"))
         snprintf(claim->winner, sizeof claim->winner, "%s", name.suffix);
-    if (text_is(name.key, "bid") && !text_after(name.suffix, server.id_prefix))
-        claim->has_rival |= strtoll(strrchr(text, '.') + 1, NULL, 10) > time(NULL) - BID_EXPIRY_S;
+    if (text_is(name.key, "bid") && !text_after(name.suffix, server.id_prefix) &&
+        strtoll(strrchr(text, '.') + 1, NULL, 10) > time(NULL) - BID_EXPIRY_S) {
+        claim->has_rival = true;
+        claim->must_yield |= strcmp(name.suffix, server.id_prefix) < 0;
+    }
 }
 
 static struct box_claim claim_in(json_t *listing)
@@ -77,18 +80,25 @@ int claim_offer(const char *id, int64_t time, const struct tenant *tenant)
 }
 
 /* The winner's bid stays, so that a later bidder sees at least one of its two objects. */
-static int bid_once(const char *id, struct box_claim *claim)
+static int bid(const char *id, struct box_claim *claim)
 {
     AUTO_FREE char *suffix = xformat("%s.%jd", server.id_prefix, (intmax_t)time(NULL));
     AUTO_FREE char *name = object_name_make("bid", claim->time, suffix);
     AUTO_STRV struct strv own = {0};
     int64_t offered = claim->time;
 
-    if (put_mark(id, "bid", offered, suffix) < 0 || claim_read(id, claim) < 0)
+    if (put_mark(id, "bid", offered, suffix) < 0)
         return -1;
-    if (claim->time == offered && !claim->has_rival && !*claim->winner) {
-        memcpy(claim->winner, server.id_prefix, sizeof claim->winner);
-        return put_mark(id, "won", offered, server.id_prefix);
+    for (unsigned i = 0; i < LOOKS_MAX; i++) {
+        if (claim_read(id, claim) < 0)
+            return -1;
+        if (claim->time != offered || *claim->winner || claim->must_yield)
+            break;
+        if (!claim->has_rival) {
+            memcpy(claim->winner, server.id_prefix, sizeof claim->winner);
+            return put_mark(id, "won", offered, server.id_prefix);
+        }
+        usleep(LOOK_AGAIN_US << i);
     }
     strv_take(&own, path_join(id, name));
     return objects_remove(SHARED_CLAIMS, &own);
@@ -96,17 +106,11 @@ static int bid_once(const char *id, struct box_claim *claim)
 
 int claim_bid(const char *id, struct box_claim *claim)
 {
-    int64_t offered = claim->time;
     unsigned job_left_s = alarm(BIDDING_S);
+    int result = *claim->winner ? 0 : bid(id, claim);
 
-    for (unsigned i = 0; i < BIDS_MAX && claim->time == offered && !*claim->winner; i++) {
-        if (i)
-            usleep(arc4random_uniform(BACKOFF_US << (i / 2)));
-        if (bid_once(id, claim) < 0)
-            return -1;
-    }
     alarm(job_left_s);
-    return 0;
+    return result;
 }
 
 /* Only its winner knows that a box has ended. */

@@ -31,7 +31,7 @@ bool move_has_expired(const struct tenant *tenant, const char *manifest_name)
     struct object_name name;
 
     return !object_name_parse(manifest_name, &name) ||
-           (double)((objects_now() - name.time) / US_PER_S) > tenant->keep_paused_s;
+           (double)(objects_now() - name.time) / US_PER_S > tenant->keep_paused_s;
 }
 
 /* Settling */

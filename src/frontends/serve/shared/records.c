@@ -143,7 +143,7 @@ int shared_records_trim(const struct tenant *tenant)
         bool counts = text_is(name.suffix, BLOB_SUFFIX);
         if (text_is(name.key, PARTIAL_KEY)
                 ? age > SHARED_GRACE_US
-                : (double)(age / US_PER_S) > tenant->keep_s ||
+                : (double)age / US_PER_S > tenant->keep_s ||
                       (counts && count &&
                        (count >= tenant->keep_runs || bytes + own > tenant->keep_mb << 20))) {
             strv_add(&unwanted, each);
