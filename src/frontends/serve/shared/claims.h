@@ -8,7 +8,8 @@
  *
  * A server writes its bid and then lists the folder, and has won if it sees no other. Of two
  * servers, the one that lists later sees both bids, so they cannot both win. If both see both, the
- * one whose prefix sorts first lists again, and the other withdraws. The bid of a server that has died expires.
+ * one whose prefix sorts first lists again, and the other withdraws. The bid of a server that has
+ * died expires.
  */
 #pragma once
 
@@ -19,7 +20,7 @@ struct box_claim {
     int64_t time; /* 0 if there is no offer */
     char tenant[65];
     char winner[ID_PREFIX_LENGTH + 1];
-    bool has_rival; /* another server's bid stands */
+    bool has_rival;  /* another server's bid stands */
     bool must_yield; /* to one of those */
 };
 
