@@ -56,6 +56,15 @@ static void choose_own(struct identity *identity)
     snprintf(identity->name, sizeof identity->name, "%s", account ? account->pw_name : "motte");
 }
 
+const char *identity_of_caller(void)
+{
+    static char number[sizeof "uid 4294967295"];
+    const struct passwd *account = getpwuid(getuid());
+
+    snprintf(number, sizeof number, "uid %u", getuid());
+    return account ? account->pw_name : number;
+}
+
 int identity_choose(struct identity *identity)
 {
     uid_t unused = geteuid() == 0 ? unused_id() : 0;

@@ -14,6 +14,9 @@ struct identity {
     char name[64];
 };
 
+/* The name of the account that runs motte, for the record of what its user decided. */
+const char *identity_of_caller(void);
+
 int identity_choose(struct identity *identity);
 
 /* From outside: gives the new user namespace of process `pid` its one user and group. */

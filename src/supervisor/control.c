@@ -1,5 +1,6 @@
 #include "supervisor/control.h"
 
+#include "box/identity.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "policy/narrow.h"
@@ -59,7 +60,7 @@ static int decide(struct control_request *request)
     return approvals_decide(
         approvals, (unsigned)json_integer_value(json_object_get(request->fields, "number")),
         (struct decision){is_approved ? REASON_NONE : REASON_REFUSED, duration_of(request),
-                          means_of(request), .who = decision_own_name(), .why = why});
+                          means_of(request), .who = identity_of_caller(), .why = why});
 }
 
 static int grant_port(struct control_request *request, const char *text)

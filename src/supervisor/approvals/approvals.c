@@ -1,5 +1,6 @@
 #include "supervisor/approvals/approvals.h"
 
+#include "box/identity.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
@@ -9,7 +10,6 @@
 #include "supervisor/network/body_redaction.h"
 
 #include <poll.h>
-#include <pwd.h>
 
 enum {
     TIMEOUT_S = 120,
@@ -32,15 +32,6 @@ struct message reply_as_message(int type, uint64_t id, struct reply_to_waiter re
 
     snprintf(message.text, sizeof message.text, "%s", reply.detail ?: "");
     return message;
-}
-
-const char *decision_own_name(void)
-{
-    static char number[sizeof "uid 4294967295"];
-    const struct passwd *account = getpwuid(getuid());
-
-    snprintf(number, sizeof number, "uid %u", getuid());
-    return account ? account->pw_name : number;
 }
 
 static int check_length(const char *name, const char *text, size_t most)
@@ -345,7 +336,7 @@ int approvals_release_granted(struct approvals *approvals, struct access granted
                               const char *by)
 {
     return settle_granted(approvals, granted,
-                          (struct decision){REASON_NONE, for_s, by, .who = decision_own_name()});
+                          (struct decision){REASON_NONE, for_s, by, .who = identity_of_caller()});
 }
 
 /* Ending without an answer */

@@ -74,9 +74,6 @@ struct decision {
     const char *who, *why; /* the person's name and reason, or NULL */
 };
 
-/* The account that runs motte, as the `who` of a decision. */
-const char *decision_own_name(void);
-
 /* Fails if a name or a reason is too long. */
 int decision_check(struct decision decision);
 

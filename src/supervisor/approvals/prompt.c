@@ -1,5 +1,6 @@
 #include "supervisor/approvals/prompt.h"
 
+#include "box/identity.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
@@ -158,7 +159,7 @@ static int decide(struct prompt *prompt, enum reason answer, double for_s)
 
     int result = approvals_decide(
         prompt->approvals, number,
-        (struct decision){answer, for_s, "terminal", .who = decision_own_name(), .why = why});
+        (struct decision){answer, for_s, "terminal", .who = identity_of_caller(), .why = why});
     if (result > 0) {
         say_problem("%s", error_text());
         end_line(prompt);

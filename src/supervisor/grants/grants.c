@@ -1,5 +1,6 @@
 #include "supervisor/grants/grants.h"
 
+#include "box/identity.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
@@ -8,7 +9,6 @@
 #include "policy/narrow.h"
 #include "policy/tunnels.h"
 #include "record/recorded.h"
-#include "supervisor/approvals/approvals.h"
 
 #include <sys/param.h>
 
@@ -48,7 +48,7 @@ static int record_grant(const struct grants *grants, struct access access, const
     return record_add(grants->record, SOURCE_SUPERVISOR, "grant",
                       json_pack("{ss so ss* ss* so* so*}", "change", change,
                                 access_name(access.kind), json_bytes(access.target), "by", by,
-                                "who", is_own ? decision_own_name() : NULL, "for_s", duration,
+                                "who", is_own ? identity_of_caller() : NULL, "for_s", duration,
                                 "tunnel", access.tunnel ? json_true() : NULL));
 }
 
