@@ -32,14 +32,15 @@ import review
 import route
 import screening
 import serve
+import tree
 import wasm
 from harness import Bench, heading
 
 SOURCE = Path(__file__).resolve().parents[1]
 ORDINARY_USER = 54321
 BOX_PARTS = {name: part
-             for module in (box, screening, peers, growth, review, alongside, disk, gvisor, microvm,
-                            wasm, serve, route, cells, forks, browser, console,
+             for module in (box, tree, screening, peers, growth, review, alongside, disk, gvisor,
+                            microvm, wasm, serve, route, cells, forks, browser, console,
                             image, packages, build)
              for name, part in module.PARTS.items()}
 PARTS = [*BOX_PARTS, "gateway"]

@@ -1,12 +1,10 @@
-"""What a box costs: its start, a large workspace, a compilation, the supervisor's memory."""
+"""What a box costs: its start, a tool's call, a compilation, the supervisor's memory."""
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 from harness import Bench, peak_mib, row
-
-TREE_FILES = 50_000
+from tree import TREE_FILES
 
 
 def start(bench: Bench) -> None:
@@ -42,17 +40,6 @@ def tool(bench: Bench) -> None:
         row(what, (took - direct) / calls, "bubblewrap, same mounts", peer, 1.5)
 
 
-def tree(bench: Bench) -> None:
-    bench.enter("small", 20)
-    [small] = bench.race([bench.box("/bin/true")], 50)
-    bench.enter("large", TREE_FILES)
-    commands = [bench.box("/bin/true"), ["/usr/bin/git", "status"]]
-    for what, before in [("50,000 files: time added", None),
-                         ("the same, one file edited", Path("d25/e1000/f25000.txt").touch)]:
-        large, status = bench.race(commands, 20, before)
-        row(what, large - small, "git status", status, 2.0)
-
-
 def compiling(bench: Bench, inputs: str = "copy_in") -> None:
     os.chdir(shutil.copytree(bench.top.parent / "source", bench.top / f"source-{inputs}"))
     # Without CC, meson would use ccache, whose cache lasts only outside the box.
@@ -74,5 +61,4 @@ def memory(bench: Bench) -> None:
         row(f"supervisor's peak MiB, {files} files", peak, "the most allowed", 5, 1.0)
 
 
-PARTS = {"start": start, "tool": tool, "tree": tree, "compile": compiling, "memory": memory,
-         "process": process}
+PARTS = {"start": start, "tool": tool, "compile": compiling, "memory": memory, "process": process}
