@@ -6,9 +6,7 @@
 
 #include "frontends/serve/config.h"
 #include "frontends/serve/peer.h"
-
-/* On an answer that means that nothing was done, and that another server may be asked. */
-#define REFUSED_FIELD "Motte-Refused"
+#include "lib/http/routed.h"
 
 struct amounts admission_reserved(void);
 double admission_load(void);

@@ -97,8 +97,7 @@ static int open_session(struct peer *peer)
 
     if (!query || (name && check_label("a session's name", name) < 0))
         return -1;
-    if (name && (text_after(name, server.box_prefix) ||
-                 (server.config.name && registration_is_named_id(name))))
+    if (name && (text_after(name, server.box_prefix) || (server.config.name && is_routed_id(name))))
         return refuse_missing(peer, NOT_FOUND, "there is no sandbox %s", name);
     json_decref(peer->request.message);
     peer->request.message =
@@ -133,7 +132,7 @@ int mcp_post(struct peer *peer)
         return refuse_rpc(peer, RPC_HEADER_MISMATCH, NULL);
     if (!sandbox && !name_in_path(peer) && *peer_field(peer, MCP_SESSION_FIELD))
         return refuse_missing(peer, NOT_FOUND, "that session has ended, and its sandbox with it");
-    if (!sandbox && *peer_field(peer, MCP_EXISTING_FIELD))
+    if (!sandbox && *peer_field(peer, ONLY_EXISTING_FIELD))
         return refuse_missing(peer, NOT_FOUND, "there is no such session");
     if (!json_object_get(request->message, "id") || !*method) {
         if (sandbox && text_is(method, "notifications/cancelled"))

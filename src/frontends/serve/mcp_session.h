@@ -7,7 +7,6 @@
 #include "frontends/serve/peer.h"
 
 #define MCP_SESSION_FIELD "Mcp-Session-Id"
-#define MCP_EXISTING_FIELD "Motte-Only-Existing" /* from a router that looks for a session */
 
 /* Or NULL. A path can also name any other sandbox of the tenant, by its id. */
 struct sandbox *mcp_find_session(const struct peer *peer);

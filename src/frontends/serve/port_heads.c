@@ -114,8 +114,8 @@ static void put_cookie(struct buffer *out, const char *value)
 enum framing port_put_response(struct peer *peer, const struct http *response)
 {
     static const char *const ours[] = {
-        "Alt-Svc",     "Clear-Site-Data",       "Strict-Transport-Security",
-        REFUSED_FIELD, "Motte-Missing-Servers", NULL};
+        "Alt-Svc",     "Clear-Site-Data", "Strict-Transport-Security",
+        REFUSED_FIELD, MISSING_FIELD,     NULL};
     enum framing framing = framing_for_client(peer, response);
     bool is_upgrade = response->status == HTTP_STATUS_SWITCHING_PROTOCOLS;
 

@@ -6,7 +6,6 @@
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "lib/http/port_name.h"
 
 #include <sys/file.h>
 
@@ -72,7 +71,7 @@ static int take_named_prefix(const struct hash *identity, bool may_wait)
 {
     AUTO_FD int folder = lock_registrations();
 
-    snprintf(server.id_prefix, sizeof server.id_prefix, "%.*s", ID_PREFIX_LENGTH, identity->hex);
+    snprintf(server.id_prefix, sizeof server.id_prefix, "%.*s", ID_PREFIX_DIGITS, identity->hex);
     snprintf(server.box_prefix, sizeof server.box_prefix, "%ss", server.id_prefix);
     if (folder < 0 ||
         (faccessat(folder, server.box_prefix, F_OK, 0) < 0 &&
@@ -117,15 +116,6 @@ struct token registration_make_id(void)
 
     memcpy(id.text, server.id_prefix, strlen(server.id_prefix));
     return id;
-}
-
-bool registration_is_named_id(const char *text)
-{
-    static const char hex[] = "0123456789abcdef";
-
-    return strlen(text) == SANDBOX_ID_LENGTH && strspn(text, hex) == ID_PREFIX_LENGTH &&
-           text[ID_PREFIX_LENGTH] == 's' &&
-           strspn(text + BOX_PREFIX_LENGTH, hex) == SANDBOX_ID_LENGTH - BOX_PREFIX_LENGTH;
 }
 
 struct local_name registration_local_name(const char *id)

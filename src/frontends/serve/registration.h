@@ -7,9 +7,10 @@
 #pragma once
 
 #include "frontends/serve/config.h"
+#include "lib/http/routed.h"
 #include "state/long_lived_box.h"
 
-enum { BOX_PREFIX_LENGTH = 9, ID_PREFIX_LENGTH = 8 };
+enum { BOX_PREFIX_LENGTH = ID_PREFIX_DIGITS + 1 };
 
 /*
  * Sets the server's prefix, which it has until this process ends. It waits for the commands that an
@@ -22,9 +23,6 @@ int registration_hold(void);
 
 /* For a build or an upload. It begins with the server's `id_prefix`. */
 struct token registration_make_id(void);
-
-/* Whether it has the form of the names that servers with a name give to boxes and snapshots. */
-bool registration_is_named_id(const char *text);
 
 /*
  * The name in the state folder of the box or the snapshot with this id. One that another server

@@ -45,7 +45,7 @@ struct server {
     struct configured_helpers helpers;
     /* The helpers serve only boxes and snapshots whose names begin with this. */
     char box_prefix[BOX_PREFIX_LENGTH + 1];
-    char id_prefix[ID_PREFIX_LENGTH + 1]; /* of every id, if the server has a name; or else empty */
+    char id_prefix[ID_PREFIX_DIGITS + 1]; /* of every id, if the server has a name; or else empty */
     char *domain, *domain_host; /* of the names of ports: as clients get it, and without a port */
     struct capacity machine;
     uint64_t disk_bytes;

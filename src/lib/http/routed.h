@@ -12,7 +12,7 @@
 
 enum { ID_PREFIX_DIGITS = 8 };
 
-/* Whether it has the form of the ids that a server with a name gives its sandboxes. */
+/* Whether it has the form of the ids that a server with a name gives boxes and snapshots. */
 static inline bool is_routed_id(const char *text)
 {
     static const char hex[] = "0123456789abcdef";

@@ -135,7 +135,7 @@ static json_t *group_by_box(json_t *listing)
     json_object_foreach (listing, path, size) {
         AUTO_FREE char *id = path_parent(path);
 
-        if (!registration_is_named_id(id))
+        if (!is_routed_id(id))
             continue;
         if (!json_object_get(boxes, id))
             json_object_set_new(boxes, id, json_object());

@@ -19,7 +19,7 @@
 struct box_claim {
     int64_t time; /* 0 if there is no offer */
     char tenant[65];
-    char winner[ID_PREFIX_LENGTH + 1];
+    char winner[ID_PREFIX_DIGITS + 1];
     bool has_rival;  /* another server's bid stands */
     bool must_yield; /* to one of those */
 };

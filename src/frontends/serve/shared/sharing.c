@@ -207,7 +207,7 @@ int sharing_await_session(struct peer *peer)
         return refuse_missing(peer, NOT_FOUND, "that session's sandbox is not on this server");
 
     json_auto_t *query = query_object(peer->request.query);
-    return *peer_field(peer, MCP_EXISTING_FIELD)
+    return *peer_field(peer, ONLY_EXISTING_FIELD)
                ? 1
                : await_files(peer, json_word(query, "template"), true);
 }
@@ -247,7 +247,7 @@ int sharing_claim(struct peer *peer)
     peer->request.step = await_claim;
     if (sandbox && server.config.name)
         return reply_with_holder(peer, server.id_prefix);
-    if (server.config.is_sharing && registration_is_named_id(id))
+    if (server.config.is_sharing && is_routed_id(id))
         shared_begin(&peer->request.shared, &peer->task, SHARED_CLAIM, id,
                      json_pack("{ss}", "id", id));
     return await_claim(peer);

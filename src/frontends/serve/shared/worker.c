@@ -46,7 +46,7 @@ static int list_index(const struct shared_work *work)
 
         if (!note) {
             add_template(templates, manifest, name);
-        } else if (registration_is_named_id(json_word(manifest, "id"))) {
+        } else if (is_routed_id(json_word(manifest, "id"))) {
             json_object_set_new(note, "manifest", json_string(name));
             json_object_set(snapshots, json_word(manifest, "id"), note);
         }
@@ -68,7 +68,7 @@ static int list_boxes(const struct shared_work *work)
     json_object_foreach (list.manifests, text, manifest) {
         json_t *note = json_object_get(manifest, "note");
 
-        if (!object_name_parse(text, &name) || !registration_is_named_id(name.key) ||
+        if (!object_name_parse(text, &name) || !is_routed_id(name.key) ||
             move_has_expired(work->tenant, text))
             continue;
         json_object_del(json_object_get(note, "options"), "variables");
@@ -217,7 +217,7 @@ static int do_work(struct shared_work *work)
     work->tenant = config_tenant_named(&server.config, json_word(work->request, "tenant"));
     if (!server.config.is_sharing || type >= COUNT(jobs) ||
         (jobs[type].needs_tenant && !work->tenant) ||
-        (jobs[type].needs_id && !registration_is_named_id(json_word(work->request, "id"))))
+        (jobs[type].needs_id && !is_routed_id(json_word(work->request, "id"))))
         return fail(
             "the request for the shared store is malformed, or its tenant has been removed");
     return jobs[type].run(work);
