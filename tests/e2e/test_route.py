@@ -1,9 +1,11 @@
 """`motte route` in front of real servers."""
+import fcntl
 import hashlib
 import http.client
 import http.server
 import json
 import os
+import select
 import signal
 import socket
 import threading
@@ -16,6 +18,7 @@ import test_code_interpreter
 from conftest import wait_for
 from routing import PORT, Router, cluster  # noqa: F401
 from serving import KEY, output
+from test_serve_many import prefix_of
 from test_serve_mcp import CONNECT, post
 from test_serve_ports import listening, says_hello, seen, websocket
 from test_serve_templates import HELPERS, root  # noqa: F401
@@ -253,6 +256,32 @@ def test_a_drained_servers_boxes_are_found_on_another(user, cluster):  # noqa: F
     for box in boxes:
         box.kill()
         assert router.ask("GET", box.path)[0] == 404
+
+
+def test_strangers_cannot_queue_lookups_without_end(user, cluster):  # noqa: F811
+    def ask(number, key=None):
+        """About a sandbox that never was: with a key, or with only a made-up token."""
+        box = f"{prefix_of('pod-0')}s{number:011x}"
+        connection = http.client.HTTPConnection("127.0.0.1", router.port, timeout=60)
+        connection.request("GET", f"/sandboxes/{box}" if key else "/files?path=a", None, {
+            "X-API-Key": key or "wrong", "E2b-Sandbox-Id": box, "X-Access-Token": "made-up"})
+        return connection
+
+    # An empty store, whose listings of claims wait for a lock.
+    lock = user.write(user.top / "lock")
+    user.write(user.top / "bin/rclone",
+               f'#!/bin/sh\ncase "$*" in *claims/*) flock -s {lock} true;; esac', 0o755)
+    user.env["PATH"] = f"{user.top}/bin:/usr/bin:/bin"
+    router = cluster(count=1, shared={"rclone": "store:data"})
+    with open(lock) as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        strangers = [ask(number) for number in range(4 + 32 + 3)]
+        wait_for(lambda: len(select.select([one.sock for one in strangers], [], [], 0)[0]) == 3)
+        tenant = ask(100, KEY)
+        assert ask(101).getresponse().status == 503
+    assert tenant.getresponse().status == 404
+    assert sorted(one.getresponse().status for one in strangers) == [502] * 36 + [503] * 3
+    assert ask(101).getresponse().status == 502
 
 
 @pytest.mark.soak

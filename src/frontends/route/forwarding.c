@@ -60,8 +60,7 @@ static enum forwarding_outcome connect_and_ask(struct forwarding *forwarding, bo
     forwarding->wants_body = false;
     forwarding->is_sent = forwarding->mode == FORWARD_CLAIM;
     if (forwarding->mode == FORWARD_CLAIM) {
-        buffer_add_text(out, "POST /claim/", forwarding->to->id,
-                        " HTTP/1.1\r\nHost: " LOCALHOST "\r\nContent-Length: 0\r\n\r\n");
+        head_put_claim(out, &caller->request, forwarding->to->id);
         return FORWARDING_MOVED;
     }
     head_put_request(out, &caller->request,

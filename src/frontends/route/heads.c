@@ -63,6 +63,16 @@ static void put_client(struct buffer *out, const struct http *request, const cha
     buffer_add_text(out, client, "\r\n");
 }
 
+void head_put_claim(struct buffer *out, const struct http *request, const char *id)
+{
+    const char *key;
+
+    buffer_add_text(out, "POST /claim/", id, " HTTP/1.1\r\nHost: " LOCALHOST "\r\n");
+    if (http_find(request, "X-API-Key", &key))
+        http_put_field(out, "X-API-Key", key);
+    buffer_add_text(out, "Content-Length: 0\r\n\r\n");
+}
+
 void head_put_request(struct buffer *out, const struct http *request, struct head_options options)
 {
     buffer_add_text(out, http_method(request), " ", http_start(request), " HTTP/1.1\r\n");

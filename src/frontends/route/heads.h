@@ -23,6 +23,9 @@ struct head_options {
 /* If the body has not all come, the server is asked to say `100 Continue` when it wants it. */
 void head_put_request(struct buffer *out, const struct http *request, struct head_options options);
 
+/* For the sandbox `id`. It has the request's key, since a server queues few claims without one. */
+void head_put_claim(struct buffer *out, const struct http *request, const char *id);
+
 /* How the body of this response is framed toward the client. */
 enum framing head_framing(const struct http *request, const struct http *response);
 void head_put_response(struct buffer *out, const struct http *request, const struct http *response,

@@ -55,13 +55,26 @@ static struct shared_job *find_job(enum shared_job_type type, int phase, const c
     return NULL;
 }
 
+static size_t count_jobs(enum shared_job_type type, int phase)
+{
+    const struct shared_job *job;
+    size_t count = 0;
+
+    TAILQ_FOREACH (job, list_of(type, phase), in_phase)
+        count++;
+    return count;
+}
+
+size_t shared_count_queued(enum shared_job_type type)
+{
+    return count_jobs(type, JOB_QUEUED);
+}
+
 static void start_next(enum shared_job_type type)
 {
     struct shared_job *job, *next;
-    size_t running = 0;
+    size_t running = count_jobs(type, JOB_RUNNING);
 
-    TAILQ_FOREACH (job, list_of(type, JOB_RUNNING), in_phase)
-        running++;
     for (job = TAILQ_FIRST(list_of(type, JOB_QUEUED)); job && running < AT_ONCE; job = next) {
         next = TAILQ_NEXT(job, in_phase);
         if (find_job(type, JOB_RUNNING, job->subject))

@@ -25,5 +25,6 @@ int shared_poll(struct shared_wait *wait, json_t **result);
 void shared_cancel(struct shared_wait *wait);
 
 size_t shared_count_claims(void); /* that are running, and may take a box */
+size_t shared_count_queued(enum shared_job_type type);
 
 void shared_jobs_end_all(void);

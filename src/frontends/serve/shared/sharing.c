@@ -15,6 +15,8 @@
 #include "lib/http/query.h"
 #include "lib/http/writer.h"
 
+enum { KEYLESS_QUEUE_MAX = 32 };
+
 static json_t *templates, *boxes; /* by tenant */
 
 json_t *sharing_templates(const struct tenant *tenant)
@@ -238,6 +240,17 @@ static int await_claim(struct peer *peer)
     return reply_with_holder(peer, holder);
 }
 
+/* Strangers can make up ids without end, and a tenant's claim must not wait behind them all. */
+static int admit_claim(struct peer *peer)
+{
+    if (shared_count_queued(SHARED_CLAIM) < KEYLESS_QUEUE_MAX ||
+        config_tenant_of(&server.config, peer_field(peer, "X-API-Key")))
+        return 0;
+    admission_note_refusal(peer, "full");
+    http_put_field(&peer->request.fields, "Retry-After", "1");
+    return refuse(peer, UNAVAILABLE, "too many claims are waiting for the shared store; try again");
+}
+
 /* It needs no key, since it gives no access, and a port's visitor has none. */
 int sharing_claim(struct peer *peer)
 {
@@ -247,8 +260,10 @@ int sharing_claim(struct peer *peer)
     peer->request.step = await_claim;
     if (sandbox && server.config.name)
         return reply_with_holder(peer, server.id_prefix);
-    if (server.config.is_sharing && is_routed_id(id))
-        shared_begin(&peer->request.shared, &peer->task, SHARED_CLAIM, id,
-                     json_pack("{ss}", "id", id));
+    if (!server.config.is_sharing || !is_routed_id(id))
+        return await_claim(peer);
+    if (admit_claim(peer) < 0)
+        return -1;
+    shared_begin(&peer->request.shared, &peer->task, SHARED_CLAIM, id, json_pack("{ss}", "id", id));
     return await_claim(peer);
 }
