@@ -91,10 +91,22 @@ archives = [
   base,
 ]
 
+# To load shared libraries takes a fifth of a start, and their mappings slow each fork. Not every
+# distribution has static ones.
+motte_libraries = headers
+motte_link_args = ['-static-pie']
+foreach name : ['jansson', 'hogweed', 'nettle', 'gmp', 'yaml']
+  motte_libraries += compiler.find_library(name, static: true, required: false)
+  if not (get_option('static') and motte_libraries[-1].found())
+    motte_libraries = core_libraries
+    motte_link_args = []
+    break
+  endif
+endforeach
 motte = executable(
   'motte', cli_sources,
-  link_with: archives, include_directories: includes, dependencies: core_libraries, install: true,
-  link_args: '-Wl,--wrap=free,--wrap=realloc', # see src/lib/os/wipe_on_free.c
+  link_with: archives, include_directories: includes, dependencies: motte_libraries, install: true,
+  link_args: motte_link_args + '-Wl,--wrap=free,--wrap=realloc', # see src/lib/os/wipe_on_free.c
 )
 programs = [motte]
 foreach name, helper : helpers

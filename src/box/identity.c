@@ -3,10 +3,10 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/os/account.h"
 #include "lib/os/spawn.h"
 
 #include <grp.h>
-#include <pwd.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -48,21 +48,29 @@ static uid_t unused_id(void)
     return 0;
 }
 
+/* The name is only for show, so a start does not wait for a directory service to give it. */
+static const char *own_name(void)
+{
+    const struct passwd *account = own_local_account();
+    const char *name = account ? account->pw_name : getenv("USER");
+
+    return name && *name && !strpbrk(name, ":/\n") ? name : "motte";
+}
+
 static void choose_own(struct identity *identity)
 {
-    const struct passwd *account = getpwuid(geteuid());
-
     *identity = (struct identity){false, geteuid(), geteuid(), getegid(), getegid()};
-    snprintf(identity->name, sizeof identity->name, "%s", account ? account->pw_name : "motte");
+    snprintf(identity->name, sizeof identity->name, "%s", own_name());
 }
 
 const char *identity_of_caller(void)
 {
-    static char number[sizeof "uid 4294967295"];
-    const struct passwd *account = getpwuid(getuid());
+    static char *name;
+    const struct passwd *account = name ? NULL : own_account();
 
-    snprintf(number, sizeof number, "uid %u", getuid());
-    return account ? account->pw_name : number;
+    if (!name)
+        name = account ? xstrdup(account->pw_name) : xformat("uid %u", geteuid());
+    return name;
 }
 
 int identity_choose(struct identity *identity)

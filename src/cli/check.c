@@ -67,16 +67,17 @@ static void find_unused(struct stale_rules *stale, const struct rules *rules)
         stale_rules_find_unused(stale, rules, &state);
 }
 
-/* Returns how many there were. */
-static size_t say_notes(const struct policy *policy, const struct arguments *arguments)
+/* Returns how many there were, or -1. */
+static ssize_t say_notes(const struct policy *policy, const struct arguments *arguments)
 {
     AUTO_STALE_RULES struct stale_rules stale = {0};
 
     BOXES_FOREACH (box, policy)
         stale_rules_find(&stale, box, time(NULL));
     find_unused(&stale, &policy->rules.allow);
-    if (flag_value(arguments, "resolve") && policy->rules.allow.count)
-        stale_rules_find_unresolved(&stale, &policy->rules.allow);
+    if (flag_value(arguments, "resolve") && policy->rules.allow.count &&
+        stale_rules_find_unresolved(&stale, &policy->rules.allow) < 0)
+        return -1;
 
     size_t count = note_tools(&policy->tools);
     BOXES_FOREACH (box, policy) {
@@ -86,7 +87,7 @@ static size_t say_notes(const struct policy *policy, const struct arguments *arg
         FOREACH (database, &box->data)
             count += note_missing("data", &(struct strv){(char *[]){database->from.sqlite, NULL}});
     }
-    return count + stale_rules_say(&stale, flag_value(arguments, "all"));
+    return (ssize_t)(count + stale_rules_say(&stale, flag_value(arguments, "all")));
 }
 
 static int check_files(const struct strv *files, const struct arguments *arguments)
@@ -101,7 +102,11 @@ static int check_files(const struct strv *files, const struct arguments *argumen
     if (policy_load(&request, &policy) < 0)
         return -1;
 
-    bool fails = say_notes(&policy, arguments) && flag_value(arguments, "strict");
+    ssize_t notes = say_notes(&policy, arguments);
+    if (notes < 0)
+        return -1;
+
+    bool fails = notes && flag_value(arguments, "strict");
     json_auto_t *resolved = policy_describe(&policy);
     AUTO_FREE char *names = strv_join(files, ", ");
     if (flag_value(arguments, "json"))

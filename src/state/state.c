@@ -5,9 +5,9 @@
 #include "lib/base/fs.h"
 #include "lib/base/hash.h"
 #include "lib/base/path.h"
+#include "lib/os/account.h"
 #include "state/space.h"
 
-#include <pwd.h>
 #include <string.h>
 
 const char *user_home(void)
@@ -19,7 +19,7 @@ const char *user_home(void)
 
     const char *named = getenv("HOME");
     if (!named || *named != '/') {
-        const struct passwd *account = getpwuid(getuid());
+        const struct passwd *account = own_account();
         named = account ? account->pw_dir : "";
     }
     if (*named == '/')

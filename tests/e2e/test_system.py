@@ -1,6 +1,8 @@
 """What programs take for granted, and the real programs that filters have broken."""
 import errno
+import os
 import platform
+import pwd
 
 import pytest
 
@@ -187,3 +189,10 @@ os.execve(fd, ["echo", "by-descriptor"], {})
     printed = user.motte("run", "python3", "a.py").stdout.split()
     assert len(printed) == 4
     assert [event["argv"][-1] for event in user.events("exec")] == ["a.py", printed[0], *printed]
+
+
+def test_an_account_that_is_not_local_has_its_name_from_the_environment(user):
+    local = {0: "motte"} | {each.pw_uid: each.pw_name for each in pwd.getpwall() if each.pw_uid}
+    for given, name in ("kim", "kim"), ("x:x:0:0", "motte"):
+        user.env["USER"] = given
+        assert user.sh("whoami").stdout.strip() == local.get(os.geteuid(), name)

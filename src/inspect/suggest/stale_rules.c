@@ -4,14 +4,15 @@
 #include "inspect/suggest/shared_hosts.h"
 #include "inspect/suggest/uses.h"
 #include "lib/base/alloc.h"
+#include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/os/program.h"
+#include "lib/os/spawn.h"
 #include "policy/preset.h"
 #include "policy/tunnels.h"
 
-#include <netdb.h>
-
-enum { DAY_S = 24 * 60 * 60, SOON_S = 30 * DAY_S, MINOR_SHOWN = 10 };
+enum { DAY_S = 24 * 60 * 60, SOON_S = 30 * DAY_S, MINOR_SHOWN = 10, LOOKUPS_AT_ONCE = 100 };
 
 static const struct {
     const char *title, *hint;
@@ -137,25 +138,30 @@ static bool is_resolved(const struct rule *rule)
            !host_is_range(rule->host) && !text_is(rule->host, LOCALHOST);
 }
 
-/* All at once: where the DNS does not answer, each takes many seconds. */
-void stale_rules_find_unresolved(struct stale_rules *stale, const struct rules *rules)
+static pid_t start_lookup(const char *getent, const char *host)
 {
-    static const struct addrinfo streams = {.ai_socktype = SOCK_STREAM};
-    AUTO_FREE struct gaicb *lookups = xalloc(rules->count * sizeof *lookups);
-    AUTO_FREE struct gaicb **asked = xalloc(rules->count * sizeof(struct gaicb *));
+    const char *argv[] = {getent, "hosts", "--", host, NULL};
 
-    for (size_t i = 0; i < rules->count; i++) {
-        lookups[i] = (struct gaicb){.ar_name = rules->items[i].host, .ar_request = &streams};
-        asked[i] = is_resolved(&rules->items[i]) ? &lookups[i] : NULL;
+    return spawn(&(struct spawn){(char *const *)argv, .fds = FDS_NULL}, NULL);
+}
+
+/* Many at once: where the DNS does not answer, each takes many seconds. */
+int stale_rules_find_unresolved(struct stale_rules *stale, const struct rules *rules)
+{
+    AUTO_FREE char *getent = system_program("getent");
+    AUTO_FREE pid_t *lookups = xalloc(rules->count * sizeof *lookups);
+
+    if (!getent)
+        return fail("cannot look names up, since the program getent is not installed");
+    for (size_t ended = 0, begun = 0; ended < rules->count; ended++) {
+        for (; begun < rules->count && begun < ended + LOOKUPS_AT_ONCE; begun++)
+            if (is_resolved(&rules->items[begun]) &&
+                (lookups[begun] = start_lookup(getent, rules->items[begun].host)) < 0)
+                return -1;
+        if (lookups[ended] && spawn_wait(lookups[ended]) != 0)
+            note(stale, STALE_UNRESOLVED, &rules->items[ended], NULL);
     }
-
-    int refused = getaddrinfo_a(GAI_WAIT, asked, (int)rules->count, NULL);
-    for (size_t i = 0; i < rules->count; i++)
-        if (lookups[i].ar_result)
-            freeaddrinfo(lookups[i].ar_result);
-        else if (asked[i])
-            note(stale, STALE_UNRESOLVED, &rules->items[i],
-                 xstrdup(gai_strerror(gai_error(asked[i]) ?: refused)));
+    return 0;
 }
 
 void stale_rules_free(struct stale_rules *stale)

@@ -30,8 +30,8 @@ struct stale_rules {
 void stale_rules_find(struct stale_rules *stale, const struct policy *policy, time_t now);
 void stale_rules_find_unused(struct stale_rules *stale, const struct rules *rules,
                              const struct state *state);
-void stale_rules_find_unresolved(struct stale_rules *stale,
-                                 const struct rules *rules); /* this one asks the DNS */
+int stale_rules_find_unresolved(struct stale_rules *stale,
+                                const struct rules *rules); /* this one asks the DNS */
 void stale_rules_free(struct stale_rules *stale);
 
 /* Says the notes, and returns their number. Without `all`, a long list of minor ones is cut. */

@@ -1,4 +1,5 @@
 lib_sources += files(
+  'account.c',
   'channel.c',
   'confine.c',
   'filter.c',

@@ -8,14 +8,13 @@
 #include "lib/os/confine.h"
 #include "lib/os/spawn.h"
 
-#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <grp.h>
 #include <limits.h>
 #include <linux/capability.h>
 #include <linux/securebits.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -34,25 +33,23 @@ char *system_program(const char *name)
     return NULL;
 }
 
-/* The real path of the file that this process has mapped at `address`, or NULL. */
-static char *file_at(uintptr_t address)
-{
-    Dl_info info;
-
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return dladdr((void *)address, &info) ? realpath(info.dli_fname, NULL) : NULL;
-}
-
+/* Each processor's ABI fixes this path. */
 char *system_loader(void)
 {
-    return file_at(getauxval(AT_BASE));
+#ifdef __x86_64__
+    return realpath("/lib64/" LD_SO, NULL);
+#else
+    return realpath("/lib/" LD_SO, NULL);
+#endif
 }
 
+/* Beside the loader, but in Fedora and openSUSE for arm64. */
 char *system_libraries(void)
 {
-    AUTO_FREE char *libc = file_at((uintptr_t)getauxval);
+    AUTO_FREE char *loader = system_loader(), *folder = loader ? path_parent(loader) : NULL;
+    AUTO_FREE char *beside = folder ? path_join(folder, LIBC_SO) : NULL;
 
-    return libc ? path_parent(libc) : NULL;
+    return beside && access(beside, F_OK) == 0 ? take(&folder) : realpath("/lib64", NULL);
 }
 
 char *own_program(const char *name)

@@ -43,7 +43,7 @@ int helper_finish(struct helper *helper, size_t limit, char **output, size_t *le
 /* The path of a program in the system's folders, or NULL. */
 char *system_program(const char *name);
 
-/* The real paths of motte's dynamic loader and of its C library's folder; or NULL. */
+/* The real paths of the system's dynamic loader and of its C library's folder; or NULL. */
 char *system_loader(void);
 char *system_libraries(void);
 
