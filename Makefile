@@ -112,10 +112,12 @@ reference: all
 
 bench: all
 	@scripts/install-packages bench
+ifneq ($(PARTS),headline)
 	@scripts/install-peers $(BUILD)/runtimes
 	@scripts/install-wasmer $(BUILD)/runtimes
 	@scripts/install-microvm $(BUILD)/runtimes
 	@scripts/install-debian-root $(BUILD)/runtimes
+endif
 	/usr/bin/python3 bench/bench.py $(BUILD)/motte $(PARTS)
 
 install: $(BUILD)/build.ninja

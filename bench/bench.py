@@ -1,11 +1,14 @@
 """usage: bench.py MOTTE [PART]...
 
 Times motte beside its peers, turn by turn in one run, and prints the ratios of their medians.
-The parts are start, tool, tree, compile, memory, process, secrets, peers, growth, review, disk,
-alongside, gvisor, microvm, wasm, serve, load, route, cells, fork, browser, console, image,
-packages, build and gateway. LOAD=0.1 shrinks load to a tenth. Root measures as an ordinary user,
-then all but the gateway as itself. Only root measures packages. GATEWAY names the sections of
-gateway to measure, if not all: throughput, request_rate, scaling, npm, start and memory.
+The part headline has the figures of the README, and redraws docs/images/performance.svg.
+The others are start, programs, tool, tree, compile, memory, process, secrets, peers, growth,
+review, disk, alongside, gvisor, microvm, wasm, serve, load, route, cells, fork, browser, console,
+image, packages, build and gateway. LOAD=0.1 shrinks load to a tenth. GATEWAY names the sections
+of gateway to measure, if not all: throughput, request_rate, scaling, npm, start and memory.
+
+The figures are an ordinary user's, also when root asks for them. Root then measures packages and
+build as itself, because their peers need it. With AS=root, it does so for all but the gateway.
 """
 import os
 import shutil
@@ -24,6 +27,7 @@ import disk
 import forks
 import growth
 import gvisor
+import headline
 import image
 import microvm
 import packages
@@ -39,11 +43,12 @@ from harness import Bench, heading
 SOURCE = Path(__file__).resolve().parents[1]
 ORDINARY_USER = 54321
 BOX_PARTS = {name: part
-             for module in (box, tree, screening, peers, growth, review, alongside, disk, gvisor,
-                            microvm, wasm, serve, route, cells, forks, browser, console,
+             for module in (headline, box, tree, screening, peers, growth, review, alongside, disk,
+                            gvisor, microvm, wasm, serve, route, cells, forks, browser, console,
                             image, packages, build)
              for name, part in module.PARTS.items()}
 PARTS = [*BOX_PARTS, "gateway"]
+ROOT_PARTS = BOX_PARTS if os.environ.get("AS") == "root" else ["packages", "build"]
 
 
 def gateway(bench: Bench) -> None:
@@ -73,7 +78,7 @@ def measure(top: Path, user: int, parts: list[str]) -> None:
             heading("as root" if user == 0 else "as an ordinary user", "ms")
         for part in chosen:
             part(bench)
-        if "gateway" in parts and user != 0:
+        if "gateway" in parts:
             gateway(bench)
     except BaseException:
         sys.excepthook(*sys.exc_info())
@@ -93,13 +98,16 @@ def main() -> None:
         for program in [motte, *motte.parent.glob("motte-*")]:
             if program.is_file():
                 shutil.copy(program, stage)
-        if (motte.parent / "runtimes").exists():
+        if (motte.parent / "runtimes").exists() and parts != ["headline"]:
             subprocess.run(["cp", "-a", motte.parent / "runtimes", stage], check=True)
         if (playwright := motte.parent / "clients/node_modules/playwright-core").exists():
             shutil.copytree(playwright, stage / "clients/playwright-core")
         shutil.copytree(SOURCE, stage / "source", ignore=shutil.ignore_patterns(".git", "build*"))
-        for user in [ORDINARY_USER, 0] if os.geteuid() == 0 else [os.geteuid()]:
-            measure(stage / f"home{user}", user, parts)
+        measure(stage / "home", os.geteuid() or ORDINARY_USER, parts)
+        if (chart := stage / "home" / headline.CHART).exists():
+            shutil.copyfile(chart, SOURCE / "docs/images" / chart.name)
+        if os.geteuid() == 0:
+            measure(stage / "root", 0, [part for part in parts if part in ROOT_PARTS])
 
 
 if __name__ == "__main__":

@@ -3,19 +3,26 @@ import os
 import shutil
 import subprocess
 
-from harness import Bench, peak_mib, row
+from harness import PLAIN_BUBBLEWRAP, Bench, peak_mib, row
 from tree import TREE_FILES
 
 
 def start(bench: Bench) -> None:
     bench.enter("small", 20)
-    bare, copied, same, least = bench.race(
+    bare, copied, ruled, peer = bench.race(
         [bench.box("--inputs", "none", "/bin/true"), bench.box("/bin/true"),
-         bench.bubblewrap(True), bench.bubblewrap(False)], 200)
-    row("start, --inputs none", bare, "bubblewrap, same mounts", same, 1.0)
-    row("", bare, "plain bubblewrap", least)
-    row("start, copy_in of 20 files", copied, "bubblewrap, same mounts", same, 1.5)
-    row("", copied, "plain bubblewrap", least)
+         bench.box("--allow", "docs.example.com", "/bin/true"), PLAIN_BUBBLEWRAP], 200)
+    row("start with no workspace", bare, "plain bubblewrap", peer, 0.9)
+    row("start on a copy of 20 files", copied, "plain bubblewrap", peer, 1.2)
+    row("the same, with a network rule", ruled, "plain bubblewrap", peer, 1.3)
+
+
+def programs(bench: Bench) -> None:
+    """The box's time includes its start."""
+    bench.enter("small", 20)
+    script = ["/bin/sh", "-c", "for i in $(seq 2000); do /bin/true; done"]
+    inside, outside = bench.race([bench.box(*script), script], 11)
+    row("a script of 2,000 programs", inside, "outside a box", outside, 1.12)
 
 
 def process(bench: Bench) -> None:
@@ -30,14 +37,14 @@ def tool(bench: Bench) -> None:
     calls = 20
     bench.enter("small", 20)
     loop = ["sh", "-c", f"for i in $(seq {calls}); do /bin/true; done"]
-    commands = [bench.box(*loop), bench.bubblewrap(True)]
+    commands = [bench.box(*loop), PLAIN_BUBBLEWRAP]
     for name, sandbox in [("plain", "{}"), ("rules", "{network: {allow: [docs.example.com]}}")]:
         policy = bench.top / f"{name}.yaml"
         policy.write_text("sandbox: {tools: {'true': {sandbox: %s}}}" % sandbox)
         commands.append(bench.box("-p", str(policy), *loop))
     direct, peer, plain, with_rules = bench.race(commands, 30)
     for what, took in [("a tool's call: time added", plain), ("the same, with rules", with_rules)]:
-        row(what, (took - direct) / calls, "bubblewrap, same mounts", peer, 1.5)
+        row(what, (took - direct) / calls, "plain bubblewrap", peer, 1.5)
 
 
 def compiling(bench: Bench, inputs: str = "copy_in") -> None:
@@ -61,4 +68,5 @@ def memory(bench: Bench) -> None:
         row(f"supervisor's peak MiB, {files} files", peak, "the most allowed", 5, 1.0)
 
 
-PARTS = {"start": start, "tool": tool, "compile": compiling, "memory": memory, "process": process}
+PARTS = {"start": start, "programs": programs, "tool": tool, "compile": compiling, "memory": memory,
+         "process": process}

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Callable
 
 import mirror
-from harness import Bench, Command, heading, peak_mib, row
+from harness import PLAIN_BUBBLEWRAP, Bench, Command, heading, peak_mib, row
 from origin import H2_MIRROR, H2_ORIGIN, LOGGING_PROXY, MIRROR, ORIGIN, PROXY, TOKEN, serving
 
 # No client verifies: reading the system's roots would take it longer than a request does.
@@ -206,16 +206,15 @@ def start(bench: Bench, routes: Routes) -> None:
     def request(route: Command) -> float:
         return curl(bench, route, f"https://{ORIGIN}/item/0")[1] * 1000
 
-    without, rules, secret, same, least = bench.race(
+    without, rules, secret, peer = bench.race(
         [bench.box("--inputs", "none", "/bin/true"), [*routes.methods, "/bin/true"],
-         [*routes.secret, "/bin/true"], bench.bubblewrap(True), bench.bubblewrap(False)], 150)
+         [*routes.secret, "/bin/true"], PLAIN_BUBBLEWRAP], 150)
     inside, direct = medians([partial(request, routes.secret), partial(request, [])], 50)
     heading("starting", "ms")
     # The target is to be as fast; 5% is allowed for noise.
     row("start with a rule", rules, "without", without, 1.05)
     row("start with a rule and a secret", secret, "without", without, 1.05)
-    row("first inspected request: added", inside - direct, "bubblewrap, same mounts", same, 3.0)
-    row("", inside - direct, "plain bubblewrap", least)
+    row("first inspected request: added", inside - direct, "plain bubblewrap", peer, 3.0)
 
 
 def descendants(pid: int) -> list[int]:

@@ -1,15 +1,17 @@
 """What the gvisor boundary costs."""
 import json
 import os
+import tempfile
+from pathlib import Path
 from typing import Callable
 
 from harness import Bench, Command, row
 
 
-def bare(bench: Bench, name: str, *argv: str) -> Command:
+def bare(bench: Bench, *argv: str) -> Command:
     """runsc with the same platform and network mode, on a root that holds only the host's /usr."""
-    bundle = bench.top / f"runsc-{name}"
-    (bundle / "root").mkdir(parents=True)
+    bundle = Path(tempfile.mkdtemp(prefix="runsc-", dir=bench.top))
+    (bundle / "root").mkdir()
     for link in filter(os.path.islink, ["/bin", "/lib", "/lib64"]):
         (bundle / "root" / link[1:]).symlink_to(os.readlink(link))
     (bundle / "config.json").write_text(json.dumps({
@@ -22,14 +24,20 @@ def bare(bench: Bench, name: str, *argv: str) -> Command:
             f"--bundle={bundle}", f"motte-bench-{os.getpid()}"]
 
 
-def gvisor(bench: Bench) -> None:
+def race(bench: Bench, argv: Command, rounds: int) -> list[float]:
     bench.enter("small", 20)
-    loop = ["/bin/sh", "-c", "for i in $(seq 100); do /bin/true; done"]
-    for name, what, argv, rounds, most in [("start", "gvisor: start", ["/bin/true"], 40, 1.25),
-                                           ("loop", "gvisor: 100 programs", loop, 7, None)]:
-        ours, theirs = bench.race([bench.box("--boundary", "gvisor", *argv),
-                                   bare(bench, name, *argv)], rounds)
-        row(what, ours, "bare runsc run", theirs, most)
+    return bench.race([bench.box("--boundary", "gvisor", *argv), bare(bench, *argv)], rounds)
+
+
+def start(bench: Bench) -> None:
+    ours, theirs = race(bench, ["/bin/true"], 40)
+    row("start under gVisor", ours, "runsc run", theirs, 1.1)
+
+
+def gvisor(bench: Bench) -> None:
+    start(bench)
+    ours, theirs = race(bench, ["/bin/sh", "-c", "for i in $(seq 100); do /bin/true; done"], 7)
+    row("100 programs under gVisor", ours, "runsc run", theirs)
 
 
 PARTS: dict[str, Callable[[Bench], None]] = {"gvisor": gvisor}

@@ -5,14 +5,25 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Callable, Optional
+from typing import Callable, NamedTuple, Optional
 
 Command = list[str]
 
 PLAIN_BUBBLEWRAP = ("/usr/bin/bwrap --unshare-all --die-with-parent --new-session "
                     "--ro-bind /usr /usr --ro-bind /etc /etc --symlink usr/bin /bin "
                     "--symlink usr/lib /lib --symlink usr/lib64 /lib64 --proc /proc --dev /dev "
-                    "--tmpfs /tmp /bin/true")
+                    "--tmpfs /tmp /bin/true").split()
+
+
+class Row(NamedTuple):
+    what: str
+    ours: float
+    peer: str
+    theirs: float
+    most: Optional[float]
+
+
+PRINTED: list[Row] = []
 
 
 class Bench:
@@ -66,19 +77,6 @@ class Bench:
         self.output(["sh", "-c", "git init -q && git add . && git -c gc.auto=0 commit -qm files && "
                      "git repack -qad"])
 
-    def bubblewrap(self, same_mounts: bool) -> Command:
-        command = ["/usr/bin/bwrap", "--unshare-all", "--proc", "/proc", "--dev", "/dev"]
-        for link in filter(os.path.islink, ["/bin", "/sbin", "/lib", "/lib64"]):
-            command += ["--symlink", os.readlink(link), link]
-        if not same_mounts:
-            return PLAIN_BUBBLEWRAP.split()
-        table = self.output(self.box("--inputs", "none", "cat", "/proc/self/mounts"))
-        for _, path, kind, *_ in map(str.split, table.splitlines()):
-            if path == "/" or path.startswith(("/proc", "/dev", "/.motte")):
-                continue
-            command += ["--tmpfs", path] if kind == "tmpfs" else ["--ro-bind", path, path]
-        return command + ["/bin/true"]
-
 
 def peak_mib(pid: int) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
@@ -91,6 +89,7 @@ def heading(title: str, unit: str) -> None:
 
 def row(what: str, ours: float, peer: str, theirs: float, most: Optional[float] = None,
         least: Optional[float] = None) -> None:
+    PRINTED.append(Row(what, ours, peer, theirs, most))
     ratio = ours / theirs
     verdict = ""
     if most is not None:

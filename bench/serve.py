@@ -8,9 +8,9 @@ import struct
 import subprocess
 import time
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
-from harness import Bench, row
+from harness import PLAIN_BUBBLEWRAP, Bench, row
 
 KEY = "e2b_" + "0" * 40
 SCALE = float(os.environ.get("LOAD", "1"))
@@ -99,33 +99,37 @@ def serving(bench: Bench, state: Path, **more: object) -> Iterator[tuple[Client,
             server.terminate()
 
 
-def serve(bench: Bench) -> None:
+def take_turns(*turns: Callable[[], float]) -> list[float]:
+    times: list[list[float]] = [[] for _ in turns]
+    for _ in range(200):
+        for samples, turn in zip(times, turns):
+            samples.append(turn())
+            time.sleep(0.01)
+    return [statistics.median(samples) for samples in times]
+
+
+def headline(bench: Bench) -> None:
     bench.enter("small", 20)
-    same, least = bench.bubblewrap(True), bench.bubblewrap(False)
     name = bench.output([bench.motte, "start", "-q"]).strip()
     try:
-        call, *peers = bench.race([[bench.motte, "exec", name, "/bin/true"], same, least], 200)
+        call, peer = bench.race([[bench.motte, "exec", name, "/bin/true"], PLAIN_BUBBLEWRAP], 200)
     finally:
         bench.output([bench.motte, "stop", "-q", name])
-    row("exec in a long-lived box", call, "bubblewrap, same mounts", peers[0], 0.7)
-    row("", call, "plain bubblewrap", peers[1])
-    login = [*same[:-1], "/bin/bash", "-l", "-c", "true"]
+    row("exec in a long-lived box", call, "plain bubblewrap", peer, 0.5)
     with serving(bench, bench.top / "served") as (client, _):
-        turns = [lambda: client.cycle(PLAIN), lambda: bench.once(same), lambda: bench.once(least),
-                 lambda: client.cycle(AS_E2B), lambda: bench.once(login)]
-        times: list[list[float]] = [[] for _ in turns]
-        for _ in range(200):
-            for samples, turn in zip(times, turns):
-                samples.append(turn())
-                time.sleep(0.01)
+        cycle, peer = take_turns(lambda: client.cycle(PLAIN), lambda: bench.once(PLAIN_BUBBLEWRAP))
+    row("the server's create, run and kill", cycle, "plain bubblewrap", peer, 1.5)
+
+
+def serve(bench: Bench) -> None:
+    headline(bench)
+    login = [*PLAIN_BUBBLEWRAP[:-1], "/bin/bash", "-l", "-c", "true"]
+    with serving(bench, bench.top / "served") as (client, _):
+        cycle, peer = take_turns(lambda: client.cycle(AS_E2B), lambda: bench.once(login))
         forks, creates = zip(*(client.fork_after_writing() for _ in range(5)))
+    row("the same with bash -l, as e2b", cycle, "bubblewrap with bash -l", peer)
     row("serve: fork after writing 1 GB", statistics.median(forks), "create",
         statistics.median(creates), 3.0)
-    plain, peer, bare, as_e2b, peer_login = map(statistics.median, times)
-    row("serve: create, run, kill", plain, "bubblewrap, same mounts", peer, 3.0)
-    row("", plain, "plain bubblewrap", bare)
-    row("the same with bash -l, as e2b", as_e2b, "bubblewrap, same mounts", peer, 3.0)
-    row("", as_e2b, "bubblewrap with bash -l", peer_login)
 
 
 def family(pid: int) -> list[int]:
