@@ -2,6 +2,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/json.h"
 #include "lib/base/path.h"
+#include "lib/base/pool.h"
 #include "lib/base/text.h"
 #include "lib/base/walk.h"
 #include "unit.h"
@@ -132,6 +133,43 @@ TEST(a_walk_is_in_order_follows_no_link_and_stops_at_its_depth)
     assert_made(strv_join(&log, " "), " a a/b deep:a/b a/stop");
 }
 
+static int log_inode(void *log, const struct walk_entry *entry)
+{
+    strv_take(log, xformat("%s %ju", entry->path, (uintmax_t)entry->status.st_ino));
+    return text_is(entry->name, "7") ? WALK_SKIP : text_is(entry->name, "stop") ? -1 : 0;
+}
+
+static char *log_walk(int dir, struct thread_pool *pool, int expected)
+{
+    AUTO_STRV struct strv log = {0};
+    struct walk walk = {log_inode, &log, 3, .leave = log_leave, .error = log_error, .pool = pool};
+
+    assert_int_equal(walk_at(&walk, dir, ".", ""), expected);
+    return strv_join(&log, "\n");
+}
+
+TEST(a_walk_that_reads_ahead_sees_the_same)
+{
+    AUTO_SCRATCH struct scratch dir = scratch_make();
+    struct thread_pool pool = POOL_EMPTY;
+
+    for (int i = 0; i < 200; i++) {
+        AUTO_FREE char *path = xformat("%d/%d/deep/deeper", i % 150, i % 11);
+        AUTO_FREE char *link = xformat("%d-link", i);
+
+        close(make_beneath(dir.fd, path, 0700));
+        assert_int_equal(symlinkat(path, dir.fd, link), 0);
+    }
+    for (int expected = 0; expected >= -1; expected--) {
+        AUTO_FREE char *plain = log_walk(dir.fd, NULL, expected);
+
+        assert_non_null(strstr(plain, "\ndeep:1/1/deep\n"));
+        assert_made(log_walk(dir.fd, &pool, expected), plain);
+        close(make_beneath(dir.fd, "120/stop", 0700));
+    }
+    pool_close(&pool);
+}
+
 TEST(hashes_as_sha256sum_does)
 {
     assert_string_equal(hash_bytes("abc", 3).hex,
@@ -149,6 +187,7 @@ int main(void)
         cmocka_unit_test(open_beneath_follows_no_link),
         cmocka_unit_test(removes_a_tree_of_any_depth_and_mode),
         cmocka_unit_test(a_walk_is_in_order_follows_no_link_and_stops_at_its_depth),
+        cmocka_unit_test(a_walk_that_reads_ahead_sees_the_same),
         cmocka_unit_test(hashes_as_sha256sum_does),
     };
 

@@ -10,6 +10,7 @@ base_sources = files(
   'json.c',
   'mode.c',
   'path.c',
+  'pool.c',
   'say.c',
   'shell.c',
   'spellings.c',

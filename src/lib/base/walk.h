@@ -11,6 +11,8 @@
 
 #include <sys/stat.h>
 
+struct thread_pool;
+
 struct walk_entry {
     int dir;            /* the folder that holds it; below the top, an O_PATH descriptor */
     const char *name;   /* in `dir` */
@@ -35,6 +37,13 @@ struct walk {
     walk_callback *leave;  /* for a folder, after its children */
     walk_callback *error;  /* with errno, if a stat, open or listing fails; else that is ignored */
     bool stays_on_mount;   /* a mount point is not opened, and gives the error EXDEV */
+
+    /*
+     * With a pool, folders are listed and their children's statuses are read some time before the
+     * callbacks get them. The order stays the same, and only the caller's thread runs callbacks.
+     */
+    struct thread_pool *pool;
+    walk_callback *before_reading; /* for a folder, out of order: WALK_SKIP leaves it to `enter` */
 };
 
 /* Walks `name` in `dir`, which may be a file. Returns -1 if a callback did, and otherwise 0. */

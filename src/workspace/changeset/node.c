@@ -160,7 +160,7 @@ int content_copy(int from, int to, struct node *node)
             return -1;
         if ((uint64_t)clone.st_size > node->size && ftruncate(to, (off_t)node->size) < 0)
             return -1;
-        return content_copy(to, -1, node);
+        return content_copy(to, -1, node) < 0 ? -1 : CONTENT_CLONED;
     }
     sha256_init(&context);
     for (ssize_t got = 1; got > 0 && done < node->size; done += (uint64_t)got) {

@@ -50,8 +50,10 @@ char *read_link(int dir, const char *name);
 
 /*
  * Copies at most node->size bytes into the empty file `to`, open to read and write, and stores the
- * size and hash of what `to` then holds. With `to` negative, it only hashes.
+ * size and hash of what `to` then holds. With `to` negative, it only hashes. Returns
+ * CONTENT_CLONED in place of 0 if the copy is a reflink.
  */
+enum { CONTENT_CLONED = 1 };
 int content_copy(int from, int to, struct node *node);
 
 /* Nanoseconds since 1970. A file's modification time is clamped to after 0 and not after now. */

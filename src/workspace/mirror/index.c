@@ -31,9 +31,10 @@ static int read_item(struct index_reader *reader)
 
     if (!index_has_item(reader))
         return 0;
-    if (fread(item, sizeof *item, 1, reader->file) != 1 || item->path_length > TREE_PATH_MAX ||
-        item->node.kind > KIND_LINK || item->node.hash.hex[sizeof item->node.hash.hex - 1] ||
-        fread(reader->path, item->path_length, 1, reader->file) != 1)
+    if (fread_unlocked(item, sizeof *item, 1, reader->file) != 1 ||
+        item->path_length > TREE_PATH_MAX || item->node.kind > KIND_LINK ||
+        item->node.hash.hex[sizeof item->node.hash.hex - 1] ||
+        fread_unlocked(reader->path, item->path_length, 1, reader->file) != 1)
         return damaged();
     reader->path[item->path_length] = '\0';
     return 0;
@@ -56,6 +57,7 @@ int index_open(int dir, const char *name, struct index_reader *reader)
     reader->file = open_stream(dir, name, O_RDONLY, "r");
     if (!reader->file)
         return fail_errno("cannot read a listing of the workspace");
+    setvbuf(reader->file, reader->buffer, _IOFBF, sizeof reader->buffer);
     return index_rewind(reader);
 }
 

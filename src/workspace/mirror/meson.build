@@ -3,5 +3,7 @@ core_sources += files(
   'index.c',
   'lower.c',
   'mirror.c',
+  'progress.c',
   'scan.c',
+  'writer.c',
 )

@@ -8,6 +8,9 @@
  * Nothing is flushed to disk. Only a crash of the machine can lose writes, so the first use after a
  * boot hashes the copy again.
  *
+ * Other threads read folders ahead of the merge, and write small files behind it. Every decision is
+ * made on the caller's thread, and the others have ended when a pass returns.
+ *
  * A file of the copy is replaced and never rewritten, since finalized runs may hold hard links to
  * it.
  *
@@ -17,20 +20,21 @@
 #include "workspace/mirror/mirror.h"
 
 #include "lib/base/alloc.h"
-#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
-#include "lib/base/say.h"
+#include "lib/base/pool.h"
 #include "lib/base/text.h"
 #include "workspace/changeset/writers.h"
 #include "workspace/mirror/index.h"
 #include "workspace/mirror/lower.h"
+#include "workspace/mirror/progress.h"
+#include "workspace/mirror/writer.h"
+#include "workspace/secrets/scan.h"
 
 #include <sys/xattr.h>
 
 enum {
-    PROGRESS_SECONDS = 2,
     /* Each run makes its delta again, so past this size another mirror, which lasts, costs less. */
     DELTA_BYTES_MAX = 32 << 20,
     DELTA_ENTRY_BYTES = 4096,
@@ -40,12 +44,17 @@ struct mirror_pass {
     const struct mirror *mirror;
     struct scan_result *scanned;
     bool may_change, differs;
+    struct scan_scope scope;
+    struct thread_pool pool;
     struct index_header header; /* what a new index gets */
     struct index_reader old;
     struct index_writer new; /* open from the first difference on; a delta has only its digest */
     /* The copy's folder at each depth of the walk, open only if something in it has changed. */
     int folders[TREE_DEPTH_MAX + 1];
-    int64_t next_progress;
+    struct writer writer;
+    uid_t owner;         /* to give the copies, or -1 if they are this user's */
+    bool lacks_reflinks; /* as the latest copy showed */
+    struct copy_progress progress;
 
     const struct mirror *base; /* if `mirror` is a delta */
     uint64_t delta_bytes;
@@ -148,18 +157,13 @@ static struct node node_of_copy(const struct stat *status)
 }
 
 /* The times matter: make and git compare them. */
-static int set_attributes(const struct mirror_pass *pass, int dir, const char *name,
-                          const struct stat *status)
+static struct copy_attributes attributes_of(const struct mirror_pass *pass,
+                                            const struct stat *status)
 {
-    const struct mirror *mirror = pass->mirror;
-    struct timespec times[] = {status->st_atim, status->st_mtim};
-
-    if (mirror->uid != geteuid() &&
-        fchownat(dir, name, mirror->uid, mirror->gid, AT_SYMLINK_NOFOLLOW) < 0)
-        return -1;
-    if (utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW) < 0)
-        return -1;
-    return S_ISLNK(status->st_mode) ? 0 : fchmodat(dir, name, node_of_copy(status).mode, 0);
+    return (struct copy_attributes){pass->owner,
+                                    pass->mirror->gid,
+                                    node_of_copy(status).mode,
+                                    {status->st_atim, status->st_mtim}};
 }
 
 static void count_item(struct mirror_pass *pass, const char *path, const struct index_item *item)
@@ -168,22 +172,58 @@ static void count_item(struct mirror_pass *pass, const char *path, const struct 
         index_digest_add(&pass->new.digest, path, &item->node, item->node.hash.hex);
     else if (pass->new.file)
         index_add(&pass->new, path, *item);
+    pass->progress.done++;
     pass->scanned->files += node_has_content(&item->node);
     pass->scanned->bytes += item->node.size;
 }
 
-static void show_progress(struct mirror_pass *pass)
+static int copy_link(const struct mirror_pass *pass, int dir, const struct scan_entry *entry,
+                     const char *target)
 {
-    if (clock_ns() < pass->next_progress)
-        return;
-    say_progress(
-        "copying the workspace: %ju files and %s so far; later runs copy only what has changed",
-        (uintmax_t)pass->scanned->files, text_size(pass->scanned->bytes).text);
-    pass->next_progress = clock_ns() + (int64_t)PROGRESS_SECONDS * NS_PER_S;
+    struct copy_attributes wanted = attributes_of(pass, &entry->status);
+
+    if (symlinkat(target, dir, entry->name) < 0 ||
+        (wanted.uid != (uid_t)-1 &&
+         fchownat(dir, entry->name, wanted.uid, wanted.gid, AT_SYMLINK_NOFOLLOW) < 0))
+        return -1;
+    return utimensat(dir, entry->name, wanted.times, AT_SYMLINK_NOFOLLOW);
 }
 
+static int copy_file(struct mirror_pass *pass, int dir, const struct scan_entry *entry, int source,
+                     struct node *node)
+{
+    AUTO_FD int fd = open_beneath(dir, entry->name, O_RDWR | O_CREAT | O_EXCL, 0600);
+    struct copy_attributes wanted = attributes_of(pass, &entry->status);
+    int result = fd < 0 ? -1 : content_copy(source, fd, node);
+
+    if (node->size)
+        pass->lacks_reflinks = result != CONTENT_CLONED;
+    return result < 0 ? -1 : copy_attributes_set(fd, &wanted);
+}
+
+/* Reads at most node->size bytes, and stores their size and hash. Returns NULL on failure. */
+static char *read_small(int source, struct node *node)
+{
+    AUTO_FREE char *bytes = xalloc(node->size);
+    size_t done = 0;
+
+    for (ssize_t got = 1; got > 0 && done < node->size; done += (size_t)got)
+        if ((got = TEMP_FAILURE_RETRY(read(source, bytes + done, node->size - done))) < 0)
+            return NULL;
+    node->size = done;
+    node->hash = hash_bytes(bytes, done);
+    return take(&bytes);
+}
+
+static bool suits_writer(const struct mirror_pass *pass, const struct stat *status)
+{
+    return pass->lacks_reflinks && status->st_size <= WRITER_FILE_MAX &&
+           status->st_blocks * S_BLKSIZE >= status->st_size;
+}
+
+/* For a file that is left to the writer, this only sets `bytes`. */
 static int make_copy(struct mirror_pass *pass, const struct scan_entry *entry, int source,
-                     const char *target, struct node *node)
+                     const char *target, struct node *node, char **bytes)
 {
     int dir = open_copy_above(pass, entry->path, entry->depth);
 
@@ -196,43 +236,59 @@ static int make_copy(struct mirror_pass *pass, const struct scan_entry *entry, i
                                                       : open_copy(pass, entry->path, entry->depth);
     if (target) {
         *node = node_of_text(KIND_LINK, 0, target);
-        if (symlinkat(target, dir, entry->name) < 0)
-            return -1;
-    } else {
-        AUTO_FD int fd = open_beneath(dir, entry->name, O_RDWR | O_CREAT | O_EXCL, 0600);
-
-        if (entry->text)
-            *node = node_of_text(KIND_FILE, node->mode, entry->text);
-        if (fd < 0 || (entry->text ? write_all(fd, entry->text, node->size)
-                                   : content_copy(source, fd, node)) < 0)
-            return -1;
+        return copy_link(pass, dir, entry, target);
     }
-    return set_attributes(pass, dir, entry->name, &entry->status);
+    if (entry->text) {
+        *node = node_of_text(KIND_FILE, node->mode, entry->text);
+        *bytes = xstrdup(entry->text);
+    } else if (suits_writer(pass, &entry->status))
+        *bytes = read_small(source, node);
+    else
+        return copy_file(pass, dir, entry, source, node);
+    return *bytes ? 0 : -1;
+}
+
+/* The scan checked the file by a status that it read ahead. If that is out of date, check again. */
+static bool is_still_admitted(const struct mirror_pass *pass, struct scan_entry *entry,
+                              const struct signature *checked)
+{
+    struct signature now = signature_of(&entry->status);
+
+    return signature_equal(&now, checked) || !pass->scope.secret_scan ||
+           secret_scan_admits(pass->scope.secret_scan, entry);
 }
 
 static int add_entry(struct mirror_pass *pass, struct scan_entry entry)
 {
     enum kind kind = node_of(&entry.status).kind;
+    struct signature checked = signature_of(&entry.status);
     /* The signature is taken before the content, so a write in between shows next time. */
     AUTO_FD int source =
         kind == KIND_FILE && !entry.text ? open_regular(entry.dir, entry.name, &entry.status) : -1;
     AUTO_FREE char *target = kind == KIND_LINK ? read_link(entry.dir, entry.name) : NULL;
     struct index_item item = {signature_of(&entry.status), node_of_copy(&entry.status)};
+    char *bytes = NULL;
 
     if (kind != KIND_DIR && source < 0 && !target && !entry.text) {
         scan_count_unreadable(pass->scanned);
         return 0;
     }
+    if (source >= 0 && !is_still_admitted(pass, &entry, &checked))
+        return 0;
     item.is_racy = source >= 0 ? !file_settle(source, &entry.status)
                                : kind != KIND_DIR && signature_is_racy(&item.signature);
     pass->delta_bytes += (uint64_t)entry.status.st_blocks * S_BLKSIZE;
     if (begin_change(pass) < 0)
         return -1;
-    if (make_copy(pass, &entry, source, target, &item.node) < 0)
+    copy_progress_show(&pass->progress, item.node.size);
+    if (make_copy(pass, &entry, source, target, &item.node, &bytes) < 0)
         return fail_errno("cannot copy %s to %s", entry.absolute, pass->mirror->path);
     count_item(pass, entry.path, &item);
-    show_progress(pass);
-    return 0;
+    if (!bytes)
+        return 0;
+    return writer_add_file(&pass->writer, pass->folders[entry.depth - 1],
+                           (struct written_file){xstrdup(entry.absolute), bytes, item.node.size,
+                                                 attributes_of(pass, &entry.status)});
 }
 
 static bool is_unchanged(const struct mirror_pass *pass, const struct scan_entry *entry)
@@ -326,10 +382,12 @@ static int finish_folder(void *context, const struct scan_entry *folder)
     if (folder->depth && folder->depth == pass->git_depth)
         pass->git_depth = -1;
 
-    AUTO_FD int fd = take_fd(&pass->folders[folder->depth]);
-    if (fd >= 0 && set_attributes(pass, fd, ".", &folder->status) < 0)
-        return fail_errno("cannot finish the copy of %s", folder->absolute);
-    return 0;
+    if (pass->folders[folder->depth] < 0)
+        return 0;
+    return writer_end_folder(
+        &pass->writer, take_fd(&pass->folders[folder->depth]),
+        (struct written_file){xstrdup(folder->absolute),
+                              .attributes = attributes_of(pass, &folder->status)});
 }
 
 static int digest_copy(void *digest, const struct scan_entry *entry)
@@ -396,11 +454,15 @@ static int open_index(struct mirror_pass *pass)
     return pass->may_change && is_intact_after_boot(pass) ? begin_change(pass) : start_over(pass);
 }
 
-static int merge(struct mirror_pass *pass, const struct scan_scope *scope)
+static int merge(struct mirror_pass *pass)
 {
-    if (open_index(pass) < 0 ||
-        scan_tree(scope, &(struct scan_visitor){sync_entry, finish_folder, pass}, pass->scanned) <
-            0)
+    if (open_index(pass) < 0)
+        return -1;
+    pass->progress.total = pass->old.header.count;
+
+    int result = scan_tree(&pass->scope, &(struct scan_visitor){sync_entry, finish_folder, pass},
+                           pass->scanned);
+    if (writer_finish(&pass->writer) < 0 || result < 0)
         return -1;
     if (pass->differs && index_commit(&pass->new, &pass->header, pass->mirror->fd, "index") < 0)
         return -1;
@@ -412,10 +474,17 @@ static int run_pass(struct mirror_pass *pass, const struct scan_scope *scope)
 {
     scan_result_free(pass->scanned);
     memset(pass->folders, -1, sizeof pass->folders);
+    pass->pool = POOL_EMPTY;
+    pass->scope = *scope;
+    pass->scope.pool = &pass->pool;
     pass->git_depth = -1;
-    pass->next_progress = clock_ns() + NS_PER_S;
+    pass->writer = (struct writer){&pass->pool, pass->mirror->path};
+    pass->owner = pass->mirror->uid != geteuid() ? pass->mirror->uid : (uid_t)-1;
+    copy_progress_start(&pass->progress, &pass->scope, pass->scanned);
 
-    int result = merge(pass, scope);
+    int result = merge(pass);
+    copy_progress_end(&pass->progress);
+    pool_close(&pass->pool);
     for (size_t i = 0; i < COUNT(pass->folders); i++)
         fd_close(&pass->folders[i]);
     index_reader_close(&pass->old);

@@ -110,11 +110,27 @@ static int visit_file(const struct scanner *scanner, const struct walk_entry *fi
     return scanner->visitor->visit(scanner->visitor->context, &entry);
 }
 
+static bool is_taken_as_empty(const struct scan_scope *scope, const struct walk_entry *folder)
+{
+    return scope->empty_folders && strv_has(scope->empty_folders, folder->path);
+}
+
 static bool is_excluded(const struct scan_scope *scope, const struct walk_entry *entry)
 {
     return (entry->status.st_dev == scope->state.st_dev &&
             entry->status.st_ino == scope->state.st_ino) ||
            (scope->skipped && json_object_get(scope->skipped, entry->path));
+}
+
+/* A folder that is left out may be one that is slow to read, or hangs. */
+static int skip_if_left_out(void *context, const struct walk_entry *folder)
+{
+    const struct scan_scope *scope = ((const struct scanner *)context)->scope;
+
+    return is_excluded(scope, folder) || is_taken_as_empty(scope, folder) ||
+                   (scope->hide && hide_matches(scope->hide, folder->path, true))
+               ? WALK_SKIP
+               : 0;
 }
 
 static int filter_entry(void *context, const struct walk_entry *entry)
@@ -138,9 +154,7 @@ static int filter_entry(void *context, const struct walk_entry *entry)
     }
     if (!is_folder)
         return visit_file(scanner, entry);
-    return scope->empty_folders && strv_has(scope->empty_folders, entry->path)
-               ? visit_as_empty(scanner, entry)
-               : 0;
+    return is_taken_as_empty(scope, entry) ? visit_as_empty(scanner, entry) : 0;
 }
 
 int scan_tree(const struct scan_scope *scope, const struct scan_visitor *visitor,
@@ -151,7 +165,8 @@ int scan_tree(const struct scan_scope *scope, const struct scan_visitor *visitor
                               length + (length && scope->root[length - 1] != '/')};
     struct walk walk = {filter_entry,          &scanner,
                         TREE_DEPTH_MAX + 1,    .listed = visit_folder,
-                        .leave = leave_folder, .error = skip_unreadable};
+                        .leave = leave_folder, .error = skip_unreadable,
+                        .pool = scope->pool,   .before_reading = skip_if_left_out};
     AUTO_FD int root =
         scope->opened ? open_folder(*scope->opened, "") : open_folder(AT_FDCWD, scope->root);
 

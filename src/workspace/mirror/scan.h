@@ -21,6 +21,8 @@ struct scan_scope {
     const int *opened; /* what to take for the root, in place of the host's; or NULL */
     struct secret_scan *secret_scan; /* checks each file for secrets; or NULL */
     bool lists_hidden; /* the box gets the folder itself, so what cannot be searched is hidden */
+    struct thread_pool
+        *pool; /* reads ahead, so an entry's status may be some seconds old; or NULL */
 };
 
 /* What a scan found. */
