@@ -84,7 +84,7 @@ def test_with_s3_and_no_volume_a_node_is_drained(prepare, with_builds, s3):
 def test_without_a_shared_store_an_upgrade_keeps_boxes_and_snapshots(prepare):
     release = prepare({}).install()
     upgrade = release.upgrade_command({"publicPorts": True})
-    release.js(WRITE + f"""
+    ids = release.js(WRITE + f"""
       for (const n of [0, 1]) await boxes[n].createSnapshot({{name: `of-${{n}}`}});
       let isDone = false;
       const watching = (async () => {{
@@ -95,6 +95,10 @@ def test_without_a_shared_store_an_upgrade_keeps_boxes_and_snapshots(prepare):
       {ROLLED_OUT}
       isDone = true;
       await watching;
+      console.log(JSON.stringify(boxes.map(box => box.sandboxId)));""")
+    release.settle()  # a pod is ready before the routers' DNS has its new address
+    release.js(f"""
+      const boxes = await Promise.all({ids}.map(id => Sandbox.connect(id)));
       {READ}
       for (const n of [0, 1, 0, 1])
         assert.equal(await out(await create(`of-${{n}}`), 'cat id'), boxes[n].sandboxId);

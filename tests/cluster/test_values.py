@@ -102,6 +102,7 @@ def test_the_api_server_accepts_what_cannot_run_here(prepare):
         "autoscaling": {"enabled": True}, "profiles": {"namespace": "kube-system"},
         "networkPolicy": {"clients": [{"podSelector": {}}], "monitors": [{"podSelector": {}}]}})
     release.upgrade({})
-    wait_for(lambda: "Insufficient devices.kubevirt" in release.kubectl("get", "events").stdout)
+    # From the pod's conditions. Its events may keep the scheduler's first reason.
+    wait_for(lambda: "Insufficient devices.kubevirt" in str(release.pods("server")))
     wait_for(lambda: len(release.pods("server")) == 2)  # the autoscaler's least
     assert release.pods("profiles") == []
