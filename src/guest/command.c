@@ -125,6 +125,7 @@ pid_t command_start(int start_file, int terminal, int launcher)
 {
     pid_t pid = spawn(&(struct spawn){.function = run_command_process,
                                       .context = (int[]){start_file, terminal, launcher},
+                                      .shares_memory = true,
                                       .keeps_all = true,
                                       .group = GROUP_NEW,
                                       .outlives_parent = true},

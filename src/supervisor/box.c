@@ -108,7 +108,6 @@ int box_build(struct box *box)
                                   &plan->limits,
                                   &box->terminal,
                                   &box->streams,
-                                  &plan->listeners,
                                   plan->boundary.directory,
                                   plan->boundary.nests,
                                   .serves_sudo = plan->policy->root && !boundary->caps.has_launcher,
@@ -127,6 +126,7 @@ int box_build(struct box *box)
         (boundary->start ? boundary->start(&box->container, &spec, plan->boundary.data)
                          : container_start(&box->container, &spec)) < 0 ||
         send_to_watchdog(box, WATCHDOG_BOX, &box->container.pidfd, 1) < 0 ||
+        (!boundary->start && container_add_network(&box->container, &plan->listeners) < 0) ||
         trust_fill(&plan->trust) < 0)
         return -1;
     /* gVisor would remember that Java's store was empty before it was first opened. */
@@ -149,7 +149,7 @@ int box_await(struct box *box)
 {
     struct box_plan *plan = box->plan;
 
-    if (container_await(&box->container, &plan->listeners) < 0)
+    if (container_await(&box->container) < 0)
         return -1;
     trust_unlink(&plan->trust);
     if (deliver_trust(box) < 0 ||

@@ -2,6 +2,7 @@
 
 #include "boundary/container/isolate.h"
 #include "boundary/container/mounts.h"
+#include "boundary/container/network.h"
 #include "boundary/container/refusal.h"
 #include "box/scratch.h"
 #include "lib/base/alloc.h"
@@ -24,6 +25,15 @@ static int add_remedy(void)
     return remedy ? fail("%s; %s", error_text(), remedy) : -1;
 }
 
+/* Before the init has changed its user, after which that would take the right to trace it. */
+static int open_user_namespace(struct container *container)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/ns/user", container->pid);
+
+    container->users = open(path, O_RDONLY | O_CLOEXEC);
+    return container->users < 0 ? fail_errno("cannot open the box's user namespace") : 0;
+}
+
 int container_start(struct container *container, const struct container_spec *spec)
 {
     AUTO_FD int far_end = -1;
@@ -44,25 +54,31 @@ int container_start(struct container *container, const struct container_spec *sp
         return add_remedy();
     }
     container->pid = pid;
-    if (identity_map(spec->identity, pid) < 0)
+    if (identity_map(spec->identity, pid) < 0 || open_user_namespace(container) < 0)
         return add_remedy();
     if (scratch_create(spec->mounts, spec->identity) < 0) /* while the child makes its namespaces */
         return -1;
-    channel_send_value(container->channel, GUEST_MAPPED,
-                       0); /* if it has failed, it has sent the reason */
+    /* If the init has failed, it has sent the reason. */
+    channel_send_value(container->channel, GUEST_MAPPED, 0);
     return 0;
 }
 
-int container_await(struct container *container, struct listeners *listeners)
+int container_add_network(struct container *container, struct listeners *listeners)
 {
-    struct message message = {.type = GUEST_LISTENER};
+    AUTO_FD int users = take_fd(&container->users), network = network_make(users, listeners);
 
-    for (size_t i = 0; message.type == GUEST_LISTENER; i++) {
-        if (channel_receive(container->channel, &message, container->handles) <= 0)
-            return fail("the box's first process died during setup");
-        if (message.type == GUEST_LISTENER && i < listeners->count)
-            listeners->items[i].fd = take_fd(&container->handles[0]);
-    }
+    if (network < 0)
+        return add_remedy();
+    channel_send(container->channel, &(struct message){.type = GUEST_NAMESPACE}, &network, 1);
+    return 0;
+}
+
+int container_await(struct container *container)
+{
+    struct message message;
+
+    if (channel_receive(container->channel, &message, container->handles) <= 0)
+        return fail("the box's first process died during setup");
     if (message.type == GUEST_READY)
         return 0;
     errno = message.value;
@@ -118,6 +134,7 @@ void container_close(struct container *container)
 {
     container_stop(container, NULL);
     fd_close(&container->pidfd);
+    fd_close(&container->users);
     fd_close(&container->channel);
     for (size_t i = 0; i < COUNT(container->handles); i++)
         fd_close(&container->handles[i]);

@@ -17,7 +17,6 @@ struct container_spec {
     const struct limit_set *limits;
     const struct terminal *terminal;
     const struct streams *streams;
-    struct listeners *listeners;
     const char *directory; /* where the command starts */
     bool nests; /* the command is a boundary's runtime, which makes namespaces and mounts of its own
                  */
@@ -28,12 +27,13 @@ struct container_spec {
 struct container {
     pid_t pid;
     int pidfd, channel;
+    int users;      /* its user namespace, until it has a network */
     int handles[4]; /* enum guest_handle */
 };
 
 #define CONTAINER_CLOSED   \
     {                      \
-        0, -1, -1,         \
+        0, -1, -1, -1,     \
         {                  \
             -1, -1, -1, -1 \
         }                  \
@@ -42,8 +42,11 @@ struct container {
 /* Starts the box's init, which builds the box while the caller goes on. */
 int container_start(struct container *container, const struct container_spec *spec);
 
-/* Waits until the box is built, and fills in the handles and listeners. Nothing has run yet. */
-int container_await(struct container *container, struct listeners *listeners);
+/* Next: makes its network namespace, and opens the listeners there. */
+int container_add_network(struct container *container, struct listeners *listeners);
+
+/* Waits until the box is built, and fills in the handles. Nothing has run yet. */
+int container_await(struct container *container);
 
 /* Starts the command. */
 int container_exec(const struct container *container, struct guest_start start, char *const argv[],

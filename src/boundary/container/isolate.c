@@ -8,7 +8,6 @@
 
 #include "boundary/container/mounts.h"
 #include "boundary/container/nesting.h"
-#include "boundary/container/network.h"
 #include "box/system.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -19,14 +18,12 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-static int enter_namespaces(const struct container_spec *spec, struct network *network, int channel)
+static int enter_namespaces(const struct container_spec *spec, int channel)
 {
     struct message message;
 
     /* The cgroups come first: the new cgroup namespace has its root wherever this process is. */
-    if (limit_set_enter(spec->limits) < 0 ||
-        (spec->is_nested && nesting_prepare(spec->limits) < 0) ||
-        network_begin(network, spec->listeners, channel) < 0)
+    if (limit_set_enter(spec->limits) < 0 || (spec->is_nested && nesting_prepare(spec->limits) < 0))
         return -1;
     if (setsid() < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ||
         sethostname(BOX_HOSTNAME, strlen(BOX_HOSTNAME)) < 0)
@@ -34,6 +31,16 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
     if (channel_receive(channel, &message, NULL) <= 0 || message.type != GUEST_MAPPED)
         return fail("the supervisor has exited");
     return 0;
+}
+
+static int enter_network(int channel)
+{
+    AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
+    struct message message;
+
+    if (channel_receive(channel, &message, fds) <= 0 || message.type != GUEST_NAMESPACE)
+        return fail("the supervisor has exited");
+    return setns(*fds, CLONE_NEWNET) < 0 ? fail_errno("cannot enter the box's network") : 0;
 }
 
 /*
@@ -94,16 +101,15 @@ static int load_filters(const struct container_spec *spec)
 static int build(const struct container_spec *spec, int channel)
 {
     struct landlock rules;
-    struct network network;
     struct root_builder builder = {spec->mounts,    spec->identity,
                                    spec->workspace, limit_set_scratch_bytes(spec->limits),
                                    &rules,          spec->nests || spec->is_nested};
     bool has_terminal = terminal_is_used(spec->terminal);
     int handles[MESSAGE_FDS_MAX];
 
-    if (enter_namespaces(spec, &network, channel) < 0 || landlock_begin(&rules) < 0 ||
+    if (enter_namespaces(spec, channel) < 0 || landlock_begin(&rules) < 0 ||
         streams_protect_input(spec->streams) < 0 || mounts_build(&builder) < 0 ||
-        network_enter(&network) < 0 || limit_nesting(spec) < 0 || open_low_ports(spec) < 0)
+        enter_network(channel) < 0 || limit_nesting(spec) < 0 || open_low_ports(spec) < 0)
         return -1;
     if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(spec->terminal)) < 0)
         return -1;

@@ -1,84 +1,55 @@
 #include "boundary/container/network.h"
 
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
 #include "lib/os/spawn.h"
-#include "lib/proto/init.h"
 
-#include <fcntl.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
-/* `place` is a descriptor that the parent has reserved. It becomes that of the new namespace. */
-static int make_namespace(int place, struct listeners *listeners, int channel)
-{
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    AUTO_FD int control =
-        unshare(CLONE_NEWNET) < 0 ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    AUTO_FD int namespace = control < 0 ? -1 : ioctl(control, SIOCGSKNS);
-
-    if (namespace < 0 || ioctl(control, SIOCSIFFLAGS, &request) < 0 ||
-        listeners_open(listeners) < 0)
-        return -1;
-    for (size_t i = 0; i < listeners->count; i++)
-        if (channel_send(channel, &(struct message){.type = GUEST_LISTENER},
-                         &listeners->items[i].fd, 1) < 0)
-            return -1;
-    return dup3(namespace, place, O_CLOEXEC);
-}
-
-/* The scheduler tends to queue a new process behind its parent. Only speed depends on this. */
-static void move_to_other_core(pid_t pid)
-{
-    cpu_set_t cores;
-
-    if (sched_getaffinity(0, sizeof cores, &cores) < 0)
-        return;
-    CPU_CLR((size_t)sched_getcpu(), &cores);
-    sched_setaffinity(pid, sizeof cores, &cores);
-}
-
-struct namespace_job {
-    int place, channel;
+struct network_job {
+    int owner;
     struct listeners *listeners;
+    int made, reason;
 };
 
-static int namespace_main(void *context)
+static int make_namespace(const struct network_job *job)
 {
-    const struct namespace_job *job = context;
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
 
-    return make_namespace(job->place, job->listeners, job->channel) < 0 ? errno : 0;
+    if (setns(job->owner, CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNET) < 0)
+        return -1;
+
+    AUTO_FD int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (control < 0 || ioctl(control, SIOCSIFFLAGS, &request) < 0 ||
+        listeners_open(job->listeners) < 0)
+        return -1;
+    return ioctl(control, SIOCGSKNS);
 }
 
-int network_begin(struct network *network, struct listeners *listeners, int channel)
+/* No process can leave a user namespace, so a child enters it, and opens its parent's sockets. */
+static int network_main(void *context)
 {
-    network->fd = fcntl(channel, F_DUPFD_CLOEXEC, 0);
-    network->pid =
-        network->fd < 0
-            ? -1
-            : spawn(&(struct spawn){.function = namespace_main,
-                                    .clone_flags = CLONE_FILES,
-                                    .context =
-                                        &(struct namespace_job){network->fd, channel, listeners},
-                                    .keeps_all = true,
-                                    .outlives_parent = true},
-                    NULL);
-    if (network->pid < 0)
-        return fail_errno("cannot make the box's network namespace");
-    move_to_other_core(network->pid);
+    struct network_job *job = context;
+
+    job->made = make_namespace(job);
+    job->reason = errno;
     return 0;
 }
 
-int network_enter(const struct network *network)
+int network_make(int owner, struct listeners *listeners)
 {
-    int status = 0;
+    struct network_job job = {owner, listeners, -1, EINTR};
 
-    if (waitpid(network->pid, &status, 0) > 0 && !status && setns(network->fd, CLONE_NEWNET) == 0)
-        return 0;
-    if (status)
-        errno = WEXITSTATUS(status);
-    return fail_errno("cannot make the box's network namespace");
+    if (spawn_run(&(struct spawn){.function = network_main,
+                                  .context = &job,
+                                  .shares_memory = true,
+                                  .clone_flags = CLONE_FILES,
+                                  .keeps_all = true,
+                                  .signals = SIGNALS_BLOCKED}) >= 0)
+        errno = job.reason;
+    return job.made < 0 ? fail_errno("cannot make the box's network namespace") : job.made;
 }

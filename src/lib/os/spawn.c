@@ -155,14 +155,30 @@ __attribute__((noreturn)) static void child_main(const struct start *start)
 
 /* The parent */
 
-/* No callback ever shares memory with the parent: MADV_WIPEONFORK works only on a copy. */
+static int start_on_own_stack(void *start)
+{
+    child_main(start);
+}
+
+/* vfork would take no flags. */
+static pid_t clone_in_place(const struct start *start)
+{
+    static char stack[64 << 10] __attribute__((aligned(16)));
+
+    return clone(start_on_own_stack, stack + sizeof stack,
+                 (int)start->spec->clone_flags | CLONE_VM | CLONE_VFORK | SIGCHLD, (void *)start);
+}
+
+/* A callback has a copy unless it asks, since MADV_WIPEONFORK works only on a copy. */
 __attribute__((noinline)) static pid_t create(const struct start *start)
 {
     const struct spawn *spec = start->spec;
     unsigned long flags = spec->clone_flags | (spec->argv && !spec->no_wait ? CLONE_VFORK : 0);
     pid_t pid;
 
-    if (flags == CLONE_VFORK && !spec->prepare)
+    if (spec->shares_memory && flags)
+        return clone_in_place(start);
+    if (spec->shares_memory || (flags == CLONE_VFORK && !spec->prepare))
         pid = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
     else
         pid = flags ? (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL) : fork();

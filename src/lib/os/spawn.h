@@ -32,6 +32,7 @@ struct spawn {
     int (*function)(void *context);
     const char *name; /* in `ps` */
     unsigned long clone_flags;
+    bool shares_memory; /* instead of a copy; this process stands still until its exec or exit */
 
     /* Runs in the child's own memory, while that still has the parent's descriptors. */
     int (*prepare)(void *context);
@@ -56,7 +57,7 @@ struct spawn {
 
 /*
  * Returns the pid, or -1 with an error and errno. `pidfd` may be NULL. It waits for a program's
- * exec, and so reports any failure up to there. It does not wait for a function.
+ * exec, and so reports any failure up to there. It does not wait for a function in a copy.
  */
 pid_t spawn(const struct spawn *spec, int *pidfd);
 

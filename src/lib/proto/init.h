@@ -23,6 +23,7 @@ enum { GUEST_CHANNEL = 3, LAUNCHER_CHANNEL };
 enum guest_message {
     /* from the supervisor */
     GUEST_MAPPED = 1, /* the user namespace has its ids */
+    GUEST_NAMESPACE,  /* descriptor: the network namespace */
     GUEST_START,  /* descriptor: a struct guest_start and its strings; value, extra: its last two */
     GUEST_SIGNAL, /* value: the signal; extra: for the whole foreground job */
     GUEST_COPY_UP, /* text: a folder about to be renamed; value: the copy-up's number; id: the call
@@ -32,7 +33,6 @@ enum guest_message {
     GUEST_PUBLISH,     /* value: a port that the launcher is to forward; it replies when it does */
     /* from the box */
     GUEST_FAILED,     /* text: why the box cannot be built; value: errno */
-    GUEST_LISTENER,   /* descriptor: the next of box/listeners.h */
     GUEST_READY,      /* descriptors: enum guest_handle */
     GUEST_ASK_SOCKET, /* descriptor: the socket that motte-ask sends to */
     GUEST_TOOLS,      /* descriptor: the one that the shims of tools connect to */
