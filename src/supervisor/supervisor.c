@@ -320,6 +320,7 @@ static void write_result(struct supervisor *supervisor, char **error)
     }
     keep_first_error(error, pause_finish(&supervisor->pause));
     watchdog_release(&box->watchdog); /* it cleans up while the result is written */
+    container_close(&box->container);
     keep_first_error(error, caches_finish(&box->plan->caches));
     keep_first_error(error, actions_finish(&supervisor->actions));
     keep_first_error(error, notices_end());
@@ -327,7 +328,6 @@ static void write_result(struct supervisor *supervisor, char **error)
     if (*error)
         outcome->status = EXIT_ERROR;
     grants_free(&supervisor->grants);
-    container_close(&box->container);
     outcome->denials = denials_list(&box->events.denials);
     AUTO_FREE char *failure = denials_first_failure(&box->events.denials);
     snprintf(outcome->failure, sizeof outcome->failure, "%s", failure ?: "");

@@ -25,13 +25,11 @@ static int add_remedy(void)
     return remedy ? fail("%s; %s", error_text(), remedy) : -1;
 }
 
-/* Before the init has changed its user, after which that would take the right to trace it. */
-static int open_user_namespace(struct container *container)
+static int open_namespace(const struct container *container, const char *kind)
 {
-    AUTO_FREE char *path = xformat("/proc/%d/ns/user", container->pid);
+    AUTO_FREE char *path = xformat("/proc/%d/ns/%s", container->pid, kind);
 
-    container->users = open(path, O_RDONLY | O_CLOEXEC);
-    return container->users < 0 ? fail_errno("cannot open the box's user namespace") : 0;
+    return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 int container_start(struct container *container, const struct container_spec *spec)
@@ -54,8 +52,11 @@ int container_start(struct container *container, const struct container_spec *sp
         return add_remedy();
     }
     container->pid = pid;
-    if (identity_map(spec->identity, pid) < 0 || open_user_namespace(container) < 0)
+    if (identity_map(spec->identity, pid) < 0)
         return add_remedy();
+    /* Before the init changes its user, after which this would take the right to trace it. */
+    if ((container->users = open_namespace(container, "user")) < 0)
+        return fail_errno("cannot open the box's user namespace");
     if (scratch_create(spec->mounts, spec->identity) < 0) /* while the child makes its namespaces */
         return -1;
     /* If the init has failed, it has sent the reason. */
@@ -79,8 +80,10 @@ int container_await(struct container *container)
 
     if (channel_receive(container->channel, &message, container->handles) <= 0)
         return fail("the box's first process died during setup");
-    if (message.type == GUEST_READY)
+    if (message.type == GUEST_READY) {
+        container->mounts = open_namespace(container, "mnt"); /* only speed depends on this */
         return 0;
+    }
     errno = message.value;
     (void)fail("%s", message.text);
     return errno == ENOSPC ? -1 : add_remedy();
@@ -135,6 +138,7 @@ void container_close(struct container *container)
     container_stop(container, NULL);
     fd_close(&container->pidfd);
     fd_close(&container->users);
+    fd_close(&container->mounts);
     fd_close(&container->channel);
     for (size_t i = 0; i < COUNT(container->handles); i++)
         fd_close(&container->handles[i]);

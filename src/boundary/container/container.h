@@ -28,12 +28,13 @@ struct container {
     pid_t pid;
     int pidfd, channel;
     int users;      /* its user namespace, until it has a network */
+    int mounts;     /* its mount namespace, so that container_stop need not wait for that to go */
     int handles[4]; /* enum guest_handle */
 };
 
 #define CONTAINER_CLOSED   \
     {                      \
-        0, -1, -1, -1,     \
+        0, -1, -1, -1, -1, \
         {                  \
             -1, -1, -1, -1 \
         }                  \
