@@ -97,7 +97,7 @@ static void as_shared_object(struct span input, size_t step)
 {
     AUTO_FREE char *text = cut_line(&input);
     json_auto_t *document = json_loadb(input.data, input.length, 0, NULL);
-    json_auto_t *ends = listing_find_ends(document);
+    json_decref(listing_find_ends(document));
     AUTO_STRV struct strv blobs = {0};
     struct object_name name;
 

@@ -79,7 +79,6 @@ static void summarise_rest(const struct changes *changes)
 
 static void warn(const struct run *run, const struct changes *changes)
 {
-    AUTO_FREE char *folder = realpath(fd_path(run->fd).text, NULL);
     bool any_in_place = false, any_left_out = false;
 
     CHANGES_FOREACH (change, changes) {
@@ -92,7 +91,9 @@ static void warn(const struct run *run, const struct changes *changes)
     if (changes->unreadable)
         say_problem("%ju path%s could not be checked for changes", (uintmax_t)changes->unreadable,
                     plural(changes->unreadable));
-    if (any_left_out && folder)
+
+    AUTO_FREE char *folder = any_left_out ? realpath(fd_path(run->fd).text, NULL) : NULL;
+    if (folder)
         say_problem("some changes were left out and cannot be applied; they are in %s/" LEFT_OUT
                     " until you discard the run",
                     folder);
