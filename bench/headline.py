@@ -13,7 +13,7 @@ CHART = "performance.svg"
 
 def headline(bench: Bench) -> None:
     first = len(PRINTED)
-    for part in (box.start, serve.headline, tree.tree, box.programs, gvisor.start):
+    for part in (box.start, serve.headline, tree.headline, box.programs, gvisor.start):
         part(bench)
     (bench.top / CHART).write_text(chart.draw(PRINTED[first:]))
 
