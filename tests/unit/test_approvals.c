@@ -308,8 +308,9 @@ TEST(a_grant_by_command_releases_the_requests_that_it_covers)
     ask(0, unlisted("a.new.example.com", NULL));
     ask(1, unlisted("other.example.com", NULL));
     ask(2, unlisted("a.new.example.com", "gh"));
-    assert_int_equal(
-        approvals_release_granted(&it.approvals, to(ACCESS_ALLOW, "*.new.example.com"), 60), 0);
+    assert_int_equal(approvals_release_granted(&it.approvals, to(ACCESS_ALLOW, "*.new.example.com"),
+                                               60, "command"),
+                     0);
     assert_int_equal(it.answers[0], REASON_NONE);
     assert_int_equal(it.replies, 1);
 }

@@ -177,7 +177,7 @@ TEST(counts_what_is_past_an_allowance_that_grows)
 
     assert_true(loop_open() >= 0);
     assert_int_equal(report_open(queue_open(&queue)), 0);
-    for (request.port = 1; report_sending(&request).exchange; request.port++)
+    for (request.port = 1; report_sending(&request, false).exchange; request.port++)
         queue.shared->recorded = queue.shared->written;
     assert_int_equal(request.port - 1, 250000);
     assert_int_equal(queue.shared->recorded, queue.shared->written);
@@ -189,7 +189,7 @@ TEST(counts_what_is_past_an_allowance_that_grows)
     sleep(1);
     loop_turn();
     for (uint64_t i = 1; i <= 25; i++, request.port++) {
-        report_sending(&request);
+        report_sending(&request, false);
         assert_int_equal(take_number(&queue, "exchange"), 250000 + i);
     }
 }
