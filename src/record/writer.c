@@ -26,6 +26,7 @@ struct record {
     struct stamp time; /* of those lines */
     json_t *last;      /* the event that a resumed record ended in */
     struct redactor redactor;
+    struct strv password_fields;
     struct secret_set *secrets;
     unsigned withholdings;   /* a bit for each */
     int inbox, outbox;       /* the ends of the channel for secrets from other processes, or -1 */
@@ -149,16 +150,17 @@ const struct secret_set *record_secrets(const struct record *record)
  * Secrets go first: the redactor, or a cut after `room` bytes, could leave a part of one that would
  * no longer be found. A forked process leaves a word that stays whole to its parent's record_add.
  */
-static char *redact_word(const struct record *record, const char *word, size_t room)
+static char *redact_word(const struct record *record, const char *before, const char *word,
+                         size_t room)
 {
-    AUTO_FREE char *text = redact(&record->redactor, word);
+    AUTO_FREE char *text = redact_argument(&record->redactor, before, word);
     const struct secret_set *secrets = record_secrets(record);
     bool is_whole = text_is(text, word) && strlen(text) <= room;
     bool may_hold_secret = record->sink.add ? secret_set_has_any(secrets) && !is_whole
                                             : secret_set_finds(secrets, word, strlen(word));
     AUTO_FREE char *hidden = may_hold_secret ? record_hide_secrets(record, word) : NULL;
 
-    return hidden ? redact(&record->redactor, hidden) : take(&text);
+    return hidden ? redact_argument(&record->redactor, before, hidden) : take(&text);
 }
 
 void record_hide_secrets_in(const struct record *record, json_t *fields, const char *key)
@@ -200,6 +202,19 @@ void record_withhold_values(struct record *record, enum withholding cause, bool 
     record->withholdings = (record->withholdings & ~(1U << cause)) | (unsigned)holds << cause;
 }
 
+void record_note_password_field(struct record *record, const char *name)
+{
+    enum { FIELDS_MAX = 256 };
+
+    if (*name && record->password_fields.count < FIELDS_MAX)
+        strv_add_once(&record->password_fields, name);
+}
+
+bool record_is_password_field(const struct record *record, const char *name)
+{
+    return strv_has(&record->password_fields, name);
+}
+
 bool record_awaits_typed_values(const struct record *record)
 {
     return record->withholdings & ~(1U << WITHHELD_BY_POLICY);
@@ -214,8 +229,8 @@ json_t *record_argv(const struct record *record, char *const argv[])
 {
     json_t *words = allocated(json_array());
 
-    for (; argv && *argv; argv++) {
-        AUTO_FREE char *word = redact_word(record, *argv, SIZE_MAX);
+    for (const char *before = NULL; argv && *argv; before = *argv++) {
+        AUTO_FREE char *word = redact_word(record, before, *argv, SIZE_MAX);
 
         json_array_append_new(words, json_bytes(word));
     }
@@ -228,8 +243,10 @@ json_t *record_argv_cut(const struct record *record, char *const argv[])
     json_t *words = allocated(json_array());
     size_t room = BYTES_KEPT;
 
-    for (; *argv && room && json_array_size(words) < WORDS_KEPT; argv++) {
-        AUTO_FREE char *whole = redact_word(record, *argv, room), *word = xstrndup(whole, room);
+    for (const char *before = NULL; *argv && room && json_array_size(words) < WORDS_KEPT;
+         before = *argv++) {
+        AUTO_FREE char *whole = redact_word(record, before, *argv, room),
+                       *word = xstrndup(whole, room);
 
         json_array_append_new(words, json_bytes(word));
         room -= strlen(word);
@@ -243,7 +260,7 @@ void record_redact_member(const struct record *record, json_t *fields, const cha
 {
     AUTO_FREE char *given =
         record->redactor.count ? json_to_bytes(json_object_get(fields, key)) : NULL;
-    AUTO_FREE char *kept = given ? redact_word(record, given, SIZE_MAX) : NULL;
+    AUTO_FREE char *kept = given ? redact_word(record, NULL, given, SIZE_MAX) : NULL;
 
     if (kept)
         json_object_set_new(fields, key, json_bytes(kept));
@@ -417,6 +434,7 @@ void record_close(struct record **record)
     buffer_free(&(*record)->unwritten);
     json_decref((*record)->last);
     redactor_free(&(*record)->redactor);
+    strv_free(&(*record)->password_fields);
     secret_set_free((*record)->secrets);
     free((*record)->secrets);
     fd_close(&(*record)->inbox);

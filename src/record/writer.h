@@ -52,7 +52,11 @@ void record_withhold_values(struct record *record, enum withholding cause, bool 
 bool record_keeps_values(const struct record *record);
 bool record_awaits_typed_values(const struct record *record); /* for either of the last two */
 
-/* A command as the record may hold it: a new JSON array, with values and queries redacted. */
+/* The names of the fields into which an agent has typed what may be a password. */
+void record_note_password_field(struct record *record, const char *name);
+bool record_is_password_field(const struct record *record, const char *name);
+
+/* A command as the record may hold it: a new array, with values, queries and passwords redacted. */
 json_t *record_argv(const struct record *record, char *const argv[]);
 
 /* The same for a call of any length: what would not fit in an event ends in "...". */

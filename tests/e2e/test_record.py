@@ -249,6 +249,14 @@ def test_follow_lasts_until_the_run_is_over(user, killed):
     assert user.events("run.end")[0].get("interrupted", False) == killed
 
 
+def test_passwords_in_a_command_are_not_recorded(user):
+    script = "/bin/echo -u ada:made-up-one -d 'name=ada&password=made-up-two' http://h.example/"
+    assert user.sh(script).stdout.count("made-up") == 2
+    assert user.events("exec")[-1]["argv"][1:] == [
+        "-u", "ada:[redacted]", "-d", "name=ada&password=[redacted]", "http://h.example/"]
+    assert not any(b"made-up-" in path.read_bytes() for path in user.state.rglob("*.json*"))
+
+
 def test_secrets_reach_the_box_and_not_the_state_folder(user):
     policy = user.policy(env={"set": {"FILED": f"filed-{SECRET}"}})
     done = user.sh(f'/bin/echo $PASSED $GIVEN $FILED passed-{SECRET} PIN=$PIN '

@@ -199,6 +199,49 @@ TEST(redacts_values_and_queries_but_hides_no_command)
         assert_made(redact(&redactor, cases[i][0]), cases[i][1]);
 }
 
+TEST(redacts_passwords_in_arguments_but_hides_no_command)
+{
+    static const char *const cases[][3] = {
+        {"-d", "password=hunter2", "password=[redacted]"},
+        {"-d", "user=ada&new_password=a&b&next=/", "user=ada&new_password=[redacted]&next=/"},
+        {"-d", "{\"user\":\"ada\",\"password\": \"x\"}",
+         "{\"user\":\"ada\",\"password\": \"[redacted]\"}"},
+        {"-u", "ada:hunter2", "ada:[redacted]"},
+        {"--user", "ada@example.com:a:b", "ada@example.com:[redacted]"},
+        {"curl", "-uada:hunter2", "-uada:[redacted]"},
+        {"curl", "--proxy-user=ada:hunter2", "--proxy-user=ada:[redacted]"},
+        {"--password", "hunter2", "[redacted]"},
+        {"wget", "--http-password=$ecret", "--http-password=[redacted]"},
+        {"clone", "https://ada:hunter2@h.example/r", "https://ada:[redacted]@h.example/r"},
+        {"clone", "https://ada:a@b@h.example/r@1", "https://ada:[redacted]@h.example/r@1"},
+        {"-c", "curl -u 'ada:x' -d \"pass=y\" h; rm z",
+         "curl -u 'ada:[redacted]' -d \"pass=[redacted]\" h; rm z"},
+        {"-c", "PGPASSWORD=x psql --password y z",
+         "PGPASSWORD=[redacted] psql --password [redacted] z"},
+        {"-c", "a -d password=made-up-key", "a -d password=${KEY}"},
+    };
+    static const char *const plain[][2] = {
+        {"-u", "1000:1000"},
+        {"-u", "origin"},
+        {"--password", "--verbose"},
+        {"grep", "password"},
+        {"-c", "password=$(b) c"},
+        {"-c", "a -u ada:$PASSWORD"},
+        {"-c", "passwd ada"},
+        {"-c", "bypass=1 password_file=x password="},
+        {"get", "http://h.example:80/a@b"},
+        {"-d", "password=motte-placeholder-0"},
+        {NULL, "password=x"},
+    };
+    SCOPED(redactor_free) struct redactor redactor = {0};
+
+    redactor_add(&redactor, "KEY", "made-up-key");
+    for (size_t i = 0; i < COUNT(cases); i++)
+        assert_made(redact_argument(&redactor, cases[i][0], cases[i][1]), cases[i][2]);
+    for (size_t i = 0; i < COUNT(plain); i++)
+        assert_made(redact_argument(&redactor, plain[i][0], plain[i][1]), plain[i][1]);
+}
+
 TEST(finds_secrets_in_any_spelling_and_only_whole)
 {
     static const char *const cases[][2] = {
@@ -374,6 +417,7 @@ int main(void)
         cmocka_unit_test(a_failed_write_leaves_the_chain_whole),
         cmocka_unit_test(a_reader_picks_up_a_line_once_it_is_finished),
         cmocka_unit_test(redacts_values_and_queries_but_hides_no_command),
+        cmocka_unit_test(redacts_passwords_in_arguments_but_hides_no_command),
         cmocka_unit_test(finds_secrets_in_any_spelling_and_only_whole),
         cmocka_unit_test(joins_typed_text_before_it_is_redacted),
         cmocka_unit_test(renders_each_kind_of_event),
