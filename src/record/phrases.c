@@ -572,6 +572,10 @@ static void add_typed(struct strv *phrases, const json_t *event)
 {
     const json_t *size = json_object_get(event, "text_size");
 
+    add_names(phrases, "into the field ", json_object_get(event, "field"));
+    if (is_true(event, "password") && !json_object_get(event, "text") &&
+        !is_true(event, "text_follows"))
+        strv_add(phrases, "a text that is not recorded, since it may be a password");
     add_names(phrases, is_true(event, "joined") ? "in all, the text " : "the text ",
               json_object_get(event, "text"));
     if (size)
@@ -612,6 +616,7 @@ static void add_action_details(struct strv *phrases, const json_t *event)
     add_names(phrases, "the checkpoint ", json_object_get(event, "checkpoint"));
     add_member(phrases, "", event, "button", " button");
     add_member(phrases, "", event, "direction", "");
+    add_names(phrases, "on ", json_object_get(event, "label"));
     add_member(phrases, "at ", event, "point", "");
     add_member(phrases, "to ", event, "to", "");
     add_member(phrases, "", event, "key", "");

@@ -100,6 +100,7 @@ static void add_file(const json_t *file, struct strv *lines)
 void request_body_lines(const json_t *body, const char *indent, struct strv *lines)
 {
     json_int_t left_out = json_integer_value(json_object_get(body, "left_out"));
+    AUTO_STRV struct strv empty = {0};
     const json_t *item;
     size_t i;
 
@@ -109,9 +110,16 @@ void request_body_lines(const json_t *body, const char *indent, struct strv *lin
         AUTO_FREE char *name = json_to_bytes(json_array_get(item, 0)),
                        *value = json_to_bytes(json_array_get(item, 1));
 
-        strv_take(lines,
-                  xformat("%s%s%s%s", indent, name ?: "", name && *name ? " = " : "", value ?: ""));
+        if (name && *name && value && (!*value || text_is(value, "\"\"")))
+            strv_add(&empty, name);
+        else
+            strv_take(lines, xformat("%s%s%s%s", indent, name ?: "", name && *name ? " = " : "",
+                                     value ?: ""));
     }
+
+    AUTO_FREE char *names = strv_join(&empty, ", ");
+    if (empty.count)
+        strv_take(lines, xformat("%sleft empty: %s", indent, names));
     if (left_out > 0)
         strv_take(lines, xformat("%lld more fields or files, which are not recorded", left_out));
     if (*json_word(body, "hash"))

@@ -2,10 +2,12 @@
 #include "record/summary.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/net/meaning.h"
 #include "lib/net/reason.h"
 #include "lib/net/rules.h"
+#include "lib/proto/exec_server.h"
 #include "record/attempt.h"
 #include "record/recorded.h"
 
@@ -201,6 +203,34 @@ static void add_file(struct summary *summary, const json_t *event)
         add_alone(summary, TOPIC_CHANGED, event);
 }
 
+/* Those are the exec server, and what it runs for a screen and not for a client's command. */
+static bool is_own_program(struct summary *summary, const json_t *event)
+{
+    const char *option = json_string_value(json_array_get(json_object_get(event, "argv"), 1));
+    AUTO_FREE char *pid = xformat("%lld", number_in(event, "pid")),
+                   *parent = xformat("%lld", number_in(event, "parent"));
+
+    if (!json_object_get(summary->start, "box") || json_object_get(event, "call"))
+        return false;
+    if (!summary->own.processes && option && text_is(option, EXEC_SERVER_OPTION)) {
+        summary->own.processes = allocated(json_object());
+        summary->own.server = number_in(event, "pid");
+        return true;
+    }
+
+    bool is_call = summary->own.server && number_in(event, "parent") == summary->own.server;
+    json_t *is_own = json_object_get(summary->own.processes, is_call ? pid : parent);
+    if (is_call && !is_own) {
+        summary->own.has_screen |=
+            !summary->own.calls_due && text_is(path_name(json_word(event, "path")), "motte-x11");
+        is_own = json_boolean(summary->own.has_screen && !summary->own.calls_due);
+        summary->own.calls_due -= summary->own.calls_due > 0;
+    }
+    if (summary->own.has_screen && json_object_size(summary->own.processes) < REQUESTS_MAX)
+        json_object_set(summary->own.processes, pid, is_own ?: json_false());
+    return json_is_true(is_own);
+}
+
 /* An action has up to two events, with the same id. */
 static void add_action(struct summary *summary, const json_t *event)
 {
@@ -215,6 +245,8 @@ static void add_action(struct summary *summary, const json_t *event)
     }
     if (text_is(action, "take_over") || text_is(action, "hand_back") || text_is(action, "pause"))
         summary->is_taken_over = text_is(action, "take_over");
+    summary->own.has_screen |= text_is(action, "launch");
+    summary->own.calls_due += !entry && json_object_get(event, "argv");
     if (text_is(action, "wait") || text_is(action, "screenshot"))
         return;
     if (entry && !json_object_get(event, "joined"))
@@ -247,7 +279,7 @@ void summary_add(struct summary *summary, const json_t *event)
     else if ((text_is(type, "tool") && json_object_get(event, "decision")) ||
              text_is(type, "query"))
         add_alone(summary, TOPIC_OTHER, event);
-    else if (text_is(type, "exec"))
+    else if (text_is(type, "exec") && !is_own_program(summary, event))
         summary->programs += recorded_count(event);
     if (text_is(json_word(event, "source"), "gateway") &&
         (!is_denied || json_object_get(event, "updates")))
@@ -262,5 +294,6 @@ void summary_free(struct summary *summary)
     json_decref(summary->requests);
     json_decref(summary->grants);
     json_decref(summary->start);
+    json_decref(summary->own.processes);
     *summary = (struct summary){0};
 }

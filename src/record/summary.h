@@ -19,6 +19,12 @@ struct summary {
     json_t *requests; /* for approval, by their numbers: {asked, answer} */
     json_t *grants;   /* those of hosts that are in force, by their rules */
     json_t *start;
+    struct {
+        json_t *processes; /* whether each is motte's own, by its id */
+        json_int_t server; /* the id of a long-lived box's exec server */
+        unsigned calls_due;
+        bool has_screen;
+    } own;
     uint64_t programs, git_changes, ignored_changes;
     bool has_ended, is_taken_over;
     bool awaits_refusal; /* of an action, whose request for approval has the entry */

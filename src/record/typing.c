@@ -48,6 +48,10 @@ bool typing_ends_at(const struct typing *typing, const json_t *action,
 
     if (text_is(json_word(action, "action"), "navigate"))
         return !json_object_get(action, "same_document");
+    if (typing->last && (json_object_get(action, "text") || effect >= 0) &&
+        (!text_is(json_word(action, "field"), json_word(typing->last, "field")) ||
+         !json_object_get(action, "password") != !json_object_get(typing->last, "password")))
+        return true;
     if (effect == KEY_ERASES && typing->last) /* or the rest of it would pass for other text */
         return secret_set_finds(secrets, typing->text + typing->start,
                                 strlen(typing->text + typing->start));
@@ -93,8 +97,10 @@ bool typing_add(struct typing *typing, json_t *action)
     typing->text =
         xformat("%.*s%s", (int)typing->last_start, before ?: "", is_denied(action) ? "" : text);
     json_decref(typing->last);
-    typing->last = json_pack("{ss ss ss}", "action", "type", "via", json_word(action, "via"), "id",
-                             json_word(action, "id"));
+    typing->last =
+        json_pack("{ss ss ss sO* sO*}", "action", "type", "via", json_word(action, "via"), "id",
+                  json_word(action, "id"), "field", json_object_get(action, "field"), "password",
+                  json_object_get(action, "password"));
     json_object_del(action, effect < 0 ? "text" : "key");
     if (!is_denied(action))
         json_object_set_new(action, "text_follows", json_true());

@@ -11,7 +11,7 @@
 struct typing {
     char *text;   /* the end of what is recorded, in case a secret began there; then the rest */
     size_t start; /* of that rest */
-    json_t *last; /* the `id` and `via` of the last action that typed; NULL if nothing waits */
+    json_t *last; /* what names the last action that typed, and its field; NULL if nothing waits */
     size_t last_start; /* of its text */
 };
 

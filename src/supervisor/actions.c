@@ -3,6 +3,9 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/http/query.h"
+#include "record/redact.h"
+#include "supervisor/network/body_redaction.h"
 
 #include <nettle/base16.h>
 #include <nettle/hmac.h>
@@ -47,6 +50,20 @@ static void hash_text(const struct actions *actions, json_t *fields)
         fields, json_pack("{ss sI}", "text_hmac", hash.hex, "text_size", (json_int_t)strlen(text)));
 }
 
+/* The form that has the field will send the same text. */
+static void drop_password(const struct actions *actions, json_t *fields)
+{
+    if (!json_object_get(fields, "password"))
+        return;
+
+    const char *field = json_word(fields, "field");
+    AUTO_FREE char *name = xstrndup(field, strcspn(field, "#")); /* without its number */
+    if (!body_is_placeholder(json_word(fields, "text")))
+        json_object_del(fields, "text");
+    json_object_del(fields, "key");
+    record_note_password_field(actions->store.record, name);
+}
+
 /* The latest screenshot goes with the text, if only the typing had kept it out. */
 static int end_typing(struct actions *actions)
 {
@@ -56,7 +73,8 @@ static int end_typing(struct actions *actions)
 
     if (!fields)
         return 0;
-    if (actions->store.only_hashes)
+    drop_password(actions, fields);
+    if (actions->store.only_hashes && json_object_get(fields, "text"))
         hash_text(actions, fields);
     if (latest->png && !why_no_screenshot(actions))
         (void)kept_add(&actions->store, "screenshot", latest->png, (size_t)latest->size, 0, fields);
@@ -89,6 +107,20 @@ static int take_file(struct actions *actions, const char *name, uint64_t omitted
 
 /* Fields */
 
+/* A form may send its password with GET. */
+static void redact_query(const struct actions *actions, json_t *fields)
+{
+    const char *url = json_word(fields, "url"), *query = strchrnul(url, '?');
+    AUTO_QUERY_PAIRS struct query_pairs pairs = query_decode(query + !!*query);
+    AUTO_FREE char *kept = xformat("%.*s?" REDACTED, (int)(query - url), url);
+    bool has_password = false;
+
+    FOREACH (pair, &pairs)
+        has_password |= record_is_password_field(actions->store.record, pair->name);
+    if (has_password)
+        json_object_set_new(fields, "url", json_bytes(kept));
+}
+
 static void redact_fields(struct actions *actions, json_t *fields)
 {
     static const char *const members[] = {"path", "directory", "url"};
@@ -97,10 +129,13 @@ static void redact_fields(struct actions *actions, json_t *fields)
     json_to_strv(json_object_get(fields, "argv"), &argv);
     if (argv.count)
         json_object_set_new(fields, "argv", record_argv_cut(actions->store.record, argv.items));
+    redact_query(actions, fields);
     for (size_t i = 0; i < COUNT(members); i++)
         record_redact_member(actions->store.record, fields, members[i]);
-    if (actions->store.only_hashes)
-        json_object_del(fields, "message"); /* of a dialog: a part of the screen */
+    if (actions->store.only_hashes) { /* those of a dialog and a button are parts of the screen */
+        json_object_del(fields, "message");
+        json_object_del(fields, "label");
+    }
 }
 
 /* The command of its box is only the exec server, which ends well whatever the client did. */
@@ -132,6 +167,7 @@ int actions_record(struct actions *actions, const json_t *request)
     /* A screenshot that comes with a text was taken before that was typed. */
     const char *why_not = why_no_screenshot(actions);
     bool has_typed_all = actions->is_redacting && typing_add(&actions->typing, fields);
+    drop_password(actions, fields);
     redact_fields(actions, fields);
     json_object_foreach (json_object_get(request, "files"), name, omitted)
         if (take_file(actions, name, (uint64_t)json_integer_value(omitted), why_not, fields) < 0)

@@ -54,6 +54,27 @@ LOGGERS = """
 LEARNED = """return [heard.join(""), logged,
     await page.evaluate(() => [{...localStorage}, document.forms[0].code.value])]"""
 
+# Sites that keep a password after a login has failed.
+FIELD = "<input type=password name=password style=position:absolute;top:50px;height:40px"
+LOGINS = {
+    "/echo": f"<form method=post>{FIELD} value='ECHO'></form><script>var sent = 'ECHO'</script>",
+    "/script": f"<form onsubmit=\"fetch('', {{method: 'POST', body: window.sent = password.value}})"
+               f".then(() => localStorage.answered = 1); return false\">{FIELD}></form>",
+    "/query": f"<form>{FIELD}></form>"}
+SEARCH = """
+    const session = await page.context().newCDPSession(page);
+    let found = page.url() + await page.content();
+    session.on("HeapProfiler.addHeapSnapshotChunk", ({chunk}) => found += chunk);
+    await session.send("HeapProfiler.takeHeapSnapshot");
+    await session.send("Page.enable");
+    const {frame} = (await session.send("Page.getFrameTree")).frameTree;
+    found += JSON.stringify([await session.send("Page.getNavigationHistory"),
+        await session.send("Page.getResourceContent", {frameId: frame.id, url: frame.url})
+            .catch(String),
+        await page.evaluate(() => [document.forms[0].password.value, document.referrer,
+            performance.getEntries(), navigation.activation?.from?.url])]);
+    return found.includes("%s")""" % TYPED
+
 
 @pytest.fixture
 def browser(user, internet):
@@ -62,6 +83,12 @@ def browser(user, internet):
     for path, code in ("/worker.js", WORKER), ("/site.js", ""):
         routes[path] = lambda it, code=code: it.reply(code, headers={
             "Content-Type": "text/javascript"})
+    for path, page in LOGINS.items():
+        routes[path] = lambda it, page=page: it.reply(
+            "<!doctype html><link rel=icon href=data:,><body onload=fetch('/loaded')>"
+            "<input name=note value=first style=position:absolute;top:300px>" +
+            page.replace("ECHO", TYPED if it.command == "POST" else ""),
+            headers={"Content-Type": "text/html"})
     site = internet.web(SITE, routes=routes)
     browser = Browser(user, "--site", URL, *user.policy(network={"ca": [str(internet.ca)]}))
     browser.seen = lambda path: [seen for seen in site.requests if seen.path == path]
@@ -112,10 +139,50 @@ def test_an_agent_learns_nothing_of_what_a_person_types(browser, library):
     assert TYPED in logged and TYPED in stored["keys"] and value == TYPED and "z" in heard
     browser.end()
     theirs = [event for event in browser.actions() if event.get("by") == "person"]
-    assert [event["action"] for event in theirs if event["action"] != "navigate"] == [
+    assert [event["action"] for event in theirs] == [
         "take_over", "click", "type", "type", "hand_back"]
     assert [event["keys"] for event in theirs if "keys" in event] == [len(TYPED)]
     assert TYPED[:2] not in json.dumps(theirs) and not any("kept" in event for event in theirs)
+
+
+@pytest.mark.parametrize("path", ["/echo", pytest.param("/script", marks=pytest.mark.soak),
+                                  pytest.param("/query", marks=pytest.mark.soak)])
+def test_a_password_that_the_page_has_kept_is_gone_at_hand_back(browser, path):
+    script = Script(browser, query="&wait=60")
+    script.run(f"await page.goto('{URL}{path}'); await page.fill('[name=note]', 'mine')")
+    person = take_over(browser)
+    person.click(20, 70)
+    person.type(TYPED + "\n")
+    if path == "/query":
+        wait_for(lambda: TYPED in person.ask(Person.FRAME)[1])
+    else:
+        browser.waiting()
+    person.do(Person.SET_MODE, Person.AGENT)
+    if path != "/query":
+        browser.user.motte("approve", browser.waiting()["id"])
+    assert "screen" not in script.run("return motte('waitForApprovals')")
+    assert not script.run(SEARCH)
+    assert script.run("return page.evaluate(() => [document.body.firstChild.value, localStorage"
+                      ".answered])") == (["mine", "1"] if path == "/script" else ["first", None])
+
+    # The same search finds it after the agent's own login.
+    script.put(f"await page.fill('[name=password]', '{TYPED}'); await page.keyboard.press('Enter');"
+               "await page.waitForTimeout(500)")
+    if path != "/query":
+        browser.user.motte("approve", browser.waiting()["id"])
+    script.result()
+    assert script.run(SEARCH)
+
+
+@pytest.mark.soak
+def test_a_page_in_which_a_person_has_only_clicked_is_handed_back_as_it_is(browser):
+    script = Script(browser)
+    script.run(f"await page.goto('{URL}')")
+    person = take_over(browser)
+    person.click(20, 20)
+    person.do(Person.SET_MODE, Person.AGENT)
+    script.run("await motte('waitForApprovals')")
+    assert script.run("return page.evaluate(() => document.activeElement.name)") == "user"
 
 
 @pytest.mark.soak

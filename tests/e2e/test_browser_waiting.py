@@ -151,15 +151,31 @@ def test_other_steps_that_a_write_holds_up_say_so(browser, library):
 
 
 @pytest.mark.soak
+@pytest.mark.parametrize("library", CLICKS)
+def test_a_short_time_out_does_not_come_first(browser, library):
+    script = Script(browser, library)
+    script.run(f"await page.goto('{URL}'); page.setDefaultTimeout(5000)")
+    assert WAITING in script.error(CLICKS[library]("xhr"))
+    browser.user.motte("deny", browser.waiting()["id"])
+    script.run(f"await page.goto('{URL}');"
+               "await page.evaluate(() => { setTimeout(post, 100, '/fetch', 'a=1') })")
+    assert WAITING in script.error(RESULT)
+    time.sleep(2)  # after which a write would be withdrawn, had nobody been told
+    browser.user.motte("approve", browser.waiting()["id"])
+    assert (script.run(RESULT), browser.written()) == ("saved", ["fetch"])
+
+
+@pytest.mark.soak
 @pytest.mark.parametrize("library, steps", [
-    ("playwright", "await page.evaluate(() => { setTimeout(post, 1500, '/fetch', 'a=1') });"
+    ("playwright", "await page.evaluate(() => { setTimeout(post, 100, '/fetch', 'a=1') });"
                    "return (await page.waitForResponse('**/fetch')).status()"),
     ("puppeteer", "const [response] = await Promise.all([page.waitForNavigation(),"
                   "page.locator('#form').click()]); return response.status()")],
     ids=["playwright", "puppeteer"])
 def test_a_write_of_which_the_agent_cannot_be_told_ends_before_its_time_out(browser, library,
                                                                             steps):
-    assert Script(browser, library).run(f"await page.goto('{URL}'); {steps}") == 403
+    assert Script(browser, library).run(
+        f"await page.goto('{URL}'); page.setDefaultTimeout(5000); {steps}") == 403
     assert (decisions(browser), browser.written()) == ([("deny", "withdrawn")], [])
 
 
@@ -185,7 +201,7 @@ def test_playwright_mcp_tells_its_model(browser):
             assert f"{SITE}/{kind} {WAITING}" in told and "Timeout" not in told, told
             request = browser.waiting()
             if (kind, answer) == ("form", "approve"):
-                time.sleep(26)  # after which a write would be withdrawn, had nobody been told
+                time.sleep(3)  # after which a write would be withdrawn, had nobody been told
                 assert WAITING in model.call("snapshot")
                 assert WAITING in model.call("handle_dialog", accept=True)
             browser.user.motte(answer, request["id"], "--reason", REASON)

@@ -257,6 +257,7 @@ static int64_t run_awaits(struct agent_command *command, int64_t now)
     const struct held_request *request = held_first(driver);
     int64_t due = after(command->arrived, held_patience_ms(driver));
 
+    held_mark_read(driver); /* also those that have begun meanwhile */
     if ((request || live_obstacle()) && now < due)
         return due;
     if (text_after(json_word(command->message, "method"), "Motte."))
@@ -298,7 +299,6 @@ static void await_person(struct agent_command *command)
 {
     backlog -= command->size;
     command->state = COMMAND_AWAITS;
-    held_mark_read(command->session->driver);
 }
 
 static void answer_notice(struct agent_command *command)
@@ -322,8 +322,6 @@ static void note_use(struct agent_command *command)
 
     if (command->kind != DEVTOOLS_OTHER)
         session->used = command->arrived;
-    if (command->kind == DEVTOOLS_NAVIGATION || is_input(command))
-        session->driver->acted = command->arrived;
     /* Puppeteer's locators click again after any error, even once the write has been sent. */
     session->is_in_locator |= devtools_is_of_locator(command->message);
     if (command->kind == DEVTOOLS_ACTIVATION && session->is_in_locator) {

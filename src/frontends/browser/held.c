@@ -12,10 +12,10 @@
 #include <sys/param.h>
 
 enum {
-    REQUESTS_MAX = 128, /* far more than can wait; the rest have ended */
-    /* Together these stay below the 30 s after which Playwright and Puppeteer give up. */
-    PATIENCE_MS = 20 * 1000,
-    LAST_CHANCE_MS = 5 * 1000,
+    REQUESTS_MAX = 128,      /* far more than can wait; the rest have ended */
+    PATIENCE_MS = 20 * 1000, /* Playwright and Puppeteer give up on a step after 30 s */
+    /* More than between two polls of a client, and with the usual wait less than its 5 s. */
+    LAST_CHANCE_MS = 1500,
 };
 
 static struct held_request storage[REQUESTS_MAX]; /* the oldest first */
@@ -246,12 +246,6 @@ int64_t held_patience_ms(const struct browser_driver *driver)
     return MAX(driver->wait_ms, PATIENCE_MS);
 }
 
-static int64_t overdue_at(const struct held_request *request)
-{
-    return MAX(request->write.began, request->driver->acted) +
-           held_patience_ms(request->driver) * NS_PER_MS;
-}
-
 /* Playwright dismisses a dialog at once unless something is there to read it. */
 static bool is_told(const struct held_request *request)
 {
@@ -290,15 +284,15 @@ static int64_t run_due(struct held_request *request, int64_t now)
         return announce_at;
     if (!request->is_announced) {
         request->is_announced = true;
+        request->last_chance =
+            frontend_deadline(request->write.kind == WRITE_BEACON ? PATIENCE_MS : LAST_CHANCE_MS);
         held_announce(request);
         interrupt_navigation(request);
     }
-
-    int64_t overdue = overdue_at(request), end = overdue + (int64_t)LAST_CHANCE_MS * NS_PER_MS;
     if (is_told(request))
         return 0;
-    if (now < end)
-        return now < overdue ? overdue : end;
+    if (now < request->last_chance)
+        return request->last_chance;
     request->has_been_read = true; /* so that this happens once */
     withdraw(request, false);
     return 0;
@@ -334,9 +328,9 @@ struct held_request *held_blocking(const struct agent_session *session, int64_t 
 struct held_request *held_overdue(const struct agent_session *session)
 {
     FOREACH (request, &requests)
-        if (is_waiting(request) && request->driver == session->driver &&
-            !request->has_failed_command && request->write.kind != WRITE_BEACON &&
-            overdue_at(request) <= clock_ns())
+        if (is_waiting(request) && request->driver == session->driver && request->is_announced &&
+            !request->has_failed_command && !request->has_been_read &&
+            request->write.kind != WRITE_BEACON)
             return request;
     return NULL;
 }

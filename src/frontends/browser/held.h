@@ -2,9 +2,8 @@
  * The requests that the gateway holds for a person, as the supervisor reports them. Each belongs to
  * the agent that last used its page. That agent is told that it waits, and later how it has ended.
  *
- * A client's time-out sends nothing that could be seen here. So a request is withdrawn if its agent
- * has stood still for nearly as long as the usual time-out and could not be told, as well as when
- * that agent goes.
+ * A client's time-out sends nothing that could be seen here. So a request is withdrawn unless its
+ * agent has been told before the shortest usual time-out, as well as when that agent goes.
  */
 #pragma once
 
@@ -17,6 +16,7 @@ struct held_request {
     struct browser_driver *driver;
     struct page_write write; /* if none matches, only its target and its time are set */
     bool is_announced;
+    int64_t last_chance;                    /* to tell its agent */
     bool has_failed_command, has_been_read; /* the two ways in which an agent is told */
     json_t *input;                          /* the parameters of the click that has failed for it */
 };
@@ -29,7 +29,7 @@ int64_t held_run_due(void);
 
 void held_on_agent_gone(const struct browser_driver *driver);
 
-/* How long an agent may stand still before it must be told why. */
+/* How long a command may wait for a pause to end, or for an answer that it has asked for. */
 int64_t held_patience_ms(const struct browser_driver *driver);
 
 /*

@@ -29,11 +29,28 @@ int64_t input_record_flush(struct input_record *record, bool is_ending)
     return 0;
 }
 
+static bool is_one_character(const char *text)
+{
+    return *text && text_decode(text, strlen(text), &(uint32_t){0}) == strlen(text);
+}
+
 static bool is_one_key(const json_t *action)
 {
-    const char *text = json_word(action, "text");
+    return is_one_character(json_word(action, "text"));
+}
 
-    return *text && text_decode(text, strlen(text), &(uint32_t){0}) == strlen(text);
+bool input_record_has_characters(const json_t *action)
+{
+    const char *key = json_word(action, "key");
+
+    key = text_after(key, "Control+Alt+") ?: text_after(key, "Alt+") ?: key;
+    return json_object_get(action, "text") || is_one_character(text_after(key, "Shift+") ?: key);
+}
+
+static bool is_in_same_field(const json_t *one, const json_t *other)
+{
+    return text_is(json_word(one, "field"), json_word(other, "field")) &&
+           !json_object_get(one, "password") == !json_object_get(other, "password");
 }
 
 static double coordinate(const json_t *point, size_t axis)
@@ -47,7 +64,8 @@ bool input_record_is_new(struct input_record *record, json_t *action)
     double x = coordinate(point, 0), y = coordinate(point, 1), *pressed = record->pressed;
     bool is_release = text_is(json_word(action, "action"), "drag");
 
-    if (is_one_key(action) && record->typing && buffer_length(&record->typed) < TYPED_MAX) {
+    if (is_one_key(action) && record->typing && is_in_same_field(action, record->typing) &&
+        buffer_length(&record->typed) < TYPED_MAX) {
         buffer_add_text(&record->typed, json_word(action, "text"));
         record->typing_until = frontend_deadline(PAUSE_MS);
         return false;

@@ -1,4 +1,5 @@
-/* What is recorded of the input to one page. Keys that make up a text are one action. */
+/* What is recorded of the input to one page. Keys that make up a text in one field are one action.
+ */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -12,6 +13,9 @@ struct input_record {
     struct buffer typed; /* those, not yet recorded */
     int64_t typing_until;
 };
+
+/* Whether it is a text, or a key that may stand for a character. */
+bool input_record_has_characters(const json_t *action);
 
 /* False if it only goes on with the last action, which then has it. It may add to the fields. */
 bool input_record_is_new(struct input_record *record, json_t *action);

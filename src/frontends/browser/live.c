@@ -162,6 +162,8 @@ static int carry_out(const struct message *request)
                 : "the browser has no tab");
     if (live_screen_admit(&live, request) < 0)
         return -1;
+    if (request->type == LIVE_TEXT || (request->type == LIVE_KEY && request->value <= '~'))
+        takeover_note_typing();
     if (tab && before.mode == LIVE_PERSON)
         person_input_send(tab, &before, &live, request);
     if (live.mode != before.mode)

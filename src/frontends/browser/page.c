@@ -15,14 +15,35 @@ enum {
     PAGES_MAX = 1024,
     STEP_BYTES = 1024, /* what one counts for, beside its command */
     TRIES_MAX = 3,
+    LABEL_MAX = 100, /* a longer one is left out, since a secret that is cut is not recognised */
     SHOT_MS = 3000,
     LOAD_MS = 5000,    /* a page that is still loading by then is shown as it is */
     UNASKED_MS = 1000, /* between screenshots of what a page's scripts do */
 };
 
+/* The field that has the focus. It cannot be seen in another origin or a closed shadow tree. */
+static const char field_script[] =
+    "{" PAGE_IS_PASSWORD "let it = document.activeElement;"
+    "for (let inner; inner = (it.shadowRoot ?? it.contentDocument)?.activeElement;) it = inner;"
+    "const name = it => it.getAttribute('name') || it.getAttribute('id') || it.localName;"
+    "const place = [...it.getRootNode().querySelectorAll(CSS.escape(it.localName))]"
+    ".filter(other => name(other) == name(it) && other.offsetParent).indexOf(it);"
+    "({field: name(it) + (place > 0 ? `#${place + 1}` : ''), plain: !isPassword(it) && "
+    "!/frame$|^object$|^embed$/.test(it.localName) && "
+    "(!!it.shadowRoot || it.isContentEditable || !it.localName.includes('-'))})}";
+
+/* The words on the button, the link or the choice at a point. */
+static const char label_script[] =
+    "((x, y) => { const it = document.elementFromPoint(x, y).closest('a, button, label, summary,"
+    "[role=button], [role=menuitem], [role=tab], input[type=submit], input[type=button],"
+    "input[type=checkbox], input[type=radio]');"
+    "return {label: (it.innerText?.trim() || it.ariaLabel || it.labels?.[0]?.innerText ||"
+    "it.title || it.value || '').replace(/\\s+/g, ' ').trim()}})";
+
 struct page_step {
     json_t *action, *command; /* either may be NULL */
     size_t size;
+    bool has_asked;
     unsigned tries; /* for a screenshot, which fails while one document replaces another */
     STAILQ_ENTRY(page_step) in_queue;
 };
@@ -32,7 +53,9 @@ struct page {
     STAILQ_HEAD(, page_step) queue;
     int frame_query;   /* the id of the command that asks where it is, until it is known */
     int shot;          /* the id of the command for a screenshot, until it is answered */
-    int64_t due;       /* while the first step waits for that */
+    int aim_query;     /* the same for what the input of the first step will reach */
+    int64_t due;       /* while the first step waits for either */
+    char *emptied_url; /* that a takeover is going to load again */
     char *loading_url; /* a URL that is loading */
     int64_t loaded;    /* when it counts as loaded */
     int64_t quiet_until;
@@ -78,7 +101,7 @@ static void finish_step(struct page *page, const char *picture, const char *why_
     struct page_step *step = STAILQ_FIRST(&page->queue);
 
     STAILQ_REMOVE_HEAD(&page->queue, in_queue);
-    page->due = 0;
+    page->due = page->aim_query = 0;
     backlog -= step->size;
     if (step->action)
         input_record_add(&page->record, step->action, frontend.is_private ? NULL : picture,
@@ -89,10 +112,33 @@ static void finish_step(struct page *page, const char *picture, const char *why_
     free(step);
 }
 
+/* A script that tells what an input will reach, or NULL. */
+static char *question_for(const json_t *action)
+{
+    const json_t *point = json_object_get(action, "point");
+
+    if (json_object_get(action, "password"))
+        return xstrdup(field_script);
+    return text_is(json_word(action, "action"), "click")
+               ? xformat("%s(%g, %g)", label_script, json_number_value(json_array_get(point, 0)),
+                         json_number_value(json_array_get(point, 1)))
+               : NULL;
+}
+
 static void advance(struct page *page)
 {
     for (struct page_step *step; !page->due && (step = STAILQ_FIRST(&page->queue));) {
-        if (step->action && !step->tries && !input_record_is_new(&page->record, step->action)) {
+        AUTO_FREE char *question =
+            step->has_asked || page->tab.dialog ? NULL : question_for(step->action);
+
+        if (question) {
+            page->aim_query = chromium_ask(page->tab.session.text, "Runtime.evaluate",
+                                           json_pack("{ss sb sb}", "expression", question, "silent",
+                                                     true, "returnByValue", true));
+            page->due = frontend_deadline(SHOT_MS);
+            step->has_asked = true;
+        } else if (step->action && !step->tries &&
+                   !input_record_is_new(&page->record, step->action)) {
             json_decref(take(&step->action));
         } else if (!step->action || frontend.is_private || page->tab.dialog || page->shot) {
             finish_step(page, NULL, page->tab.dialog ? "dialog" : "late");
@@ -187,8 +233,12 @@ static void on_navigation(struct page *page, const json_t *params)
         return; /* the second is a new window that is still blank */
     page->frame_query = 0;
     record_missed_navigation(page);
+
+    AUTO_FREE char *left = take(&page->tab.url), *emptied = take(&page->emptied_url);
     set_url(page, *failed ? failed : json_word(frame, "url"), json_word(frame, "urlFragment"));
-    if (!frontend.is_private || !text_is(page->tab.url, "about:blank"))
+    if (frontend.is_private && text_is(page->tab.url, "about:blank"))
+        page->emptied_url = take(&left);
+    else if (!frontend.is_private || !emptied || !text_is(page->tab.url, emptied))
         page->loading_url = xstrdup(*failed ? failed : json_word(frame, "url"));
     page->loaded = frontend_deadline(LOAD_MS);
     page->quiet_until = 0;
@@ -208,8 +258,9 @@ static void on_lifecycle_event(struct page *page, const json_t *params)
 
 static void on_new_url(struct page *page, const json_t *params)
 {
-    if (!is_of_top_frame(page, params))
-        return;
+    if (!is_of_top_frame(page, params) ||
+        (frontend.is_private && text_is(json_word(params, "url"), page->tab.url ?: "about:blank")))
+        return; /* the second is a takeover's own doing */
 
     json_t *action = at_url("navigate", json_word(params, "url"));
     json_object_set_new(action, "same_document", json_true());
@@ -251,8 +302,25 @@ static void on_dialog(struct page *page, const json_t *params)
         finish_step(page, NULL, "dialog");
 }
 
+static void on_aim(struct page *page, const json_t *found)
+{
+    json_t *action = STAILQ_FIRST(&page->queue)->action;
+
+    if (*json_word(found, "field"))
+        json_object_set_new(action, "field", devtools_excerpt(json_word(found, "field")));
+    if (*json_word(found, "label") && strlen(json_word(found, "label")) <= LABEL_MAX)
+        json_object_set(action, "label", json_object_get(found, "label"));
+    if (json_is_true(json_object_get(found, "plain")))
+        json_object_del(action, "password");
+    page->due = page->aim_query = 0;
+}
+
 static void on_screenshot(struct page *page, const char *picture)
 {
+    if (page->aim_query) { /* so this is a late one, for an earlier step */
+        page->shot = 0;
+        return;
+    }
     if (page->due && (*picture || STAILQ_FIRST(&page->queue)->tries == TRIES_MAX))
         finish_step(page, picture, "failed");
     page->shot = 0;
@@ -296,6 +364,7 @@ static void close_page(struct page *page)
     page_count--;
     json_decref(page->tab.dialog);
     free(page->tab.url);
+    free(page->emptied_url);
     free(page);
 }
 
@@ -315,6 +384,8 @@ static void on_page_message(struct page *page, const json_t *message)
         on_navigation(page, json_object_get(result, "frameTree"));
         page->frame_query = 0;
     }
+    if (chromium_answers(message, page->aim_query))
+        on_aim(page, json_object_get(json_object_get(result, "result"), "value"));
     if (chromium_answers(message, page->shot))
         on_screenshot(page, json_word(result, "data"));
     for (size_t i = 0; i < COUNT(events); i++)
@@ -368,6 +439,8 @@ int pages_pass(json_t *command, size_t size, struct devtools_id target)
     if (page && page->tab.dialog &&
         text_is(json_word(command, "method"), "Page.handleJavaScriptDialog"))
         json_object_set(action, "message", page->tab.dialog);
+    if (input_record_has_characters(action)) /* until the page says otherwise */
+        json_object_set_new(action, "password", json_true());
     if (page && (action || leaves)) {
         record_navigation(page);
         LIST_REMOVE(page, in_all);

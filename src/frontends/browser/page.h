@@ -8,6 +8,12 @@
 
 #include "frontends/browser/devtools.h"
 
+/* For scripts. A site that lets a password be shown changes the type of its field. */
+#define PAGE_IS_PASSWORD                                                               \
+    "const isPassword = it => /passw|passphrase|passcode|one-time-code/i.test("        \
+    "[it.type, it.name, it.id, it.autocomplete].join()) || /disc|circle|square/.test(" \
+    "getComputedStyle(it).webkitTextSecurity);"
+
 /* What others may know of a page. */
 struct tab {
     struct devtools_id session, target; /* the first is the frontend's own */

@@ -16,7 +16,6 @@ struct browser_driver {
     struct buffer *out; /* of its WebSocket */
     struct agent_session *root;
     int64_t wait_ms; /* for which a command may be held up before the agent is told why */
-    int64_t acted;   /* when it last gave input, or opened a page */
     bool is_playwright;
     char *download_folder; /* where it expects downloads on the host, or NULL */
     json_t *contexts;      /* the browser contexts that end with it, as keys */

@@ -7,9 +7,11 @@
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "policy/secrets.h"
+#include "lib/http/query.h"
+#include "workspace/secrets/recognise.h"
 
 enum { SAVE_MS = 1500, EMPTY_MS = 10 * 1000, REATTACH_MS = 15 * 1000, SUBMIT_MS = 3000 };
+enum { LOAD_MS = 5000, QUIET_MS = 500, WRITES_MS = 2 * 60 * 1000 };
 enum { SAVED_MAX = 4 << 20 };
 
 #define FIELDS                                                                       \
@@ -17,8 +19,10 @@ enum { SAVED_MAX = 4 << 20 };
     ".filter(it => !['hidden', 'file'].includes(it.type));"                          \
     "const label = it => [it.type, it.name].join();"
 
-static const char save_script[] = "{" FIELDS "JSON.stringify([scrollX, scrollY, "
-                                  "fields().map(it => [label(it), it.value, it.checked])])}";
+static const char save_script[] =
+    "(keepsPasswords => {" FIELDS PAGE_IS_PASSWORD "return JSON.stringify([scrollX, scrollY, "
+    "fields().filter(it => keepsPasswords || !isPassword(it))"
+    ".map(it => [label(it), it.value, it.checked])])})";
 
 /* What the first gave is only data to this one, whatever a page has made of it. */
 static const char restore_script[] =
@@ -36,24 +40,31 @@ static const char restore_script[] =
     "restore(); scrollTo(x, y); setTimeout(restore, 1000)})";
 
 /* Replacing a history entry drops the form that led to it, which a reload would send again. */
-static const char clear_script[] =
-    "(function clear(root) { for (const it of root.querySelectorAll('*')) {"
-    "  if (it.matches('input[type=password]') && it.value && "
-    "      !it.value.startsWith('" PLACEHOLDER_PREFIX "')) it.value = '';"
-    "  for (const inner of [it.shadowRoot, it.contentDocument]) if (inner) clear(inner);"
-    "}"
-    "const view = root.defaultView;"
-    "view?.performance.clearResourceTimings();"
-    "view?.history.replaceState(view.history.state, '')"
-    "})(document); location.protocol != 'chrome-error:'";
+static const char clear_script[] = "(function clear(view) { try {"
+                                   "  view.performance.clearResourceTimings();"
+                                   "  view.history.replaceState(view.history.state, '')"
+                                   "} catch {} for (let i = 0; i < view.length; i++) clear(view[i])"
+                                   "})(window); location.protocol != 'chrome-error:'";
 
-static enum phase { SHARED, SAVING, EMPTYING, PURGING, PRIVATE, CLEARING, REATTACHING } phase;
-static bool is_wanted, has_navigated;
+/* If the person has typed, CLEARING leads through SETTLING to SAVING, and comes a second time. */
+static enum phase {
+    SHARED,
+    SAVING,
+    EMPTYING,
+    PURGING,
+    PRIVATE,
+    CLEARING,
+    SETTLING,
+    REATTACHING
+} phase;
+static bool is_wanted, has_navigated, has_typed, was_writing;
+static int64_t writes_from, writes_until; /* a script's write since the first delays a reload */
 static int64_t due;
 
 /*
- * By target: the `url` to return to and its `fields`; the id of the command that is `awaited`; and
- * the loaders that were `expected` and `seen`, which are the same once the tab is empty.
+ * By target: the `url` to return to, its `fields`, and whether it is `loading`; the id of the
+ * command that is `awaited`; and the loaders that were `expected` and `seen`, which are the same
+ * once the tab is empty.
  */
 static json_t *tabs;
 
@@ -120,12 +131,12 @@ static void disable_cache(const struct tab *tab, bool is_disabled)
 
 static void save(void)
 {
-    reattach_detach_all();
-    pages_set_private(true);
+    AUTO_FREE char *script = xformat("%s(%d)", save_script, !has_typed);
+
     begin_afresh();
     for (const struct tab *tab = NULL; (tab = pages_next(tab));) {
         disable_cache(tab, true);
-        await(tab, evaluate(tab, save_script));
+        await(tab, evaluate(tab, script));
     }
     enter(SAVING, SAVE_MS);
 }
@@ -164,28 +175,59 @@ static bool are_all_empty(bool is_late)
     return are_empty;
 }
 
-/* A service worker outlives every document, and the agent may have supplied its script. */
+/*
+ * A service worker outlives every document, and the agent may have supplied its script. A cached
+ * reply may repeat what the person has typed.
+ */
 static void purge(void)
 {
-    for (const struct tab *tab = NULL; (tab = pages_next(tab));)
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));) {
+        if (has_typed)
+            chromium_ask(tab->session.text, "Network.clearBrowserCache", NULL);
         await(tab, chromium_ask(tab->session.text, "Storage.clearDataForOrigin",
                                 json_pack("{ss ss}", "origin", "*", "storageTypes",
                                           "service_workers,cache_storage")));
+    }
     enter(PURGING, 0);
+}
+
+static bool has_password_in_query(const char *url)
+{
+    AUTO_FREE char *located = xstrndup(url, strcspn(url, "#"));
+    AUTO_QUERY_PAIRS struct query_pairs pairs =
+        query_decode(text_after(strchrnul(located, '?'), "?") ?: "");
+
+    FOREACH (pair, &pairs)
+        if (key_kind_of(pair->name, strlen(pair->name)) == KEY_PASSWORD)
+            return true;
+    return false;
 }
 
 /* Any other kind of URL has contents that an agent may have written. */
 static void reload(void)
 {
     for (const struct tab *tab = NULL; (tab = pages_next(tab));) {
-        const char *url = json_word(state_of(tab), "url");
+        const char *left = json_word(state_of(tab), "url");
+        AUTO_FREE char *url =
+            xstrndup(left, strcspn(left, has_typed && has_password_in_query(left) ? "?" : ""));
 
-        if (text_after(url, "http://") || text_after(url, "https://"))
-            navigate(tab, url);
+        if (!text_after(url, "http://") && !text_after(url, "https://"))
+            continue;
+        navigate(tab, url);
+        json_object_set_new(state_of(tab), "loading", json_true());
     }
     if (pages_next(NULL))
         chromium_ask(pages_next(NULL)->session.text, "Page.bringToFront", NULL);
-    enter(PRIVATE, 0);
+    has_typed = false;
+    enter(PRIVATE, LOAD_MS);
+}
+
+static bool is_loading(void)
+{
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));)
+        if (json_object_get(state_of(tab), "loading"))
+            return true;
+    return false;
 }
 
 /* It has no deadline: a page that does not answer is not given to an agent. */
@@ -214,6 +256,15 @@ static bool is_settled(void)
     return !has_navigated;
 }
 
+/* A reload would cut off a login that a script has sent, and that may still need approval. */
+static bool is_writing(void)
+{
+    for (const struct tab *tab = NULL; (tab = pages_next(tab));)
+        if (clock_ns() < writes_until && page_writes_since(tab->target, writes_from) > WRITE_BEACON)
+            return true;
+    return false;
+}
+
 static void restore_fields(const struct tab *tab, json_t *state)
 {
     AUTO_FREE char *saved = json_dumps(json_object_get(state, "fields"), JSON_ENCODE_ANY);
@@ -222,6 +273,7 @@ static void restore_fields(const struct tab *tab, json_t *state)
     if (script && text_is(tab->url, json_word(state, "url")))
         evaluate(tab, script);
     json_object_del(state, "fields");
+    json_object_del(state, "loading");
 }
 
 void takeover_on_message(const struct tab *tab, const json_t *message)
@@ -241,6 +293,7 @@ void takeover_on_message(const struct tab *tab, const json_t *message)
     if (text_is(method, "Page.frameNavigated") && !json_object_get(frame, "parentId")) {
         json_object_set(state, "seen", json_object_get(frame, "loaderId"));
         has_navigated = true;
+        writes_from = clock_ns();
     }
     if (phase == PRIVATE && text_is(method, "Page.loadEventFired") && tab->url &&
         !text_is(tab->url, "about:blank"))
@@ -260,12 +313,21 @@ void takeover_on_message(const struct tab *tab, const json_t *message)
     }
 }
 
+void takeover_note_typing(void)
+{
+    has_typed = true;
+    writes_from = clock_ns();
+}
+
 void takeover_set(bool wanted)
 {
     is_wanted = wanted;
-    if (wanted && (phase == SHARED || phase == REATTACHING))
+    writes_until = frontend_deadline(WRITES_MS);
+    if (wanted && (phase == SHARED || phase == REATTACHING)) {
+        reattach_detach_all();
+        pages_set_private(true);
         save();
-    else if (wanted && phase == CLEARING)
+    } else if (wanted && (phase == CLEARING || phase == SETTLING))
         enter(PRIVATE, 0);
 }
 
@@ -273,6 +335,12 @@ int64_t takeover_run_due(void)
 {
     bool is_late = due && due <= clock_ns();
 
+    if (phase == PRIVATE && is_late)
+        due = 0;
+    if (phase == SETTLING && is_late) {
+        (was_writing || is_writing() || !is_settled() ? clear : save)();
+        is_late = false;
+    }
     if (phase == SAVING && (is_late || has_all_replies())) {
         empty();
         is_late = false;
@@ -281,9 +349,13 @@ int64_t takeover_run_due(void)
         purge();
     if (phase == PURGING && has_all_replies())
         reload();
-    if ((phase == PRIVATE && !is_wanted) ||
+    if ((phase == PRIVATE && !is_wanted && (!due || !is_loading())) ||
         (phase == CLEARING && has_all_replies() && !is_settled()))
         clear();
+    if (phase == CLEARING && has_all_replies() && has_typed) {
+        was_writing = is_writing();
+        enter(SETTLING, QUIET_MS);
+    }
     if (phase == CLEARING && has_all_replies()) {
         pages_set_private(false);
         reattach_begin();

@@ -10,7 +10,7 @@
 /* As the gateway names the part of a form that is a file. */
 #define FILE_PART ", the file \""
 
-static bool is_placeholder(const char *value)
+bool body_is_placeholder(const char *value)
 {
     const char *rest = text_after(value + (*value == '"'), PLACEHOLDER_PREFIX);
 
@@ -30,7 +30,7 @@ static bool is_secret_by_name(const char *name, const char *value)
 {
     enum key_kind kind = key_kind_of(name, strlen(name));
 
-    if (is_placeholder(value))
+    if (body_is_placeholder(value))
         return false;
     return !*name                 ? mentions_password(value)
            : kind == KEY_PASSWORD ? *value
@@ -69,7 +69,8 @@ static char *redact_value(const struct record *record, const char *name, const c
 {
     if (strstr(name, FILE_PART))
         return xstrdup("");
-    if (strv_has(secrets, value) || !record_keeps_values(record))
+    if (strv_has(secrets, value) || !record_keeps_values(record) ||
+        (record_is_password_field(record, name + (*name == '?')) && !body_is_placeholder(value)))
         return xstrdup(REDACTED);
     return redact_text(record, value,
                        key_kind_of(name, strlen(name)) == KEY_PUBLIC ? SUSPECT_TOKENS

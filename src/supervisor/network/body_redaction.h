@@ -6,6 +6,9 @@
 
 #include "record/writer.h"
 
+/* Whether a value, which may be in quotes, is only a placeholder. */
+bool body_is_placeholder(const char *value);
+
 /* A new object for `body`, which has any of `fields`, `files` and `hash`, and is not trusted. */
 json_t *body_redact(const struct record *record, const json_t *body);
 
