@@ -153,6 +153,7 @@ static int browser_main(const struct arguments *arguments)
         empty_the_copy(workspace, &passed);
     if (owned_box_start(&passed, &owned) < 0)
         return fail("the box did not start, so there is no browser");
+    owned_box_fail_if_killed(&owned);
     if (client_open_info(&client, owned.info, "browser") < 0)
         return -1;
 

@@ -198,6 +198,7 @@ static int desktop_main(const struct arguments *arguments)
     if (policy_from_flags(arguments, LIFETIME_PER_SESSION, &workspace, &policy) < 0 ||
         plan(&launch, &policy) < 0 || owned_box_start(&launch.passed, &owned) < 0)
         return -1;
+    owned_box_fail_if_killed(&owned);
     return run_desktop(&launch, &policy, &owned);
 }
 

@@ -4,10 +4,12 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/os/spawn.h"
+#include "lib/proto/daemon.h"
 #include "workspace/pending.h"
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 /* An MCP client may kill its server's whole process group, and the box should still end cleanly. */
@@ -32,7 +34,7 @@ static int start_daemon(const struct strv *flags, struct owned_box *owned)
     strv_split(&argv, "motte start --attached", " ");
     STRV_FOREACH (flag, flags)
         strv_add(&argv, flag);
-    if (pipe2(in, O_CLOEXEC) < 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) < 0)
         return fail_errno("cannot make a pipe");
     owned->lifetime_fd = in[1];
 
@@ -65,6 +67,16 @@ int owned_box_start(const struct strv *flags, struct owned_box *owned)
     if (start_daemon(flags, owned) < 0)
         return -1;
     return read_report(owned, -1) ? 0 : fail("the box did not start");
+}
+
+static void tell_daemon(const struct owned_box *owned, char byte)
+{
+    send(owned->lifetime_fd, &byte, 1, MSG_NOSIGNAL); /* it fails only if the box has ended */
+}
+
+void owned_box_fail_if_killed(const struct owned_box *owned)
+{
+    tell_daemon(owned, OWNER_IS_WORKING);
 }
 
 bool owned_box_refresh(struct owned_box *owned)
@@ -107,6 +119,7 @@ void owned_box_end(struct owned_box *owned)
 {
     int status;
 
+    tell_daemon(owned, OWNER_IS_DONE);
     fd_close(&owned->lifetime_fd);
     if (owned->daemon <= 0)
         return;

@@ -20,6 +20,9 @@ struct owned_box {
 /* `flags` are those of `motte start`, which says on stderr why it cannot. */
 int owned_box_start(const struct strv *flags, struct owned_box *owned);
 
+/* From now on the run fails if this process goes without owned_box_end. */
+void owned_box_fail_if_killed(const struct owned_box *owned);
+
 /* Updates `info` without blocking. Returns whether the box was reset since the last update. */
 bool owned_box_refresh(struct owned_box *owned);
 

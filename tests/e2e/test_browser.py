@@ -1,6 +1,7 @@
 """motte browser: its endpoint, what a driver may do with it, and the evidence that is kept."""
 import hashlib
 import json
+import re
 import socket
 from pathlib import Path
 
@@ -101,6 +102,7 @@ def test_the_front_is_confined_and_ends_with_motte(user):
     browser.process.kill()
     assert wire.file.read() == b""
     wait_for(lambda: json.loads(user.motte("ps", "--json").stdout) == [])
+    assert user.runs()[0]["status"] == 125 and "was killed" in browser.actions("fail")[0]["error"]
 
 
 @pytest.mark.parametrize("code, status, words", [
@@ -240,7 +242,8 @@ def test_each_action_and_navigation_is_recorded_with_a_screenshot(user, internet
         ("click", None, True), ("download", "downloads/May 2026 (1).csv", False),
         ("save", "downloads/May 2026 (1).csv", False)]
     assert actions[2]["id"] == actions[3]["id"] and actions[5]["point"] == [600, 300]
-    assert actions[6]["message"] == "Sure?"
+    assert (actions[5]["label"], actions[6]["message"]) == ("ask", "Sure?")
+    assert "started" not in user.motte("log", "web", "--summary").stdout
     assert (actions[8]["point"], actions[8]["to"]) == ([10, 400], [90, 420])
     empty, filled = browser.screenshot(actions[0]), browser.screenshot(actions[5])
     assert filled.startswith(b"\x89PNG") and filled != empty
@@ -253,6 +256,42 @@ def test_each_action_and_navigation_is_recorded_with_a_screenshot(user, internet
     assert {path.name: path.read_text() for path in (user.work / "downloads").iterdir()} == {
         "May 2026.csv": "an invoice", "May 2026 (1).csv": "an invoice"}
     assert {seen.path for seen in site.requests} == {"/", "/second", "/file"}
+
+
+LOGIN = """<!doctype html><link rel=icon href=data:,><form method=post action=/save>
+<input name=user><input name=code type=password><input name=town><input name=spare>
+<input id=shown autocomplete=current-password></form><iframe sandbox srcdoc="<input>"></iframe>"""
+
+
+@pytest.mark.ordinary
+@pytest.mark.parametrize("secrets", [[], pytest.param(["--secret", f"KEY@{SITE}"],
+                                                      marks=pytest.mark.soak)])
+def test_a_typed_password_is_not_recorded_and_fields_are_told_apart(user, internet, secrets):
+    site = internet.web(SITE, routes={"/": lambda it: it.reply(LOGIN, headers=HTML)})
+    browser = Browser(user, "--site", URL, *secrets, *user.policy(network={
+        "ca": [str(internet.ca)], "allow": [{"host": SITE, "methods": ["POST"]}]}),
+        env={"KEY": "made-up-key-0123"})
+    browser.drive(f"""await page.goto("{URL}/");
+        await page.type("[name=user]", "ada");
+        await page.type("[name=code]", "zq7");
+        await page.type("[name=town]", "Ulm");
+        await page.fill("[name=code]", "zq7 filled");
+        await page.fill("#shown", "zq7 shown");
+        await page.frames()[1].fill("input", "zq7 framed");
+        await Promise.all([page.waitForNavigation(),
+                           page.evaluate(() => document.forms[0].submit())]);
+        await page.goto("{URL}/?code=zq7")""")
+    browser.end()
+    assert b"code=zq7+filled" in [seen for seen in site.requests if seen.body][0].body
+    assert not any(b"zq7" in path.read_bytes() for path in user.state.rglob("*.json*"))
+    assert not any("text" in event for event in browser.actions() if event.get("password"))
+    summary = user.motte("log", "web", "--summary").stdout
+    typed = re.findall(r"into the field (\w+); (?:in all, )?(the text \w+|a text that is not)",
+                       summary)
+    assert typed == [("user", "the text ada"), ("code", "a text that is not"),
+                     ("town", "the text Ulm"),
+                     *[(name, "a text that is not") for name in ("code", "shown", "iframe")]]
+    assert "town = Ulm" in summary and "left empty: spare" in summary, summary
 
 
 @pytest.mark.ordinary

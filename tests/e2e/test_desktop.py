@@ -179,6 +179,8 @@ def test_the_box_ends_with_motte_desktop(user, ending, status):
     desktop.process.send_signal(ending)
     assert (desktop.process.wait(20), asking.wait(20), desktop.told()) == (status, 125, [])
     wait_for(lambda: json.loads(user.motte("ps", "--json").stdout) == [])
+    assert user.runs()[0]["status"] == (125 if ending == signal.SIGKILL else 0)
+    assert "1 program was started" in user.motte("log", "last", "--summary").stdout
 
 
 @pytest.mark.parametrize("boundary", [

@@ -55,3 +55,6 @@ enum {
     RUN_IS_SAVED = 1, /* its files will outlast it */
     RUN_IS_IDLE = 2,  /* a new run on those would have all that this one has */
 };
+
+/* On the stdin of an attached box. If that ends right after the first, its owner was killed. */
+enum { OWNER_IS_WORKING = 0x02, OWNER_IS_DONE = 0x03 };

@@ -37,6 +37,7 @@ struct daemon {
     struct box_timers timers;
     int64_t grace_ns;         /* or 0 */
     bool is_ready, is_paused; /* in the current run */
+    char last_input;
     struct {
         bool reset, stop, pause, save, seal;
         bool was_expiry, was_signal; /* that is why it is to pause or to be saved */
@@ -429,15 +430,29 @@ static int on_stderr(void *daemon, const struct pollfd *wait __attribute__((unus
     return 0;
 }
 
+static void record_killed_owner(const struct daemon *daemon)
+{
+    json_decref(control_call(daemon->spec.request.state, daemon->current.run.id,
+                             json_pack("{ss s{ss ss ss ss si}}", "do", "act", "fields", "action",
+                                       "fail", "via", "signal", "id", "000000000000", "error",
+                                       "the motte that had started this box was killed", "status",
+                                       EXIT_ERROR)));
+}
+
 /* For a signal, and for stdin, of which only the end counts. A paused box outlasts a shutdown. */
 static int on_stop(void *context, const struct pollfd *wait)
 {
     struct daemon *daemon = context;
     char dropped[PIPE_BUF];
     bool is_signal = wait->fd == daemon->signals;
+    ssize_t got = read(wait->fd, dropped, sizeof dropped);
 
-    if (read(wait->fd, dropped, sizeof dropped) > 0 && !is_signal)
+    if (got > 0 && !is_signal) {
+        daemon->last_input = dropped[got - 1];
         return 0;
+    }
+    if (!is_signal && daemon->last_input == OWNER_IS_WORKING)
+        record_killed_owner(daemon);
     if (is_signal && (daemon->current.flags & RUN_IS_SAVED))
         daemon->wants.save = daemon->wants.was_signal = true;
     else
