@@ -37,7 +37,7 @@ int open_running_run(const char *name, struct state *state, struct run *run)
     return run->end && text_is(name, "last") ? find_running(state, run) : 0;
 }
 
-static bool may_name_run(const char *name)
+bool may_name_run(const char *name)
 {
     return text_is(name, "last") || !name[strspn(name, "0123456789abcdefABCDEF")];
 }

@@ -3,6 +3,9 @@
 
 #include "client/client.h"
 
+/* Whether it is `last`, or could be the start of an id. */
+bool may_name_run(const char *name);
+
 /* As open_named_run, but `last` is the latest run that is still going, if there is one. */
 int open_running_run(const char *name, struct state *state, struct run *run);
 

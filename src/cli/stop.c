@@ -1,14 +1,16 @@
 /* motte stop and reset */
 #include "cli/job.h"
+#include "cli/running.h"
 #include "client/action.h"
 #include "client/daemon.h"
 #include "lib/base/say.h"
+#include "state/control.h"
 #include "supervisor/conclude.h"
 #include "workspace/review/review.h"
 
 #include <poll.h>
 
-enum { RECORD_MS = 500 };
+enum { RECORD_MS = 500, LOOK_MS = 20 };
 
 /* A box must stop even if its supervisor no longer listens. */
 static void record_request(const struct long_lived_box *box, const char *verb)
@@ -54,7 +56,7 @@ static int ask_daemon(const struct state *state, const char *name, enum daemon_m
     return connection < 0 ? -1 : daemon_await(connection, reply);
 }
 
-static int stop_one(const struct state *state, const char *name, bool applies)
+static int stop_box(const struct state *state, const char *name, bool applies)
 {
     AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
@@ -78,6 +80,41 @@ static int stop_one(const struct state *state, const char *name, bool applies)
                : 0;
 }
 
+/* The motte that has started it then says what it has changed. */
+static int stop_run(const struct state *state, struct run *run)
+{
+    json_auto_t *reply = control_call(state, run->id, json_pack("{ss}", "do", "stop"));
+
+    if (!reply)
+        return -1;
+    while (!run->end) {
+        poll(NULL, 0, LOOK_MS);
+        if (run_recover(state, run) < 0 || run_read_end(run) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int stop_one(const struct state *state, const char *name, bool applies)
+{
+    AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
+    AUTO_STATE struct state other = STATE_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+
+    if (long_lived_box_open(state, name, &box) == 0 || box.fd >= 0 || !may_name_run(name) ||
+        open_running_run(name, &other, &run) < 0)
+        return stop_box(state, name, applies);
+    if (run.end)
+        return fail("run %s has already ended", run.id);
+    if (*json_word(run.info, "box"))
+        return stop_box(state, json_word(run.info, "box"), applies);
+    return applies
+               ? fail(
+                     "--apply is for a long-lived box; stop the run, and then use `motte apply %s`",
+                     run.id)
+               : stop_run(state, &run);
+}
+
 static int stop_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
@@ -86,7 +123,7 @@ static int stop_main(const struct arguments *arguments)
     int status = 0;
 
     if (all == !!arguments->word_count)
-        return fail("name the boxes to stop, or give --all; `motte ps` lists them");
+        return fail("name the boxes or runs to stop, or give --all; `motte ps` lists them");
     if (state_open(&state) < 0 || (all && long_lived_box_list(&state, &names) < 0))
         return -1;
     for (char **word = arguments->words; *word; word++)
@@ -117,14 +154,16 @@ static int reset_main(const struct arguments *arguments)
 
 const struct command stop_command = {
     .name = "stop",
-    .usage = "BOX... [--apply] | --all",
-    .summary = "Stop a long-lived box. You can then review and apply its changes.",
-    .details = "examples:\n"
+    .usage = "BOX|RUN... [--apply] | --all",
+    .summary = "Stop a long-lived box, or any run. You can then review and apply its changes.",
+    .details = "The command of a `motte run` is killed, and that run ends with status 137.\n\n"
+               "examples:\n"
                "  motte stop dev && motte diff dev\n"
-               "  motte stop dev --apply\n",
+               "  motte stop dev --apply\n"
+               "  motte stop last\n",
     .flags =
         (const struct flag[]){{"apply", 0, NULL, "apply the box's changes (all of them or none)"},
-                              {"all", 'a', NULL, "stop all boxes, in all folders"},
+                              {"all", 'a', NULL, "stop all long-lived boxes, in all folders"},
                               {0}},
     .max_words = SIZE_MAX,
     .main = stop_main,

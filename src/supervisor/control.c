@@ -9,6 +9,7 @@
 #include "supervisor/network/box_ports.h"
 
 #include <fcntl.h>
+#include <signal.h>
 
 enum { REQUEST_TIMEOUT_S = 1 };
 
@@ -252,6 +253,19 @@ static int withdraw(struct control_request *request)
             : "the agent could not be told that it was waiting");
 }
 
+/* For a run that has no daemon. Its command is not asked, since it could refuse. */
+static int stop(struct control_request *request)
+{
+    struct events *events = &request->control->box->events;
+    AUTO_FREE char *id = xformat("%08x%04x", arc4random(), arc4random() & UINT16_MAX);
+
+    if (box_catch_up(request->control->box) < 0 ||
+        record_add(events->record, SOURCE_SUPERVISOR, "action",
+                   json_pack("{ss ss ss}", "action", "stop", "id", id, "via", "command")) < 0)
+        return -1;
+    return events->has_exited ? 0 : events_exit(events, SIGKILL, 0);
+}
+
 /*
  * A client reads what the box and the network send, so it may have been taken over. It can add to
  * the record and can ask. It can learn where a waiting request goes, and can withdraw it. It cannot
@@ -268,6 +282,7 @@ static const struct control_verb {
     {"grant", grant, {[ROLE_OWNER] = true}},
     {"revoke", revoke_grant, {[ROLE_OWNER] = true}},
     {"open", open_for_calls, {[ROLE_OWNER] = true}},
+    {"stop", stop, {[ROLE_OWNER] = true}},
     {"act", record_action, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}, .outlives_caller = true},
     {"ask", ask, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
     {"follow", follow, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},

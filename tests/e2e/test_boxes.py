@@ -264,6 +264,19 @@ def test_a_box_cannot_refuse_to_stop(user):
     assert frozen.wait(60) == 125 and user.runs()[0]["status"] == 137
 
 
+def test_any_run_can_be_stopped_and_keeps_its_changes(user):
+    running = user.start("trap '' TERM INT HUP; echo made > file; echo; sleep 60")
+    assert "motte apply" in user.motte("stop", "last", "--apply", status=125).stderr
+    user.motte("stop", "last")
+    [run] = user.runs()
+    assert (running.wait(20), run["status"], run["pending"]) == (137, 137, 1)
+    assert [event["action"] for event in user.events("action")] == ["stop"]
+    assert "already ended" in user.motte("stop", run["id"], status=125).stderr
+    user.box()
+    user.motte("stop", user.runs()[0]["id"])
+    assert ps(user) == []
+
+
 def test_a_call_cannot_reach_the_resident_or_another_call(user):
     user.box()
     assert user.exec("ls /proc/$$/fd | xargs").stdout.split()[:3] == ["0", "1", "2"]

@@ -37,8 +37,8 @@ def test_a_request_is_announced_shown_as_text_and_answered(user, internet, page)
     box = Remote(user, *flags(user, internet, CONFIRMED))
     page(NOTICES)
     page.open(console)
-    line = send(box, API, "/pay?key=1", "POST", FORM, f"to={HOSTILE}&sum=5".encode())
-    assert page("""await see(spelled);""" + ONLY_TEXT + """
+    line = send(box, API, "/pay?key=1", "POST", FORM, f"to={HOSTILE}&cc=&sum=5&note=".encode())
+    assert page("""await see(spelled); await see("Left empty: cc, note");""" + ONLY_TEXT + """
         const seen = [await page.title(), await page.innerText(".request h3"), page.url()];
         await click("Allow once");
         await see("Nothing is waiting");
@@ -321,6 +321,18 @@ def test_every_view_fits_a_phone(user, internet, page):
             [f"run/{going}/checkpoints", ".checkpoint"]]) == []
 
 
+@pytest.mark.soak
+def test_a_run_from_a_shell_is_stopped(user, page):
+    running, console = user.start("echo; sleep 60"), Console(user)
+    page.open(console, f"run/{user.runs()[0]['id']}")
+    page("""await click("Stop");
+            await click("Stop the run");
+            await see("exit 137");
+            await page.getByRole("button", { name: "Stop" }).waitFor({ state: "hidden" });""")
+    assert running.wait(20) == 137
+    page.check_is_clean(console)
+
+
 POINT = """const point = async (x, y) => {
     const image = page.locator(".glass img"), frame = await image.boundingBox();
     const scale = frame.width / await image.evaluate((image) => image.naturalWidth);
@@ -356,6 +368,35 @@ def test_a_person_takes_over_a_desktop_and_it_stays_theirs_without_the_console(u
     own = [event["action"] for event in user.events("action") if event.get("by") == "person"]
     assert list(dict.fromkeys(own)) == ["pause", "take_over", "click", "type", "hand_back"]
     assert "Pa55" not in str(user.events())
+
+
+@pytest.mark.soak
+def test_a_screen_is_zoomed_on_a_phone_where_a_swipe_moves_it_and_a_tap_clicks(user, page):
+    desktop = Desktop(user)
+    page.open(Console(user), f"run/{user.runs()[0]['id']}/screen")
+    assert page(POINT + """await page.setViewportSize({ width: 320, height: 700 });
+        const image = page.locator(".glass img"), session = await context.newCDPSession(page);
+        const touch = (type, ...points) => session.send("Input.dispatchTouchEvent", {
+            type, touchPoints: points.map(([x, y]) => ({ x, y })) });
+        await session.send("Emulation.setTouchEmulationEnabled", { enabled: true });
+        await click("Take over");
+        await see("You are driving");
+        const fitted = (await image.boundingBox()).width;
+        await click("Zoom");
+        await touch("touchStart", await point(250, 100));
+        const [x, y] = await point(250, 100);
+        for (let moved = 20; moved <= 200; moved += 20) await touch("touchMove", [x - moved, y]);
+        await touch("touchEnd");
+        await page.waitForFunction(() => document.querySelector(".pane").scrollLeft > 100);
+        await page.waitForTimeout(500);
+        await touch("touchStart", await point(380, 50));
+        await touch("touchEnd");
+        return [fitted < 320, (await image.boundingBox()).width,
+                await page.evaluate(() => document.documentElement.scrollWidth)];""") == [
+        True, 400, 320]
+    assert wait_for(lambda: [event["point"] for event in user.events("action")
+                             if "point" in event]) == [[380, 50]]
+    assert ["down", 1, 380, 50] in desktop.until("down")
 
 
 LOGIN = """<!doctype html><link rel=icon href=data:,><form method=post action=/login>

@@ -35,6 +35,7 @@ static const struct call_row {
     {"screenshot",  console_screenshot,    "run number", ""},
     {"approve",     console_decide,        "run number for", "reason"},
     {"deny",        console_decide,        "run number", "reason"},
+    {"stop",        run_command,           "run", ""},
     {"grant",       console_grant,         "run host for", ""},
     {"revoke",      console_grant,         "run host", ""},
 

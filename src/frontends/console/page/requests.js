@@ -8,12 +8,16 @@ const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
 
 /** @type {(request: object) => Node} */
 function body({ body: { bytes, whole, fields }, body_notes: notes }) {
-  const rows = fields.map(([name, value]) => make("tr", name && set(make("th", name), { scope: "row" }),
-    set(make("td", make("pre", value)), { colSpan: name ? 1 : 2 })));
+  const isEmpty = ([name, value]) => name && ["", '""'].includes(value);
+  const empty = fields.filter(isEmpty).map(([name]) => name);
+  const rows = fields.filter((field) => !isEmpty(field)).map(([name, value]) =>
+    make("tr", name && set(make("th", name), { scope: "row" }),
+      set(make("td", make("pre", value)), { colSpan: name ? 1 : 2 })));
   return make("div.body",
     make("h4", "Body", make("span.soft", bytes === null ? "of unknown length" : size(bytes)),
       !whole && chip(fields.length ? "only a part is shown" : "not text, and not shown", "bad")),
-    rows.length > 0 && make("table", make("tbody", rows)), notes.map((note) => make("p.soft", note)));
+    rows.length > 0 && make("table", make("tbody", rows)),
+    empty.length > 0 && make("p.soft", `Left empty: ${empty.join(", ")}`), notes.map((note) => make("p.soft", note)));
 }
 
 /** A picture that fills the window when it is clicked. @type {(url: string, alt: string) => HTMLElement} */

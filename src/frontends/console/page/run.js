@@ -1,10 +1,11 @@
 // One run: its heading and its tabs.
+import { act } from "./api.js";
 import { changesTab, checkpointsTab } from "./changes.js";
-import { ago, chip, duration, empty, fill, link, make, reconcile, set } from "./dom.js";
+import { ago, ask, button, chip, duration, empty, fill, link, make, reconcile, set } from "./dom.js";
 import { standing } from "./overview.js";
 import { denialsTab, eventsTab, RunRecord, summaryTab } from "./record.js";
 import { screenTab } from "./screen.js";
-import { store, titleOf, watch } from "./store.js";
+import { isGoing, store, titleOf, watch } from "./store.js";
 
 /** @type {(run: object) => boolean} */
 const hasFiles = (run) => !["none", "read_only"].includes(run.inputs);
@@ -35,7 +36,11 @@ const heading = (run) => [
  * @type {(id: string, signal: AbortSignal) => HTMLElement & {turnTo?: (name: string, more?: string) => void}} */
 export function runPage(id, signal) {
   if (!store.runs.has(id)) return make("div.page", empty("There is no such run", "motte gc may have removed it."));
-  const record = new RunRecord(id, signal), header = make("header"), body = make("div.tab");
+  const record = new RunRecord(id, signal), title = make("div"), body = make("div.tab");
+  const stop = button("button.danger", "Stop", async () => await ask({ title: "Stop this run?", yes: "Stop the run",
+    tone: "danger", text: "All of its programs are ended. Its changes and its record are kept." }) &&
+    act("stop", { run: id }));
+  const header = make("header.stoppable", title, stop);
   const tabs = set(make("nav.tabs"), { ariaLabel: "This run" });
   let run, current, visit;
 
@@ -50,7 +55,8 @@ export function runPage(id, signal) {
   }
 
   function update() {
-    if (run !== (run = store.runs.get(id) ?? run)) fill(header, heading(run));
+    if (run !== (run = store.runs.get(id) ?? run)) fill(title, heading(run));
+    stop.hidden = !isGoing(run);
     const shown = TABS.filter((tab) => tab === current || (tab.applies?.(run) ?? true));
     reconcile(tabs, shown, ({ name }) => name, tabLink);
   }

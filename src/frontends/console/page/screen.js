@@ -17,7 +17,8 @@ const MODES = [
     "a browser's tabs so that no script of the agent's can read your keys."],
   ["warn", "Paused", "The agent can do nothing until you resume it or take over."],
   ["info", "You are driving", "The agent can neither act nor look until you hand back, even if you close this page. " +
-    "The record has your clicks, but not what you type. Ctrl+Alt+H moves the keyboard out of the screen."],
+    "The record has your clicks, but not what you type. If you type in a browser, handing back reloads its tabs. " +
+    "Ctrl+Alt+H moves the keyboard out of the screen."],
 ];
 
 /** A browser refuses input while it reloads its tabs, and the start of a password must not be lost to that.
@@ -52,13 +53,18 @@ function inputQueue(run) {
 function takePointer(surface, image, send) {
   const wheel = [0, 0];
   let held = 0;
-  surface.onpointerdown = surface.onpointerup = surface.onpointermove = surface.onpointercancel = (event) => {
-    const { left, top, width, height } = image.getBoundingClientRect(), buttons = event.buttons & 7;
+  const point = (event, buttons) => {
+    const { left, top, width, height } = image.getBoundingClientRect();
     const scale = (at, side, pixels) => Math.max(0, Math.min(pixels - 1, Math.floor(at / side * pixels)));
-    if (event.type === "pointerdown") surface.setPointerCapture(event.pointerId);
     send(buttons === held ? "move" : "pointer", { value: scale(event.clientX - left, width, image.naturalWidth),
       extra: scale(event.clientY - top, height, image.naturalHeight), buttons });
     held = buttons;
+  };
+  surface.onpointerdown = surface.onpointerup = surface.onpointermove = surface.onpointercancel = (event) => {
+    if (event.type === "pointerdown") surface.setPointerCapture(event.pointerId);
+    // A finger moves a zoomed screen, which cancels its pointer. So only a tap is sent, once it is over.
+    if (event.pointerType !== "touch" || !surface.closest(".zoomed")) point(event, event.buttons & 7);
+    else if (event.type === "pointerup") [1, 0].forEach((buttons) => point(event, buttons));
   };
   surface.oncontextmenu = (event) => event.preventDefault();
   surface.addEventListener("wheel", (event) => {
@@ -100,7 +106,10 @@ export function screenTab(run, signal) {
   const image = set(make("img"), { alt: "The box's screen", hidden: true }), address = make("div.address");
   const surface = set(make("textarea"), { ariaLabel: "The box's screen, which takes your keys", hidden: true,
     spellcheck: false, autocomplete: "off", autocapitalize: "off" });
-  const screen = make("div.card.screen", address, make("div.glass", image, surface));
+  const pane = make("div.pane", make("div.glass", image, surface));
+  const zoom = set(button("button.quiet", "Zoom", () => zoom.ariaPressed = String(pane.classList.toggle("zoomed"))),
+    { ariaPressed: "false" });
+  const screen = make("div.card.screen", make("div.bar", address, zoom), pane);
   const state = set(make("h3"), { role: "status" }), help = make("p.soft"), buttons = make("div.buttons");
   const controls = set(make("div.card.padded.controls", state, buttons, help), { hidden: true });
   const requests = requestList(signal), send = inputQueue(run);
