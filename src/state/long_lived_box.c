@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/say.h"
 #include "lib/base/text.h"
 
 #include <ctype.h>
@@ -204,7 +205,11 @@ static bool clear_away(int boxes, const char *name)
     AUTO_FD int fd = lock_folder(boxes, name, LOCK_EX | LOCK_NB);
     bool has_layers = fd >= 0 && faccessat(fd, SAVED_LAYERS, F_OK, 0) == 0;
 
-    return fd >= 0 && !saved_exists(fd) && remove_tree(boxes, name) == 0 && has_layers;
+    if (fd < 0 || saved_exists(fd))
+        return false;
+    if (faccessat(fd, BOX_INFO, F_OK, 0) == 0)
+        say("box %s was killed while it ran, so its files are removed", name);
+    return remove_tree(boxes, name) == 0 && has_layers;
 }
 
 int long_lived_box_list(const struct state *state, struct strv *names)

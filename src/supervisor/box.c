@@ -3,6 +3,7 @@
 #include "box/scratch.h"
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
+#include "lib/base/text.h"
 #include "lib/tty/job.h"
 #include "state/space.h"
 #include "supervisor/approvals/ask_socket.h"
@@ -85,6 +86,19 @@ static rlim_t file_size_limit(const struct mount_plan *mounts, const struct limi
     return mount_plan_writes_host(mounts) ? 0 : limit_set_bytes(limits, LIMIT_DISK);
 }
 
+/* To hit the limit would end the box, and remove the files that it was saved with. */
+static int check_saved_files(const struct box_plan *plan)
+{
+    uint64_t limit = limit_set_bytes(&plan->limits, LIMIT_DISK);
+    uint64_t used = limit && plan->mounts.goes_on ? usage_of_folder(plan->mounts.scratch) : 0;
+
+    if (used && used >= limit)
+        return fail("the box stays paused, because its files take %s and its disk_mb is now %s; "
+                    "raise that limit",
+                    text_size(used).text, text_size(limit).text);
+    return 0;
+}
+
 static int prepare_home(struct box_plan *plan)
 {
     const char *kept = plan->workspace->home;
@@ -118,8 +132,9 @@ int box_build(struct box *box)
      * The watchdog starts before anything that it must clean up. With no Landlock, a nested box
      * could open the file of its output again, and read it.
      */
-    if (prepare_home(plan) < 0 || (box->fds.signals = job_take_signals()) < 0 ||
-        start_watchdog(box) < 0 || limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
+    if (check_saved_files(plan) < 0 || prepare_home(plan) < 0 ||
+        (box->fds.signals = job_take_signals()) < 0 || start_watchdog(box) < 0 ||
+        limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
         streams_open(&box->streams, changes_user,
                      changes_user || spec.is_nested ||
                          file_size_limit(&plan->mounts, &plan->limits)) < 0 ||

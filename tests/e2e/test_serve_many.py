@@ -113,6 +113,27 @@ def test_a_server_that_drains_serves_its_boxes_until_they_end(user):
     frozen.kill()
 
 
+def test_a_box_that_no_longer_fits_its_disk_limit_stays_paused(user):
+    def settings(limit):
+        return configured(user, name="pod-0", drain="1s",
+                          capacity={"disk_mb": 1000, "box_disk_mb": limit})
+
+    server = Server(user, *settings(8))
+    box = server.create()
+    box.run("for name in a b c; do head -c 2M /dev/urandom >$name; done")
+    server.end(signal.SIGTERM)
+    settings(4)
+    server.start_again()
+    status, answer = box.ask("connect")
+    assert status == 500 and "its disk_mb is now 4" in answer["message"], answer
+    assert box.state() == "paused"
+    server.end(signal.SIGTERM)
+    settings(8)
+    server.start_again()
+    assert box.ask("connect")[0] == 201 and box.run("ls") == "a\nb\nc\n"
+    box.kill()
+
+
 def test_a_drain_pauses_the_boxes_that_outlast_it(user):
     server = Server(user, *configured(user, name="pod-0", drain="1s"))
     box = server.create()

@@ -233,6 +233,24 @@ def test_a_box_moves_with_its_id_its_tokens_and_its_files(user, cluster):
     assert (user.work / "given.txt").read_text() == "given\n"
 
 
+@pytest.mark.soak
+def test_a_box_that_a_drain_has_paused_still_ends_at_its_timeout(cluster):
+    cluster.configure(drain="1h")
+    first, second = map(cluster.start, range(2))
+    boxes = waiting, claimed, resumed, pausing = [
+        first.create(autoPause=pauses) for pauses in (False, False, False, True)]
+    for box in reversed(boxes):
+        assert first.ask("POST", box.path + "/timeout", {"timeout": 30})[0] == 204
+    empty(first)
+    assert claim(second, claimed) == prefix_of("pod-1")
+    resume(second, resumed)
+    resumed.ask("pause")
+    assert set(listed(second)) == {box.id for box in boxes}
+    wait_for(lambda: set(listed(second)) == {resumed.id, pausing.id}, 60)
+    assert claim(second, waiting) == claim(second, claimed) == 404
+    resume(second, pausing)
+
+
 @in_both_stores
 def test_only_one_server_gets_a_box(cluster):
     cluster.configure(drain="1h")

@@ -277,6 +277,11 @@ static uint64_t usage_of_folders(const struct usage_sources *sources)
     return used.all.bytes;
 }
 
+uint64_t usage_of_folder(const char *path)
+{
+    return usage_of_folders(&(struct usage_sources){.scratch_folder = path});
+}
+
 void usage_begin(struct usage_sources *sources, int disk)
 {
     struct stat status;

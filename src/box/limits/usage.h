@@ -38,6 +38,8 @@ int usage_find_largest(const struct usage_sources *sources, struct largest_proce
 /* All but the init. */
 void usage_kill_all(const struct usage_sources *sources);
 
+uint64_t usage_of_folder(const char *path); /* in bytes of the disk */
+
 /* Before the box starts, if usage_of_disk is to be called. `disk` is anything on that disk. */
 void usage_begin(struct usage_sources *sources, int disk);
 

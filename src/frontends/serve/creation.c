@@ -113,8 +113,8 @@ static int charge_start(struct tenant *tenant, bool is_new)
 
     if (is_new && count_boxes(tenant, false) >= tenant->max_boxes &&
         count_boxes(tenant, true) >= tenant->max_boxes && !end_unused(tenant))
-        return fail("this key may have %ju sandboxes at once, running or paused; kill one",
-                    (uintmax_t)tenant->max_boxes);
+        return fail("this key may have %ju sandboxes at once%s, running or paused; kill one",
+                    (uintmax_t)tenant->max_boxes, server.config.name ? " on each server" : "");
     if (paid > loop_now() + minute)
         return fail("this key may create %ju sandboxes a minute",
                     (uintmax_t)tenant->starts_per_minute);

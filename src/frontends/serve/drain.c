@@ -45,15 +45,19 @@ static bool is_any(bool (*holds)(const struct sandbox *sandbox))
     return false;
 }
 
-/* The client of an MCP session has no way to resume its sandbox. */
+/*
+ * The client of an MCP session has no way to resume its sandbox. One that counts on a timeout will
+ * never kill it.
+ */
 static void save(struct sandbox *sandbox)
 {
     if (sandbox->drain_attempts++ && sandbox->failure)
         say_problem("sandbox %s was not paused: %s", sandbox->id, sandbox->failure);
-    if (json_object_get(sandbox->metadata, MCP_SESSION_KEY) && !sandbox->resumes_on_use) {
+    if (json_object_get(sandbox->metadata, MCP_SESSION_KEY))
         sandbox->resumes_on_use = true;
-        (void)sandbox_write_note(sandbox);
-    }
+    if (!sandbox_is_paused(sandbox) && sandbox->on_expire == EXPIRE_STOP)
+        sandbox->still_ends = sandbox->ends;
+    (void)sandbox_write_note(sandbox);
     sandbox_pause(sandbox, false);
     loop_wake(&sandbox->task);
 }

@@ -3,6 +3,7 @@
 #include "client/action.h"
 #include "frontends/serve/drain.h"
 #include "frontends/serve/message.h"
+#include "frontends/serve/metrics.h"
 #include "frontends/serve/port_connection.h"
 #include "frontends/serve/port_traffic.h"
 #include "frontends/serve/process.h"
@@ -147,6 +148,7 @@ void sandbox_resume(struct sandbox *sandbox, int64_t timeout_s)
     free(take(&sandbox->failure));
     sandbox->running_since = loop_now();
     sandbox->timeout_ms = timeout_s * 1000;
+    sandbox->still_ends = 0;
     sandbox->was_saved_on_request = false;
     sandbox->is_network_updated &= sandbox->state != BOX_IS_SAVED; /* the launch has the latest */
     set_ends(sandbox);
@@ -155,6 +157,19 @@ void sandbox_resume(struct sandbox *sandbox, int64_t timeout_s)
         sandbox_box_launch(sandbox, LAUNCH_RESUME);
     else
         sandbox_box_change(sandbox, DAEMON_RESUME, (sandbox->ends - loop_now()) / NS_PER_MS + 1);
+}
+
+/* A paused box has no daemon to end it. One that runs all the same has its own deadline again. */
+static void follow_drained_deadline(struct sandbox *sandbox)
+{
+    if (sandbox->state == BOX_IS_RUNNING) {
+        sandbox->still_ends = 0;
+        update_note(sandbox);
+    } else if (sandbox->state == BOX_IS_SAVED && sandbox->still_ends <= loop_now() &&
+               !sandbox_is_changing(sandbox)) {
+        metrics.boxes_expired++;
+        sandbox_end(sandbox, "expire");
+    }
 }
 
 /* A box whose start command has failed may still have files that its client wants. */
@@ -311,6 +326,8 @@ static void set_timer(struct sandbox *sandbox)
 {
     int64_t due = MIN(traffic_due(sandbox), sandbox->retry_due ?: INT64_MAX);
 
+    if (sandbox->still_ends > loop_now())
+        due = MIN(due, sandbox->still_ends);
     if (sandbox->end_record.fd >= 0)
         due = MIN(due, sandbox->end_record_due);
     task_set_timeout(&sandbox->task,
@@ -328,6 +345,8 @@ static void run(struct task *task)
     if (sandbox->phase == SANDBOX_READY && sandbox->state == BOX_IS_RUNNING &&
         !sandbox->is_prepared)
         prepare(sandbox);
+    if (sandbox->phase == SANDBOX_READY && sandbox->still_ends && !server.drain)
+        follow_drained_deadline(sandbox);
     if (traffic_due(sandbox) <= loop_now())
         port_traffic_record(sandbox);
     if (server.drain && !server.is_stopping)

@@ -44,6 +44,7 @@ struct sandbox {
     /* Time */
     uint64_t serial;                    /* when it was created, in microseconds since 1970 */
     int64_t began, running_since, ends; /* on the loop's clock */
+    int64_t still_ends;                 /* its deadline, if only a drain has paused it; or 0 */
     int64_t clock_offset;               /* from that clock to nanoseconds since 1970 */
     int64_t timeout_ms;                 /* as last given */
     enum on_expire on_expire;

@@ -26,12 +26,23 @@ int sandbox_write_note(const struct sandbox *sandbox)
         sandbox->prepared_run, "options", sandbox->options, "metadata", sandbox->metadata,
         "network", sandbox->network, "internet", sandbox->internet);
 
+    if (sandbox->still_ends)
+        json_object_set_new(
+            note, "ends_ms",
+            json_integer((sandbox->still_ends + sandbox->clock_offset) / NS_PER_MS));
     return box_store_write_note(sandbox->id, false, note);
 }
 
 static json_int_t integer_in(const json_t *note, const char *key)
 {
     return json_integer_value(json_object_get(note, key));
+}
+
+bool sandbox_note_has_expired(const json_t *note)
+{
+    json_int_t ends_ms = integer_in(note, "ends_ms");
+
+    return ends_ms && ends_ms <= clock_real_ns() / NS_PER_MS;
 }
 
 static void read_note(struct sandbox *sandbox, const json_t *note)
@@ -41,6 +52,8 @@ static void read_note(struct sandbox *sandbox, const json_t *note)
     sandbox->serial = (uint64_t)integer_in(note, "serial");
     sandbox->running_since =
         integer_in(note, "running_since_ms") * NS_PER_MS - sandbox->clock_offset;
+    if (integer_in(note, "ends_ms"))
+        sandbox->still_ends = integer_in(note, "ends_ms") * NS_PER_MS - sandbox->clock_offset;
     sandbox->timeout_ms = integer_in(note, "timeout_ms");
     sandbox->on_expire = (enum on_expire)integer_in(note, "on_expire");
     sandbox->resumes_on_use = json_is_true(json_object_get(note, "auto_resume"));

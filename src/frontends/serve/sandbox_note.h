@@ -19,3 +19,6 @@ struct sandbox *sandbox_of_waiting(struct tenant *tenant, const char *id, json_t
 
 /* After a reload, while the old configuration is still in memory. */
 void sandboxes_follow_config(void);
+
+/* Whether a drain has paused that sandbox, and its timeout has passed since. */
+bool sandbox_note_has_expired(const json_t *note);

@@ -1,6 +1,7 @@
 #include "frontends/serve/signature.h"
 
 #include "frontends/serve/admission.h"
+#include "frontends/serve/server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/http/query.h"
@@ -75,8 +76,9 @@ struct sandbox *signature_check(struct peer *peer)
         return sandbox;
     if (!sandbox)
         admission_note_refusal(peer, "absent");
-    (void)refuse(peer, UNAUTHORIZED, "%s",
+    (void)refuse(peer, UNAUTHORIZED, "%s%s",
                  sandbox ? "signature is already expired" /* as clients know it */
-                         : "the signature is not valid, or its sandbox has ended");
+                         : "the signature is not valid, or its sandbox has ended",
+                 sandbox || !server.config.is_sharing ? "" : " or was moved; connect to it first");
     return NULL;
 }

@@ -9,6 +9,7 @@
 
 #include "frontends/serve/box_store.h"
 #include "frontends/serve/retention.h"
+#include "frontends/serve/sandbox_note.h"
 #include "frontends/serve/server.h"
 #include "frontends/serve/shared/claims.h"
 #include "frontends/serve/shared/contents.h"
@@ -26,11 +27,13 @@
 
 enum { MARK_FORMAT = 1 };
 
-bool move_has_expired(const struct tenant *tenant, const char *manifest_name)
+bool move_has_expired(const struct tenant *tenant, const char *manifest_name,
+                      const json_t *manifest)
 {
     struct object_name name;
 
     return !object_name_parse(manifest_name, &name) ||
+           sandbox_note_has_expired(json_object_get(manifest, "note")) ||
            (double)(objects_now() - name.time) / US_PER_S > tenant->keep_paused_s;
 }
 
@@ -374,10 +377,12 @@ int move_in(const char *id, const struct claim_room *room, json_t *result)
         return -1;
 
     const char *newest = manifest_list_find(&list, id);
-    if (!is_manifest_of(newest, claim.time) || move_has_expired(arrival.tenant, newest))
+    if (is_manifest_of(newest, claim.time) &&
+        !(arrival.manifest = manifest_fetch(arrival.tenant, SHARED_BOXES, newest)))
+        return -1;
+    if (!arrival.manifest || move_has_expired(arrival.tenant, newest, arrival.manifest))
         return claim_read(id, &claim) < 0
                    ? -1
                    : describe_claim(&claim, false, result); /* another may have won it */
-    arrival.manifest = manifest_fetch(arrival.tenant, SHARED_BOXES, newest);
-    return arrival.manifest ? take_offered(&arrival, &claim, room, result) : -1;
+    return take_offered(&arrival, &claim, room, result);
 }

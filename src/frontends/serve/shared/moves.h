@@ -21,5 +21,6 @@ struct claim_room {
  */
 int move_in(const char *id, const struct claim_room *room, json_t *result);
 
-/* Whether a box has waited for longer than its tenant's keep_paused. */
-bool move_has_expired(const struct tenant *tenant, const char *manifest_name);
+/* Whether a box has waited past its timeout, or its tenant's keep_paused. */
+bool move_has_expired(const struct tenant *tenant, const char *manifest_name,
+                      const json_t *manifest);

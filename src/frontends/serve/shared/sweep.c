@@ -78,11 +78,11 @@ static int expire_boxes(const struct manifest_list *boxes, json_t *waiting)
         if (json_integer_value(json_object_get(boxes->ends, text)) != INT64_MAX)
             continue;
         json_object_set_new(waiting, id, json_true());
-        if (!move_has_expired(boxes->tenant, text))
+        if (!move_has_expired(boxes->tenant, text, manifest))
             continue;
         if (manifest_list_put(boxes, id, manifest_list_next_time(boxes, id), NULL) < 0)
             return -1;
-        say("removed sandbox %s, which was paused for longer than its keep_paused", id);
+        say("removed sandbox %s, which has waited past its timeout or its keep_paused", id);
     }
     return 0;
 }

@@ -69,7 +69,7 @@ static int list_boxes(const struct shared_work *work)
         json_t *note = json_object_get(manifest, "note");
 
         if (!object_name_parse(text, &name) || !is_routed_id(name.key) ||
-            move_has_expired(work->tenant, text))
+            move_has_expired(work->tenant, text, manifest))
             continue;
         json_object_del(json_object_get(note, "options"), "variables");
         json_object_set_new(note, "moved_us", json_integer(name.time));
