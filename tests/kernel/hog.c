@@ -4,7 +4,6 @@
  * Takes AMOUNT MiB of memory as fast as it can, or starts AMOUNT processes. Then it prints how much
  * it got, and holds that for SECONDS. It fails at once if memory is refused or a worker is killed.
  */
-#define _GNU_SOURCE
 #include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
