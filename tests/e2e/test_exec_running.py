@@ -121,7 +121,7 @@ def test_which_run_is_meant(user):
     assert sorted(user.motte("--complete", "exec", "").stdout.split()) == sorted(
         ["last", "dev", box["run"], run["run"]])
     assert "motte ps" in user.exec("true", name="other", status=125).stderr
-    assert "not a long-lived box" in user.motte("stop", run["run"], status=125).stderr
+    assert "not a long-lived box" in user.motte("reset", run["run"], status=125).stderr
 
 
 def test_the_process_boundary_refuses_by_name(user):
