@@ -308,7 +308,8 @@ static int on_syscall(void *context, const struct pollfd *wait)
     if (wait->revents == POLLHUP)
         fd_close(find_listener(box, wait->fd));
     if (!(wait->revents & POLLIN) ||
-        !seccomp_listener_next(wait->fd, box->container.handles[HANDLE_ROOT], &call))
+        !seccomp_listener_next(wait->fd, box->container.handles[HANDLE_ROOT],
+                               box->plan->boundary.is_nested, &call))
         return 0;
     if (boundary->on_syscall && !syscall_is_exec(&call))
         return serve_by_boundary(box, boundary, &call);

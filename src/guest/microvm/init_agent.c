@@ -242,7 +242,7 @@ static void watch_execs(int port, int listener)
             return;
         if (poll(waits, COUNT(waits), -1) > 0 && waits[0].revents && hear_host(port) < 0)
             return;
-        if (!waits[1].revents || !seccomp_listener_next(listener, root, &call))
+        if (!waits[1].revents || !seccomp_listener_next(listener, root, true, &call))
             continue;
         if (call.kind == SYSCALL_EXEC && report_exec(port, &call) < 0)
             return;

@@ -17,6 +17,16 @@
 #define NOTIF_SET_FLAGS SECCOMP_IOW(4, uint64_t) /* since Linux 6.6 */
 #define NOTIF_SYNC_WAKE_UP 1UL
 
+/* Since Linux 6.13, and under other names than the kernel's, which newer headers define. */
+struct thread_info {
+    uint64_t mask, cgroup;
+    uint32_t pid, tgid, parent, rest[9];
+};
+#define OPEN_THREAD O_EXCL
+#define GET_THREAD_INFO _IOWR(0xFF, 11, struct thread_info)
+#define GET_PID_NAMESPACE _IO(0xFF, 5)
+#define GET_TGID_IN_NAMESPACE _IOR(0xB7, 9, int)
+
 enum { WORDS_MAX = 4096, STATUS_MAX = 1 << 16 };
 
 /*
@@ -73,13 +83,35 @@ static bool is_absent(int root, const char *path)
            fstatat(dir, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
 }
 
-/* By the caller's own root, which in a nested sandbox is not the box's. */
-static bool is_absent_for(pid_t pid, const char *path)
+/* By the caller's own root. Opening that is slow, so the box's goes first if it is the same. */
+static bool is_absent_for(pid_t pid, int same_root, const char *path)
 {
+    AUTO_FD int file = same_root < 0 ? -1 : open_in_box(same_root, path, 0);
+
+    if (file >= 0)
+        return false;
+
     AUTO_FREE char *link = xformat("/proc/%d/root", pid);
     AUTO_FD int root = open(link, O_PATH | O_CLOEXEC);
-
     return root >= 0 && is_absent(root, path);
+}
+
+/* This takes a fraction of the time that /proc does. */
+static bool ask_for_ids(pid_t pid, struct syscall *call)
+{
+    AUTO_FD int thread = (int)syscall(SYS_pidfd_open, pid, OPEN_THREAD);
+    struct thread_info info = {0};
+
+    if (thread < 0 || ioctl(thread, GET_THREAD_INFO, &info) < 0)
+        return false;
+
+    AUTO_FD int namespace = ioctl(thread, GET_PID_NAMESPACE, 0);
+    pid_t inside = namespace < 0 ? -1 : ioctl(namespace, GET_TGID_IN_NAMESPACE, (long)pid);
+    if (inside <= 0)
+        return false;
+    call->pid = inside;
+    call->host_parent = (pid_t)info.parent;
+    return true;
 }
 
 static void read_ids(pid_t pid, struct syscall *call)
@@ -117,7 +149,7 @@ static void peek_argv(struct process_memory *memory, uint64_t array, struct sysc
     }
 }
 
-static void read_exec(struct process_memory *memory, const struct seccomp_data *data,
+static void read_exec(struct process_memory *memory, int same_root, const struct seccomp_data *data,
                       struct syscall *call)
 {
     bool at = data->nr == SYS_execveat;
@@ -126,10 +158,11 @@ static void read_exec(struct process_memory *memory, const struct seccomp_data *
     call->path = peek_path(memory, dir, data->args[at]);
     /* Only a path that was given whole: a folder that is held open may have no name any more. */
     AUTO_FREE char *given = process_memory_read_text(memory, data->args[at], 1);
-    if (call->path && given && *given == '/' && is_absent_for(memory->pid, call->path))
+    if (call->path && given && *given == '/' && is_absent_for(memory->pid, same_root, call->path))
         return;
     call->kind = SYSCALL_EXEC;
-    read_ids(memory->pid, call);
+    if (!ask_for_ids(memory->pid, call))
+        read_ids(memory->pid, call);
     peek_argv(memory, data->args[at + 1], call);
     call->unreadable |= !call->path;
 }
@@ -188,7 +221,7 @@ bool syscall_is_exec(const struct syscall *call)
     return call->data.nr == SYS_execve || call->data.nr == SYS_execveat;
 }
 
-bool seccomp_listener_next(int listener, int root, struct syscall *call)
+bool seccomp_listener_next(int listener, int root, bool is_nested, struct syscall *call)
 {
     struct seccomp_notif notice = {0};
 
@@ -200,7 +233,7 @@ bool seccomp_listener_next(int listener, int root, struct syscall *call)
     call->thread = memory.pid;
     call->data = notice.data;
     if (syscall_is_exec(call))
-        read_exec(&memory, &notice.data, call);
+        read_exec(&memory, is_nested ? -1 : root, &notice.data, call);
     else if (notice.data.nr == SYS_connect)
         read_connect(&memory, &notice.data, call);
     else if (is_rename(notice.data.nr))

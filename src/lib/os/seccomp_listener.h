@@ -37,8 +37,11 @@ struct syscall {
 /* Takes over the listener. */
 void seccomp_listener_begin(int listener);
 
-/* Reads the next call; `root` is the box's. Returns false if its process has gone meanwhile. */
-bool seccomp_listener_next(int listener, int root, struct syscall *call);
+/*
+ * Reads the next call. `root` is the box's, and if that `is_nested`, a process may have another.
+ * Returns false if its process has gone meanwhile.
+ */
+bool seccomp_listener_next(int listener, int root, bool is_nested, struct syscall *call);
 bool syscall_is_exec(const struct syscall *call); /* even of a file that does not exist */
 void seccomp_listener_allow(int listener, uint64_t id);
 
