@@ -99,6 +99,15 @@ def test_long_arguments_are_cut_and_absent_programs_leave_no_event(user):
     assert "/absent" not in [event["path"] for event in events]
 
 
+def test_a_program_has_the_ids_that_the_box_sees_even_if_a_thread_starts_it(user):
+    code = ("import os, threading; print(os.getpid(), os.getppid(), flush=True); "
+            "threading.Thread(target=os.execv, args=('/bin/true', ['last'])).start()")
+    pid, parent = map(int, user.sh(f'python3 -c "{code}"; exit').stdout.split())
+    for event in user.events("exec")[-2:]:
+        assert (event["pid"], event["parent"]) == (pid, parent)
+    assert user.events("exec")[-1]["argv"] == ["last"]
+
+
 def test_denied_shows_only_denials_and_limits(user, record):
     assert user.motte("log", "last", "--denied").stdout == ""
     user.sh("sleep 100", "--timeout", "0.1", status=124)
