@@ -64,6 +64,8 @@ const struct command serve_command = {
             {"tls-key", 0, "FILE", "read the certificate's private key from this file"},
             {"public-ports", 0, NULL,
              "let anyone who can reach the server reach the ports of boxes without a token"},
+            {"check", 0, NULL,
+             "only check the configuration, its keys, and that each template fits"},
             {"quiet", 'q', NULL, "print only the environment variables and errors"},
             {0},
         },

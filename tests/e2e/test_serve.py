@@ -81,6 +81,25 @@ def test_what_a_server_will_not_start_with(user):
     assert "choose another" in refusal(user, "--listen", Server(user).port)
 
 
+def test_a_configuration_is_checked_without_starting_anything(user):
+    def check(keys, status, memory_mb=1024, **tenant):
+        user.write(user.top / "keys", keys)
+        path = user.write(user.top / "serve.yaml", json.dumps({
+            "capacity": {"memory_mb": memory_mb}, "allow_tenants_without_kvm": True, "tenants": {
+                "one": {"key_file": "keys", **tenant}, "two": {"key_env": "E2B_API_KEY"}}}))
+        return user.motte("serve", "--check", "--config", path, env={"E2B_API_KEY": OTHER_KEY},
+                          status=status).stderr
+
+    assert "is valid" in check(f"{KEY}\n\n{KEY}2\n", 0)
+    assert "is valid" in check(KEY, 0, **templates(user, filesystem={"image": "localhost/absent"}))
+    assert "a box needs 528 MiB" in check(KEY, 125, memory_mb=256)
+    for keys, words in [("\n", "at least 16"), (f"{KEY}\nshort", "at least 16"),
+                        (f"{KEY} {KEY}2", "one word"), (f"{KEY}\n{KEY}2\n{KEY}3", "too many"),
+                        (f"{KEY}\n{OTHER_KEY}", "same key")]:
+        assert words in check(keys, 125)
+    assert "too many" in refusal(user, key=f"{KEY}\n{OTHER_KEY}")
+
+
 def test_a_template_is_checked_again_after_an_edit(user):
     own = templates(user)
     server = Server(user, *configured(user, own, {}, allow_tenants_without_kvm=True))

@@ -1,5 +1,7 @@
 """Sandboxes outlast their server, and the server reloads its configuration."""
+import base64
 import contextlib
+import hashlib
 import http.client
 import json
 import random
@@ -8,6 +10,7 @@ import socket
 import ssl
 import threading
 import time
+from urllib.parse import urlencode
 
 import pytest
 
@@ -188,6 +191,49 @@ def test_a_reload_changes_tenants_keys_and_templates(user):
     assert server.open("GET", "/health", headers=theirs.headers).status == 502
     assert extra.ask("connect")[0] == 201 and extra.run("cat file") == "file\n"
     assert server.process.poll() is None
+
+
+def test_a_key_is_replaced_while_both_work(user):
+    def write(*keys):
+        return user.write(user.top / "keys", "".join(f"{key}\r\n" for key in keys))
+
+    def statuses(box):
+        """Of the key, the access token, the traffic token and a signed URL."""
+        signed = hashlib.sha256(f"file:read::{box.headers['X-Access-Token']}".encode()).digest()
+        query = urlencode({"path": "file",
+                           "signature": "v1_" + base64.b64encode(signed).decode().rstrip("=")})
+        return [server.ask("GET", box.path, key=box.key)[0],
+                server.open("GET", "/files?path=file", headers=box.headers).status,
+                box.visit(3000, X_Forwarded_For="192.0.2.1",
+                          E2b_Traffic_Access_Token=box.traffic_token).status,
+                server.open("GET", f"/files?{query}").status]
+
+    server = Server(user, "--key-file", write(KEY), key=None)
+    old = server.create(KEY)
+    old.run("echo file >file")
+    old.start("python3 -m http.server 3000")
+    wait_for(lambda: statuses(old) == [200] * 4)
+    first, cut = [old.start(f"until [ -e {name} ]; do sleep 0.02; done; echo went")
+                  for name in ("first", "second")]
+    next(first), next(cut)
+    assert server.ask("GET", old.path, key=OTHER_KEY)[0] == 401
+
+    write(OTHER_KEY, KEY)
+    assert "reloaded" in server.reload()
+    new = Box(server, server.ask("GET", old.path, key=OTHER_KEY)[1], OTHER_KEY)
+    assert statuses(old) == statuses(new) == [200] * 4
+    new.run("touch first")
+    assert output(first) == b"went\n"
+    second = new.start("until [ -e second ]; do sleep 0.02; done; echo went")
+    next(second)
+
+    write(OTHER_KEY)
+    assert "reloaded" in server.reload()
+    assert statuses(old) == [401, 401, 403, 401] and statuses(new) == [200] * 4
+    new.run("touch second")
+    assert output(second) == b"went\n"
+    with pytest.raises(http.client.IncompleteRead):
+        list(cut)
 
 
 def test_a_reload_replaces_the_certificate(user):

@@ -63,19 +63,19 @@ static json_t *describe(const struct sandbox *sandbox)
     return description;
 }
 
-json_t *api_describe_with_tokens(const struct sandbox *sandbox)
+json_t *api_describe_with_tokens(const struct peer *peer, const struct sandbox *sandbox)
 {
+    struct sandbox_tokens tokens = sandbox_tokens_for(sandbox, &peer->request.key);
     json_t *description = describe(sandbox);
 
-    json_object_set_new(description, "envdAccessToken", json_string(sandbox->token.text));
-    json_object_set_new(description, "trafficAccessToken",
-                        json_string(sandbox->traffic_token.text));
+    json_object_set_new(description, "envdAccessToken", json_string(tokens.access.text));
+    json_object_set_new(description, "trafficAccessToken", json_string(tokens.traffic.text));
     return description;
 }
 
 int api_reply_with_tokens(struct peer *peer, enum status status)
 {
-    return reply_json(peer, status, api_describe_with_tokens(peer->request.sandbox));
+    return reply_json(peer, status, api_describe_with_tokens(peer, peer->request.sandbox));
 }
 
 int api_describe(struct peer *peer)

@@ -193,7 +193,10 @@ struct tenant *config_same_tenant(const struct server_config *config, const stru
 {
     struct tenant *named = config_tenant_named(config, tenant->name);
 
-    return named && text_is(named->key.hex, tenant->key.hex) ? named : NULL;
+    for (size_t i = 0; named && i < KEYS_MAX; i++)
+        if (!tenant_has_key(named, &tenant->keys[i]))
+            return NULL;
+    return named;
 }
 
 static int set_words(const struct yaml_node *node, void *field)

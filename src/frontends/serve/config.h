@@ -12,6 +12,7 @@
 #define BASE_TEMPLATE "base"                       /* what a client asks for when it names none */
 
 enum { CONFIG_VERSION = 1 };
+enum { KEYS_MAX = 2 }; /* of a tenant: an old one and a new one */
 
 struct box_template { /* a template */
     char *name;
@@ -28,7 +29,7 @@ struct box_template { /* a template */
 struct tenant {
     char *name;
     char *key_sha256, *key_file, *key_env; /* as written: one of them */
-    struct hash key;
+    struct hash keys[KEYS_MAX];            /* a single key fills them all */
     struct box_template *templates;
     size_t template_count;
     uint64_t max_boxes, max_snapshots, starts_per_minute;
@@ -81,7 +82,7 @@ void config_default(struct server_config *config);
 /* The operator's template of that name, or NULL. */
 const struct box_template *tenant_template(const struct tenant *tenant, const char *name);
 
-/* These return NULL if there is none. The second needs the key to be the same too. */
+/* These return NULL if there is none. The second needs it to have kept all its keys too. */
 struct tenant *config_tenant_named(const struct server_config *config, const char *name);
 struct tenant *config_same_tenant(const struct server_config *config, const struct tenant *tenant);
 
@@ -93,6 +94,8 @@ void config_from_json(const json_t *described, struct server_config *config);
 int config_load_keys(struct server_config *config);
 
 void config_free(struct server_config *config);
+
+bool tenant_has_key(const struct tenant *tenant, const struct hash *key);
 
 /* Takes as long whichever tenant it is, and however much of a key is right. */
 struct tenant *config_tenant_of(const struct server_config *config, const char *key);

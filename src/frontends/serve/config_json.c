@@ -21,18 +21,20 @@ static json_t *template_to_json(const struct box_template *template)
 
 static json_t *tenant_to_json(const struct tenant *tenant)
 {
-    json_t *templates = json_array();
+    json_t *templates = json_array(), *keys = json_array();
 
+    for (size_t i = 0; i < KEYS_MAX; i++)
+        json_array_append_new(keys, json_string(tenant->keys[i].hex));
     TEMPLATES_FOREACH (template, tenant)
         json_array_append_new(templates, template_to_json(template));
-    return json_pack(
-        "{ss ss so sI sI sI sf sf ss* sI sI}", "name", tenant->name, "key", tenant->key.hex,
-        "templates", templates, "max_boxes", (json_int_t)tenant->max_boxes, "max_snapshots",
-        (json_int_t)tenant->max_snapshots, "starts_per_minute",
-        (json_int_t)tenant->starts_per_minute, "max_lifetime_s", tenant->max_lifetime_s,
-        "keep_paused_s", tenant->keep_paused_s, "build_template", tenant->builds.template,
-        "builds_at_once", (json_int_t)tenant->builds.at_once, "builds_max_mb",
-        (json_int_t)tenant->builds.max_mb);
+    return json_pack("{ss so so sI sI sI sf sf ss* sI sI}", "name", tenant->name, "keys", keys,
+                     "templates", templates, "max_boxes", (json_int_t)tenant->max_boxes,
+                     "max_snapshots", (json_int_t)tenant->max_snapshots, "starts_per_minute",
+                     (json_int_t)tenant->starts_per_minute, "max_lifetime_s",
+                     tenant->max_lifetime_s, "keep_paused_s", tenant->keep_paused_s,
+                     "build_template", tenant->builds.template, "builds_at_once",
+                     (json_int_t)tenant->builds.at_once, "builds_max_mb",
+                     (json_int_t)tenant->builds.max_mb);
 }
 
 json_t *config_to_json(const struct server_config *config)
@@ -91,7 +93,9 @@ static void tenant_from_json(const json_t *described, struct tenant *tenant)
                    .at_once = (uint64_t)number_in(described, "builds_at_once"),
                    .max_mb = (uint64_t)number_in(described, "builds_max_mb")},
     };
-    snprintf(tenant->key.hex, sizeof tenant->key.hex, "%s", json_word(described, "key"));
+    for (size_t i = 0; i < KEYS_MAX; i++)
+        snprintf(tenant->keys[i].hex, sizeof tenant->keys[i].hex, "%s",
+                 json_string_value(json_array_get(json_object_get(described, "keys"), i)) ?: "");
     for (size_t i = 0; i < tenant->template_count; i++)
         tenant->templates[i] = template_from_json(json_array_get(templates, i));
 }

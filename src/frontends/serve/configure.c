@@ -114,7 +114,7 @@ int configure(struct server_config *config)
         return -1;
     TENANTS_FOREACH (tenant, config)
         TEMPLATES_FOREACH (template, tenant)
-            if (template_check(config, template) < 0)
+            if (template_check(config, template, !server_flag("check")) < 0)
                 return fail_context("template %s of tenant %s", template->name, tenant->name);
     return 0;
 }

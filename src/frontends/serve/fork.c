@@ -79,8 +79,9 @@ static int reply_with_children(struct peer *peer, struct forking *forking)
         if (!child->error && creation_hand_over(peer, child->sandbox) < 0)
             note_error(peer, child);
         json_array_append_new(
-            results, json_incref(child->error)
-                         ?: json_pack("{so}", "sandbox", api_describe_with_tokens(child->sandbox)));
+            results,
+            json_incref(child->error)
+                ?: json_pack("{so}", "sandbox", api_describe_with_tokens(peer, child->sandbox)));
     }
     return reply_json(peer, CREATED, results);
 }

@@ -20,7 +20,7 @@ handler files_stat, files_list, files_make_folder, files_move, files_remove, fil
 /* What the descriptions of a sandbox and of a template share. */
 json_t *api_describe_sizes(const struct box_template *template);
 
-json_t *api_describe_with_tokens(const struct sandbox *sandbox);
+json_t *api_describe_with_tokens(const struct peer *peer, const struct sandbox *sandbox);
 int api_reply_with_tokens(struct peer *peer, enum status status);
 
 /* The request's `timeout`, cut to the lifetime, as the sandbox's `endAt` then shows. */

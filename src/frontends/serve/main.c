@@ -66,7 +66,7 @@ static int register_server(void)
     AUTO_FREE char *here = getcwd(NULL, 0);
     const char *file = server_flag("config") ?: server_flag("key-file");
     AUTO_FREE char *keys =
-        file ? path_absolute(here ?: "/", file) : xstrdup(server.config.tenants->key.hex);
+        file ? path_absolute(here ?: "/", file) : xstrdup(server.config.tenants->keys->hex);
     AUTO_FREE char *place =
         listener.url ? xstrdup(listener.url) : path_absolute(here ?: "/", listener.path);
     AUTO_FREE char *identity = xformat("%s\n%s", place, keys);
@@ -258,7 +258,9 @@ static void announce(int manager)
             strchr(listener.url, ':'));
     else
         say("listening on %s", listener.path);
-    if (is_remote && !server.config.tls_certificate)
+    if (is_remote && !server.config.tls_certificate && server.config.name)
+        say("routers speak plain HTTP to this server, so keep the network between them private");
+    else if (is_remote && !server.config.tls_certificate)
         say_problem("keys and code cross the network unencrypted; give this server a certificate, "
                     "or put a TLS proxy in front of it");
     if (server.config.tls_certificate && !tls_covers_names_in(server.domain_host))
@@ -330,6 +332,17 @@ static int open_server(void)
     return 0;
 }
 
+static int check_server(void)
+{
+    if (state_open(&server.state) < 0)
+        return -1;
+    measure_machine();
+    if (configure(&server.config) < 0 || choose_domain() < 0)
+        return -1;
+    say("the configuration is valid");
+    return 0;
+}
+
 static void close_server(void)
 {
     if (server.leaves == LEAVES_NOTHING)
@@ -357,6 +370,8 @@ int main(int argc, char **argv)
     server.motte = argv[1];
     server.flags = argv + 2;
     say_set_quiet(server_flag("quiet"));
+    if (server_flag("check"))
+        return check_server() < 0 ? say_error() : 0;
     if (server_cgroup_prepare() < 0)
         say_problem("%s", error_text());
     if (open_server() < 0)

@@ -18,9 +18,11 @@
 
 int mcp_check_key(struct peer *peer)
 {
-    const char *key = text_after(peer_field(peer, "Authorization"), "Bearer ");
-    struct tenant *tenant = config_tenant_of(&server.config, key ?: peer_field(peer, "X-API-Key"));
+    const char *key =
+        text_after(peer_field(peer, "Authorization"), "Bearer ") ?: peer_field(peer, "X-API-Key");
+    struct tenant *tenant = config_tenant_of(&server.config, key);
 
+    peer->request.key = hash_bytes(key, strlen(key));
     return tenant ? routes_set_tenant(peer, tenant)
                   : refuse(peer, UNAUTHORIZED,
                            "this needs the server's key, as `Authorization: Bearer KEY`");

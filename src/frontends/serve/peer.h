@@ -7,6 +7,7 @@
 
 #include "frontends/serve/shared/jobs.h"
 #include "lib/base/error.h"
+#include "lib/base/hash.h"
 #include "lib/base/json.h"
 #include "lib/base/strv.h"
 #include "lib/http/message.h"
@@ -50,6 +51,7 @@ struct request {
     const struct endpoint_route *route;
     enum dialect dialect;
     struct tenant *tenant;
+    struct hash key; /* that it has shown, or from which its token comes; or empty */
     struct sandbox *sandbox;
     struct process *process; /* whose output it follows, or whose input it waits to add to */
     struct port_name target; /* the sandbox and the port that its Host or its headers name */

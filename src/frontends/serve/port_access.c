@@ -51,10 +51,12 @@ static const char *why_private(const struct peer *peer, const struct sandbox *sa
 static int check_tokens(struct peer *peer, const struct sandbox *sandbox)
 {
     const char *given = peer_field(peer, TRAFFIC_TOKEN_FIELD);
+    const struct hash *key = sandbox_key_of(sandbox, peer_field(peer, ACCESS_TOKEN_FIELD), given);
 
-    if (token_is(&sandbox->traffic_token, given) ||
-        token_is(&sandbox->token, peer_field(peer, ACCESS_TOKEN_FIELD)))
+    if (key) {
+        peer->request.key = *key;
         return 0;
+    }
 
     const char *why = why_private(peer, sandbox);
     peer->request.is_public_visit = server.config.has_public_ports;

@@ -32,7 +32,7 @@ static bool is_token_of_a_sandbox(const char *value)
     const struct sandbox *sandbox;
 
     TAILQ_FOREACH (sandbox, &sandboxes, in_all)
-        if (token_is(&sandbox->token, value) || token_is(&sandbox->traffic_token, value))
+        if (sandbox_key_of(sandbox, value, value))
             return true;
     return false;
 }

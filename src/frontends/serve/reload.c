@@ -104,10 +104,19 @@ static struct watch reloader = {-1};
 static int certificate_files[2] = {-1, -1};
 
 /* A request that has shown a key or a token must end with that. */
+static struct tenant *next_tenant(const struct request *request, const struct server_config *fresh)
+{
+    struct tenant *named = config_tenant_named(fresh, request->tenant->name);
+
+    if (!*request->key.hex)
+        return config_same_tenant(fresh, request->tenant);
+    return named && tenant_has_key(named, &request->key) ? named : NULL;
+}
+
 static bool has_lost_access(const struct peer *peer, const struct server_config *fresh)
 {
     const struct request *request = &peer->request;
-    const struct tenant *next = request->tenant ? config_same_tenant(fresh, request->tenant) : NULL;
+    const struct tenant *next = request->tenant ? next_tenant(request, fresh) : NULL;
 
     if (request->is_public_visit && !fresh->has_public_ports)
         return true;
@@ -138,7 +147,7 @@ static void replace_config(struct server_config *fresh)
     server.config = *fresh;
     for (struct peer *peer = peers_next(NULL); peer; peer = peers_next(peer))
         if (peer->request.tenant)
-            peer->request.tenant = config_same_tenant(fresh, peer->request.tenant);
+            peer->request.tenant = next_tenant(&peer->request, fresh);
     builds_follow_config();
     sandboxes_follow_config();
     config_free(&old);

@@ -234,8 +234,10 @@ int routes_set_tenant(struct peer *peer, struct tenant *tenant)
 
 int routes_check_key(struct peer *peer)
 {
-    struct tenant *tenant = config_tenant_of(&server.config, peer_field(peer, "X-API-Key"));
+    const char *key = peer_field(peer, "X-API-Key");
+    struct tenant *tenant = config_tenant_of(&server.config, key);
 
+    peer->request.key = hash_bytes(key, strlen(key));
     return tenant ? routes_set_tenant(peer, tenant)
                   : refuse(peer, UNAUTHORIZED, "X-API-Key is not a valid key for this server");
 }
@@ -258,15 +260,18 @@ static struct sandbox *find_by_token(struct peer *peer)
 {
     const char *id = peer->request.target.id, *token = peer_field(peer, ACCESS_TOKEN_FIELD);
     struct sandbox *sandbox = sandbox_find(id);
+    const struct hash *key = sandbox ? sandbox_key_of(sandbox, token, "") : NULL;
 
     if (!*id || !*token)
         (void)refuse(peer, UNAUTHORIZED, "this needs " BOX_FIELD " and " ACCESS_TOKEN_FIELD);
     else if (!sandbox)
         (void)refuse_missing(peer, BOX_GONE, "there is no sandbox %.64s", id);
-    else if (!token_is(&sandbox->token, token))
+    else if (!key)
         (void)refuse(peer, UNAUTHORIZED, ACCESS_TOKEN_FIELD " is not valid for this sandbox");
-    else
+    else {
+        peer->request.key = *key;
         return sandbox;
+    }
     return NULL;
 }
 

@@ -391,19 +391,36 @@ struct sandbox *sandbox_make(struct tenant *tenant, const struct box_template *t
     return sandbox;
 }
 
-static struct token derive_token(const struct sandbox *sandbox, const char *use)
+static struct token derive_token(const struct sandbox *sandbox, const struct hash *key,
+                                 const char *use)
 {
-    AUTO_FREE char *text = xformat("%s %s %s", sandbox->seed.text, sandbox->tenant->key.hex, use);
+    AUTO_FREE char *text = xformat("%s %s %s", sandbox->seed.text, key->hex, use);
     struct token token = {""};
 
     memcpy(token.text, hash_bytes(text, strlen(text)).hex, sizeof token.text - 1);
     return token;
 }
 
+struct sandbox_tokens sandbox_tokens_for(const struct sandbox *sandbox, const struct hash *key)
+{
+    return (struct sandbox_tokens){derive_token(sandbox, key, "access"),
+                                   derive_token(sandbox, key, "traffic")};
+}
+
 void sandbox_make_tokens(struct sandbox *sandbox)
 {
-    sandbox->token = derive_token(sandbox, "access");
-    sandbox->traffic_token = derive_token(sandbox, "traffic");
+    for (size_t i = 0; i < KEYS_MAX; i++)
+        sandbox->tokens[i] = sandbox_tokens_for(sandbox, &sandbox->tenant->keys[i]);
+}
+
+const struct hash *sandbox_key_of(const struct sandbox *sandbox, const char *access,
+                                  const char *traffic)
+{
+    for (size_t i = 0; i < KEYS_MAX; i++)
+        if (token_is(&sandbox->tokens[i].access, access) ||
+            token_is(&sandbox->tokens[i].traffic, traffic))
+            return &sandbox->tenant->keys[i];
+    return NULL;
 }
 
 static void add_to_all(struct sandbox *sandbox)

@@ -26,7 +26,10 @@ struct sandbox {
     } phase;
     enum box_state state;
     char id[SANDBOX_ID_LENGTH + 1];
-    struct token seed, token, traffic_token;
+    struct token seed;
+    struct sandbox_tokens {
+        struct token access, traffic;
+    } tokens[KEYS_MAX];                   /* for each of its tenant's keys */
     struct tenant *tenant, former_tenant; /* the second, if a reload has removed it */
     const struct box_template *template;
     struct amounts needs;                  /* its template's, when it last started */
@@ -105,8 +108,15 @@ void sandbox_start(struct sandbox *sandbox, struct snapshot *origin); /* which m
 void sandbox_adopt(struct sandbox *sandbox);                          /* its box exists */
 void sandbox_discard(struct sandbox *sandbox);
 
-/* They depend on the tenant's key, so that they end with it. */
+/* They depend on the tenant's keys, so that they end with those. */
 void sandbox_make_tokens(struct sandbox *sandbox);
+
+/* Those for a client that has shown this key. */
+struct sandbox_tokens sandbox_tokens_for(const struct sandbox *sandbox, const struct hash *key);
+
+/* The key from which one of these tokens comes, or NULL. */
+const struct hash *sandbox_key_of(const struct sandbox *sandbox, const char *access,
+                                  const char *traffic);
 
 /* Among those that their clients have. */
 struct sandbox *sandbox_find(const char *id);

@@ -45,7 +45,7 @@ static bool is_signed_by(struct sha256_ctx hash, const struct token *token, cons
 }
 
 /* With E2B_SANDBOX_URL, a client's URLs name no sandbox. */
-static struct sandbox *find_signer(const struct peer *peer, const json_t *query, const char *expiry)
+static struct sandbox *find_signer(struct peer *peer, const json_t *query, const char *expiry)
 {
     const char *signature = text_after(json_word(query, "signature"), VERSION_MARK) ?: "";
     const char *id = peer->request.target.id;
@@ -57,9 +57,12 @@ static struct sandbox *find_signer(const struct peer *peer, const json_t *query,
     add_text(&hash, path ?: "", text_is(http_method(&peer->http), "POST") ? ":write:" : ":read:");
     add_text(&hash, json_word(query, "username"), ":");
     TAILQ_FOREACH (sandbox, &sandboxes, in_all)
-        if (sandbox_is_listed(sandbox) && (!*id || text_is(id, sandbox->id)) &&
-            is_signed_by(hash, &sandbox->token, expiry, signature))
-            return sandbox;
+        for (size_t i = 0; i < KEYS_MAX; i++)
+            if (sandbox_is_listed(sandbox) && (!*id || text_is(id, sandbox->id)) &&
+                is_signed_by(hash, &sandbox->tokens[i].access, expiry, signature)) {
+                peer->request.key = sandbox->tenant->keys[i];
+                return sandbox;
+            }
     return NULL;
 }
 

@@ -146,19 +146,19 @@ static void hide_private_files(const struct server_config *config, struct policy
         strv_add_once(&policy->hide, pattern);
 }
 
-int template_check(struct server_config *config, struct box_template *template)
+int template_check(struct server_config *config, struct box_template *template, bool prepares)
 {
     AUTO_POLICY struct policy policy = {0};
     AUTO_STATE struct state state = STATE_CLOSED;
 
     if (template_load(config, template, &policy) < 0 || state_open(&state) < 0 ||
-        boundaries_check(&policy, &state, template->emulate) < 0)
+        boundaries_check(&policy, prepares ? &state : NULL, template->emulate) < 0)
         return -1;
 
     /* Now, so that no client waits for it. */
     AUTO_FREE char *workspace = realpath(template->workspace ?: ".", NULL);
     hide_private_files(config, &policy);
-    if (workspace && images_prepare(&policy, &state, workspace, template->emulate) < 0)
+    if (prepares && workspace && images_prepare(&policy, &state, workspace, template->emulate) < 0)
         return -1;
     /* The process boundary has no mounts to make one of. */
     template->has_client_home = !policy.home && caps_of(&policy)->has_namespaces;

@@ -12,8 +12,9 @@
 int template_load(struct server_config *config, const struct box_template *template,
                   struct policy *policy);
 
-/* At the server's start: the same, and then whether this machine can give it. */
-int template_check(struct server_config *config, struct box_template *template);
+/* At the server's start: the same, and whether a box of it fits. If it `prepares`, it also tries
+ * the boundary on this machine, and gets the images. */
+int template_check(struct server_config *config, struct box_template *template, bool prepares);
 
 /* A policy to come after the template's, which is `policy`. `options` are as in launcher.h. */
 json_t *template_supplement(const struct server_config *config, const struct policy *policy,
