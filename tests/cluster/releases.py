@@ -1,6 +1,7 @@
 """The chart, and a release of it in a namespace of its own."""
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -147,6 +148,13 @@ class Release:
         return run("node", input=script, cwd=CLUSTER / "home", env={
             **os.environ, **self.env, "NAMESPACE": self.namespace,
             "NODE_PATH": str(BUILD / "clients/node_modules"), **env}).stdout
+
+    def follow_manual(self, words, **variables):
+        """Runs the manual's commands that have these words. Returns their output."""
+        page = (SOURCE / "docs/integrations/kubernetes.md").read_text()
+        [script] = [each for each in re.findall(r"```sh\n(.*?)```", page, re.S) if words in each]
+        return run("bash", "-ec", script.replace("-n motte", f"-n {self.namespace}"),
+                   cwd=CLUSTER / "home", env={**os.environ, **variables})
 
     def end_boxes(self):
         self.js("for (const id of await listed()) await Sandbox.kill(id);")

@@ -25,6 +25,10 @@ def render(*values):
             for item in yaml.safe_load_all(helm("template motte", *values).stdout) if item}
 
 
+def memory(limit):
+    return {"server": {"resources": {"limits": {"memory": limit}}}}
+
+
 def profile(pattern):
     return next(text for (kind, _), item in render().items() if kind == "ConfigMap"
                 for name, text in item["data"].items() if re.search(pattern, name))
@@ -45,6 +49,19 @@ def test_lint():
     ({"tenants": {"../a": {}}}, "../a", None),
     ({"tenants": {"a": {"templates": {"b": {"policy": "c; d"}}}}}, "policy", None),
     ({"tenants": {"a": {"templates": {"b": {"policy": ["/c.yaml"]}}}}}, "policy", None),
+    ({"tenants": {"Team_A": {}}}, "tenants.Team_A has a name", None),
+    ({"policies": {"a/b": {}}}, "lowercase letters", None),
+    ({"tenants": {"a": {"max_lifetime": "2hours"}}}, "tenants.a.max_lifetime is 2hours",
+     {"tenants": {"a": {"max_lifetime": "2h", "keep_for": 31536000}}}),
+    ({"policies": {"packages": {}}, "tenants": {"a": {"templates": {"b": {"policy": "pakages"}}}}},
+     "names pakages, which is neither under `policies` (packages)", {"policies": {"pakages": {}}}),
+    (memory("8GB"), "server.resources.limits.memory is 8GB", memory("8G")),
+    (memory("512m"), "server.resources.limits.memory is 512m", memory(8 << 30)),
+    ({"router": {"resources": {"requests": {"cpu": "two"}}}}, "router.resources.requests.cpu",
+     {"router": {"resources": {"requests": {"cpu": 0.5}}}}),
+    ({"server": {"resources": {"requests": {"memory": "9Gi"}}}}, "above its limit", memory("9Gi")),
+    ({"server": {"capacity": {"box_memory_mb": 9000}}}, "box_memory_mb is 9000", memory("16Gi")),
+    ({"server": {"capacity": {"memory_mb": 8193}}}, "capacity.memory_mb is 8193", memory("8.5Gi")),
     (TWO, "a release for each tenant", KVM),
     (TWO | {"boundary": "gvisor"}, "on KVM", {"tenantsTrustEachOther": True}),
     (merged(TWO, KVM, {"microvm": {"emulate": True}}), "on KVM", {"microvm": {"emulate": False}}),
@@ -75,6 +92,12 @@ def test_wrong_or_unsafe_values_are_refused(wrong, words, remedy):
     refused = helm("template motte", wrong, check=False)
     assert refused.returncode and words in refused.stderr
     render(*([wrong, remedy] if remedy else []))
+
+
+def test_a_template_can_name_every_preset():
+    presets = [path.stem for path in (SOURCE / "presets").glob("*.yaml")]
+    assert presets
+    render({"tenants": {"a": {"templates": {"b": {"policy": presets}}}}})
 
 
 def test_large_numbers_reach_the_server_as_whole_numbers():

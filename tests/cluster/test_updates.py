@@ -1,9 +1,10 @@
 """Upgrades, drains and a change in the number of servers lose no box."""
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from releases import CLUSTER, PRIVATE, run
+from releases import CLUSTER, PRIVATE, merged, run, wait_for
 
 ROLLED_OUT = """
   await kubectl('rollout status statefulset/motte-server');
@@ -52,7 +53,7 @@ def test_a_removed_server_lets_commands_finish_and_hands_its_boxes_over(release)
       assert.equal(await out(moved, 'echo on'), 'on\\n');""")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def s3(daemon):
     (CLUSTER / "s3/bucket").mkdir(parents=True, exist_ok=True)
     daemon((PRIVATE, 9000), "rclone", "serve", "s3", "--addr", ":9000",
@@ -111,12 +112,98 @@ def test_without_a_shared_store_an_upgrade_keeps_boxes_and_snapshots(prepare):
     release.js("assert.equal((await listed()).length, 7);")
 
 
-def test_a_wrong_policy_stops_an_upgrade_before_any_pod_changes(release):
+def test_a_mistake_stops_an_upgrade_before_any_pod_changes(release):
+    def with_key(**secret):
+        return {"tenants": {"default": {"keySecret": secret}}}
+
     before = pod_ids(release)
-    refused = run(*release.upgrade_command({"policies": {"public": {"sandbox": {"netwrok": {}}}}}),
-                  check=False)
-    assert refused.returncode and "netwrok" in refused.stdout + refused.stderr
+    release.add("Secret", "short", stringData={"key": "short"})
+    for values, *words in [
+        ({"policies": {"public": {"sandbox": {"netwrok": {}}}}}, "netwrok"),
+        ({"server": {"capacity": {"box_memory_mb": 1500}}}, "a box needs", "server.capacity"),
+        ({"server": {"resources": {"limits": {"memory": "128Mi"}}}}, "limits.memory: 128Mi"),
+        (with_key(name="absent"), "tenants.default.keySecret names the Secret absent"),
+        (with_key(name="short", key="other"), "needs the key other"),
+        (with_key(name="short"), "at least 16 characters", "tenants.default.keySecret"),
+        ({"server": {"volumes": [{"name": "roots", "configMap": {"name": "absent"}}]}},
+         "server.volumes names the ConfigMap absent"),
+        ({"server": {"env": [{"name": "A", "valueFrom": {
+            "secretKeyRef": {"name": "absent", "key": "a"}}}]}}, "server.env names the Secret"),
+        ({"shared": {"claim": "absent", "abandon": "shared"}}, "shared.claim names the"),
+        ({"shared": {"claim": "absent", "abandon": "other"}}, "set shared.abandon to shared"),
+        ({"shared": {"claim": "", "rclone": "a:b", "rcloneSecret": "c"}}, "would be left behind"),
+    ]:
+        refused = run(*release.upgrade_command(values), check=False)
+        assert refused.returncode and all(each in refused.stdout + refused.stderr for each in words)
     assert pod_ids(release.install()) == before
+
+
+def test_a_key_is_rotated_as_the_manual_says(prepare):
+    release = prepare({"shared": {"claim": "shared"}}).install()
+    old, new = release.env["E2B_API_KEY"], "e2b_" + "2" * 40
+    box = release.js("const box = await create(); await box.pause(); console.log(box.sandboxId);")
+    release.follow_manual("create secret generic", OLD=old, NEW=new)
+    own = {"tenants": {"default": {"keySecret": {"name": "api-keys"}}}}
+
+    def listing_during(command, key):
+        release.js(f"""
+          let isDone = false;
+          const work = run(...{json.dumps(command)}).then(async () => {{ {ROLLED_OUT} }})
+            .finally(() => isDone = true);
+          for (; !isDone; await sleep(200))
+            await listed().catch(error => assert.match(error.message, /503/));
+          await work;""", E2B_API_KEY=key)
+
+    listing_during(release.upgrade_command(own), old)
+    assert release.install(own).env["E2B_API_KEY"] == new
+    assert release.js("console.log(...await listed());", E2B_API_KEY=old) == box
+    with ThreadPoolExecutor() as pool:
+        removal = pool.submit(release.follow_manual, "patch secret", NEW=new)
+        while not removal.done():
+            release.js("await listed().catch(error => assert.match(error.message, /503/));")
+        removal.result()
+    release.settle()
+    release.js(f"""
+      await assert.rejects(Sandbox.connect('{box.strip()}', {{apiKey: '{old}'}}),
+                           e2b.AuthenticationError);
+      assert.equal(await out(await Sandbox.connect('{box.strip()}'), 'echo on'), 'on\\n');""")
+
+
+def test_a_store_is_moved_and_records_are_found_as_the_manual_says(prepare, s3):
+    release = prepare({"shared": {"claim": "shared"}}).install()
+    box, other = release.js("""
+      const boxes = [await create(), await create()];
+      await out(boxes[0], 'echo before | tee file');
+      await boxes[0].createSnapshot({name: 'saved'});
+      await boxes[1].kill();
+      console.log(...boxes.map(box => box.sandboxId));""").split()
+    found = release.follow_manual("motte runs --all", SANDBOX=box).stdout
+    assert "echo before" in found and other not in found
+
+    release.follow_manual("helm -n motte uninstall")
+    assert release.pods("server") == []
+    (config := CLUSTER / "rclone.conf").write_text(s3.replace("s3.test", PRIVATE))
+    run("rclone", "--config", config, "copy", release.shared, "store:bucket/moved")
+    release.add("Secret", "rclone", stringData={"rclone.conf": s3})
+    release.install({
+        "shared": {"claim": "", "rclone": "store:bucket/moved", "rcloneSecret": "rclone"},
+        "networkPolicy": {"egress": [{"to": [{"ipBlock": {"cidr": f"{PRIVATE}/32"}}]}]}})
+    release.js(f"""
+      const box = await Sandbox.connect('{box}');
+      assert.equal(await out(box, 'cat file; echo after'), 'before\\nafter\\n');
+      assert.equal(await out(await create('saved'), 'cat file'), 'before\\n');
+      await box.kill();""")
+
+    def records(store):
+        done = release.follow_manual("motte verify", STORE=store, TENANT="default", SANDBOX=box)
+        assert "hdrcharset" not in done.stderr and other not in done.stdout
+        return done.stdout
+
+    wait_for(lambda: "echo after" in records("store:bucket/moved"))
+    assert "echo before" in records("store:bucket/moved")
+    none = {"shared": {"rclone": "", "rcloneSecret": ""}}
+    assert "left behind" in run(*release.upgrade_command(none), check=False).stderr
+    release.upgrade(merged(none, {"shared": {"abandon": "store:bucket/moved"}}))
 
 
 def test_a_key_from_a_chart_that_was_rendered_elsewhere_is_refused(release):

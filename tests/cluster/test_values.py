@@ -1,8 +1,14 @@
 """Releases with other values: boundaries, tenants, and the ways in from outside."""
+import base64
+import json
+import re
+
 import pytest
+import yaml
 
-from releases import PRIVATE, wait_for
+from releases import BUILD, CLUSTER, PRIVATE, SOURCE, merged, run, wait_for
 
+HASH_OF_MADE_UP = "$2y$05$abcdefghijklmnopqrstuupNZbhxYdC58esayGQAPkXUkZfWQoYFG"
 ONE = {"server": {"replicas": 1}, "router": {"replicas": 1}}
 WORK = """
   const box = await create();
@@ -20,6 +26,36 @@ def test_gvisor(prepare, with_builds):
     assert release.js(WORK) == "other kernel\n"
     release.end_boxes()
     release.js("await checkSharing();")
+
+
+def test_builds_on_a_private_registry_as_the_manual_says(prepare, certificate, daemon):
+    host, login = "registry.boxes.test:5000", "builder:made-up"
+    (users := CLUSTER / "users").write_text(f"builder:{HASH_OF_MADE_UP}")
+    (path := CLUSTER / "private-registry.yaml").write_text(json.dumps({
+        "version": "0.1", "storage": {"inmemory": {}},
+        "auth": {"htpasswd": {"realm": "test", "path": str(users)}},
+        "http": {"addr": f"{PRIVATE}:5000",
+                 "tls": {"certificate": str(certificate[0]), "key": str(certificate[1])}}}))
+    daemon((PRIVATE, 5000), "docker-registry", "serve", path)
+    run("skopeo", "copy", "--dest-tls-verify=false", "--dest-creds", login,
+        f"oci-archive:{BUILD}/cluster/images/small.tar", f"docker://{host}/bases/small")
+    page = (SOURCE / "docs/integrations/kubernetes.md").read_text()
+    example = re.search(r"```yaml\n([^`]*REGISTRY_AUTH_FILE[^`]*)```", page)[1]
+    release = prepare(merged(ONE, yaml.safe_load(
+        example.replace("registry.example.com:5000", host).replace("10.0.0.9", PRIVATE))))
+    release.add("ConfigMap", "registry-ca", data={"ca.crt": certificate[0].read_text()})
+    release.add("Secret", "registry-login", stringData={".dockerconfigjson": json.dumps(
+        {"auths": {host: {"auth": base64.b64encode(login.encode()).decode()}}})})
+    assert run("skopeo", "inspect", "--tls-verify=false", f"docker://{host}/bases/small",
+               check=False).returncode
+    release.install().js(f"""
+      await Template.build(Template().fromImage('{host}/bases/small').runCmd('echo built > built'),
+                           'built');
+      assert.equal(await out(await create('built'), 'cat built'), 'built\\n');
+      await assert.rejects(out(await create(), 'cat /etc/motte/registry/.dockerconfigjson'));""")
+    release.exec("motte-server-0", "test -s /etc/motte/registry/.dockerconfigjson")
+    logs = release.kubectl("logs", "--selector", "app.kubernetes.io/name=motte").stdout
+    assert "listening on" in logs and "export" not in logs and "give this server" not in logs
 
 
 def test_an_emulated_microvm(prepare):

@@ -36,6 +36,8 @@ shared:
   # Or REMOTE:BUCKET/PATH, and a Secret whose key rclone.conf defines that remote.
   rclone: ""
   rcloneSecret: ""
+  # The claim or the REMOTE:BUCKET/PATH that an upgrade may stop using, with all that is in it.
+  abandon: ""
 
 server:
   replicas: 2

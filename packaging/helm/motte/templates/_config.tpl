@@ -46,6 +46,19 @@
 {{ toPrettyJson $config }}
 {{- end }}
 
+{{/* The same for the check, whose pod has neither a server's memory, its volumes nor the keys that are yet to be made. */}}
+{{- define "motte.checkConfig" -}}
+{{- $config := omit (include "motte.serveConfig" . | fromJson) "shared" -}}
+{{- $_ := set $config.capacity "memory_mb" ($config.capacity.memory_mb | default (include "motte.serverMemoryMB" . | int64)) -}}
+{{- range $name, $tenant := $config.tenants -}}
+  {{- if not (dig $name "keySecret" "" $.Values.tenants) -}}
+    {{- $_ := set (unset $tenant "key_file") "key_sha256" (sha256sum $name) -}}
+  {{- end -}}
+  {{- range $tenant.templates }}{{ if .workspace }}{{ $_ := set . "workspace" "/home/user" }}{{ end }}{{ end -}}
+{{- end -}}
+{{ toPrettyJson $config }}
+{{- end }}
+
 {{/* The files of /etc/motte/config, as the data of a ConfigMap. */}}
 {{- define "motte.configFiles" -}}
 serve.yaml: | {{- include "motte.serveConfig" . | nindent 2 }}

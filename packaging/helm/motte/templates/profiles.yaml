@@ -88,7 +88,7 @@ spec:
         - name: idle
           {{- include "motte.container" . | nindent 10 }}
           {{- include "motte.smallResources" . | nindent 10 }}
-          args: [sleep, infinity]
+          args: [sh, -c, "trap 'exit 0' TERM; sleep infinity & wait"]
           securityContext: {{- include "motte.restricted" . | nindent 12 }}
       volumes:
         - {name: profiles, configMap: {name: {{ $name }}}}

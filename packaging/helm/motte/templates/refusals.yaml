@@ -1,4 +1,4 @@
-{{- /* Values that are wrong or unsafe together. values.schema.json checks each one by itself. */ -}}
+{{- /* Values that are wrong or unsafe together, and those for which values.schema.json could give no advice. */ -}}
 {{- $v := .Values -}}
 {{- $isShared := include "motte.hasSharedStore" . -}}
 {{- $hasKVM := and (eq $v.boundary "microvm") (not $v.microvm.emulate) -}}
@@ -8,6 +8,54 @@
 {{- end -}}
 {{- if gt (len (include "motte.name" .)) 44 -}}
   {{- fail "The release's name is too long for the names of its pods. Use at most 38 characters." -}}
+{{- end -}}
+
+{{- range $part := list "tenants" "policies" -}}
+  {{- range keys (get $v $part) -}}
+    {{- if not (regexMatch "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$" .) -}}
+      {{- fail (printf "%s.%s has a name that the chart cannot use. Use up to 63 lowercase letters, digits and inner hyphens, as in team-a." $part .) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- $presets := list "caches" "claude" "codex" "gemini" "gh" "git" "node" "opencode" "python" -}}
+{{- range $name, $tenant := $v.tenants -}}
+  {{- range $key, $time := pick $tenant "max_lifetime" "keep_paused" "keep_for" -}}
+    {{- if not (regexMatch "^\"?[0-9][0-9.]*[smhd]?\"?$" (toJson $time)) -}}
+      {{- fail (printf "tenants.%s.%s is %v, which is not a length of time. Write it like 90s, 10m, 2h or 7d." $name $key $time) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- range $templateName, $template := $tenant.templates -}}
+    {{- $names := $template.policy | default list -}}
+    {{- range ternary (list $names) $names (kindIs "string" $names) -}}
+      {{- if not (or (hasKey $v.policies .) (has . $presets)) -}}
+        {{- fail (printf "tenants.%s.templates.%s.policy names %s, which is neither under `policies` (%s) nor a preset (%s)." $name $templateName . (keys $v.policies | sortAlpha | join ", " | default "there are none") (join ", " $presets)) -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
+{{- range $part := list "server" "router" -}}
+  {{- $resources := (get $v $part).resources -}}
+  {{- range $kind, $amounts := pick $resources "requests" "limits" -}}
+    {{- range $resource, $amount := $amounts -}}
+      {{- $path := printf "%s.resources.%s.%s" $part $kind $resource -}}
+      {{- $number := include "motte.quantity" (list $path $amount) | float64 -}}
+      {{- $limit := dig "limits" $resource $amount $resources -}}
+      {{- if and (eq $resource "memory") (gt $number 0.0) (lt $number 1e6) -}}
+        {{- fail (printf "%s is %v, which is less than a megabyte. Write it as in 512Mi or 8Gi." $path $amount) -}}
+      {{- else if gt $number (include "motte.quantity" (list (replace ".requests." ".limits." $path) $limit) | float64) -}}
+        {{- fail (printf "%s is %v, which is above its limit of %v." $path $amount $limit) -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- range $key, $amount := pick $v.server.capacity "memory_mb" "box_memory_mb" -}}
+  {{- if gt (int $amount) (int (include "motte.serverMemoryMB" $)) -}}
+    {{- fail (printf "server.capacity.%s is %d, but server.resources.limits.memory is only %v." $key (int $amount) $v.server.resources.limits.memory) -}}
+  {{- end -}}
+{{- end -}}
+{{- if not (regexMatch "^[1-9][0-9]*Gi$" $v.server.state.size) -}}
+  {{- fail (printf "server.state.size is %s. Write a whole number of Gi, as in 50Gi." $v.server.state.size) -}}
 {{- end -}}
 
 {{- if and (gt (len $v.tenants) 1) (not $hasKVM) (not $v.tenantsTrustEachOther) -}}

@@ -42,8 +42,11 @@ spec:
         - name: router
           {{- include "motte.container" . | nindent 10 }}
           args:
-            - motte
-            - route
+            - sh
+            - -c
+            # Its output has variables with the address that it listens on, which no client can use.
+            - exec motte route "$@" > /dev/null
+            - sh
             - --listen=0.0.0.0:7380
             - --server={{ $name }}-servers.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}.:7380
             - --warm-up={{ add .Values.dnsCacheSeconds 2 }}
