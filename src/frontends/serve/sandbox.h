@@ -25,18 +25,18 @@ struct sandbox {
         SANDBOX_GONE
     } phase;
     enum box_state state;
-    char id[SANDBOX_ID_LENGTH + 1];
-    struct token seed;
-    struct sandbox_tokens {
-        struct token access, traffic;
-    } tokens[KEYS_MAX];                   /* for each of its tenant's keys */
     struct tenant *tenant, former_tenant; /* the second, if a reload has removed it */
     const struct box_template *template;
     struct amounts needs;                  /* its template's, when it last started */
     int64_t room_held_until;               /* once it is claimed, for its resume */
     json_t *options;                       /* as in launcher.h */
     json_t *metadata, *network, *internet; /* as the client gave them */
-    bool is_handed_over, is_abandoned;     /* a client has been given it, or has left before that */
+    char id[SANDBOX_ID_LENGTH + 1];
+    struct token seed;
+    struct sandbox_tokens {
+        struct token access, traffic;
+    } tokens[KEYS_MAX];                /* for each of its tenant's keys */
+    bool is_handed_over, is_abandoned; /* a client has been given it, or has left before that */
     bool is_unused;  /* an MCP session has made it, and nobody has done anything in it */
     bool is_leaving; /* from its first attempt to move, after which the store may have it */
     bool has_move_failed;
