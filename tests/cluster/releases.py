@@ -164,7 +164,8 @@ class Release:
             self.kubectl("get", "pods", "--output", "wide", check=False),
             self.kubectl("get", "events", "--field-selector", "type=Warning", check=False),
             self.kubectl("logs", "--selector", "app.kubernetes.io/name=motte", "--prefix",
-                         "--all-containers", "--ignore-errors", "--timestamps", "--tail", 25, check=False)))
+                         "--all-containers", "--ignore-errors", "--timestamps", "--tail", 25,
+                         check=False)))
 
     def remove(self):
         self.helm("uninstall", "motte", "--ignore-not-found")

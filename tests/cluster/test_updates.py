@@ -179,6 +179,8 @@ def test_a_store_is_moved_and_records_are_found_as_the_manual_says(prepare, s3):
       console.log(...boxes.map(box => box.sandboxId));""").split()
     found = release.follow_manual("motte runs --all", SANDBOX=box).stdout
     assert "echo before" in found and other not in found
+    wait_for(lambda: other in release.follow_manual(
+        "motte verify", STORE="/var/lib/motte-shared", TENANT="default", SANDBOX=other).stdout)
 
     release.follow_manual("helm -n motte uninstall")
     assert release.pods("server") == []
@@ -204,6 +206,13 @@ def test_a_store_is_moved_and_records_are_found_as_the_manual_says(prepare, s3):
     none = {"shared": {"rclone": "", "rcloneSecret": ""}}
     assert "left behind" in run(*release.upgrade_command(none), check=False).stderr
     release.upgrade(merged(none, {"shared": {"abandon": "store:bucket/moved"}}))
+
+
+def test_a_pod_of_the_profiles_stops_without_an_error(release):
+    name = release.pods("profiles")[0]["metadata"]["name"]
+    release.exec(name, "kill -TERM 1", check=False)
+    end = wait_for(lambda: release.get("pod", name)["status"]["containerStatuses"][0]["lastState"])
+    assert end["terminated"]["reason"] == "Completed"
 
 
 def test_a_key_from_a_chart_that_was_rendered_elsewhere_is_refused(release):

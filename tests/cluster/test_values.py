@@ -83,6 +83,9 @@ def test_tenants_have_their_own_keys_templates_and_limits(prepare):
         "policies": {"marked": {"sandbox": {"env": {"set": {"MARK": "\"{{ a }}\" & <b>\n"}}}}},
         "tenants": {"first": {"keySecret": {"name": "own", "key": "api.key"}, "max_boxes": 1},
                     "second": {"templates": {"marked": {"policy": ["python", "marked"]}}}}})
+    refused = run(*release.upgrade_command({}), check=False)
+    assert refused.returncode and "tenants.first.keySecret" in refused.stdout + refused.stderr
+    release.helm("uninstall", "motte")
     release.add("Secret", "own", stringData={"api.key": key})
     release.install().js(f"const first = {{apiKey: '{key}'}};" + """
       const box = await create('marked');
