@@ -1,13 +1,27 @@
-/* Part of the build: compiles the tables of syscalls.c, and prints them as C. */
+/*
+ * Part of the build: compiles the tables of syscalls.c, and prints them as C.
+ *
+ * The kernel compiles a filter again at each start, in a time that grows with its length.
+ * libseccomp spends an instruction on each call, but most calls are plainly allowed, and lie in a
+ * few ranges. So a program begins with a search among those ranges, and libseccomp's part decides
+ * all other calls and architectures. tests/unit/test_filters.c compares the whole with its table.
+ */
 #include "lib/base/strv.h"
 #include "lib/os/syscalls.h"
 
 #include <err.h>
+#include <stddef.h>
 #include <stdio.h>
 
-enum { AS_BINARY_TREE = 2 };
+enum { AS_BINARY_TREE = 2, NUMBERS = 1024, JUMP_MAX = UINT8_MAX };
 
-static void add_rule(scmp_filter_ctx filter, const struct syscall_rule *rule)
+struct draft {
+    scmp_filter_ctx rest;
+    bool is_allowed[NUMBERS];
+    int starts[NUMBERS], count; /* of the ranges, which take turns at being allowed */
+};
+
+static void add_rule(struct draft *draft, const struct syscall_rule *rule)
 {
     AUTO_STRV struct strv names = {0};
     struct scmp_arg_cmp conditions[COUNT(rule->when)];
@@ -22,34 +36,82 @@ static void add_rule(scmp_filter_ctx filter, const struct syscall_rule *rule)
     STRV_FOREACH (name, &names) {
         int number = seccomp_syscall_resolve_name(name);
 
-        if (number >= 0 &&
-            seccomp_rule_add_exact_array(filter, rule->action, number, count, conditions) < 0)
+        if (number >= 0 && number < NUMBERS - 1 && rule->action == ALLOW && !count)
+            draft->is_allowed[number] = true;
+        else if (number >= 0 && seccomp_rule_add_exact_array(draft->rest, rule->action, number,
+                                                             count, conditions) < 0)
             errx(1, "libseccomp refuses the rule for %s", name);
     }
 }
 
+static void print_step(struct sock_filter step)
+{
+    printf("    {%#x, %u, %u, %#x},\n", step.code, step.jt, step.jf, step.k);
+}
+
+/* A search among n ranges has n - 1 steps. The last of all is followed by "allow", then the rest.
+ */
+static int place_of_search(const struct draft *draft, int first, int end, int next_free)
+{
+    return end - first > 1 ? next_free : draft->count - draft->is_allowed[draft->starts[first]];
+}
+
+static void print_search(const struct draft *draft, int first, int end, int place)
+{
+    int middle = (first + end) / 2;
+
+    if (end - first < 2)
+        return;
+
+    int below = place_of_search(draft, first, middle, place + 1);
+    int above = place_of_search(draft, middle, end, place + middle - first);
+    print_step((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE, (unsigned)draft->starts[middle],
+                                            (uint8_t)(above - place - 1),
+                                            (uint8_t)(below - place - 1)));
+    print_search(draft, first, middle, below);
+    print_search(draft, middle, end, above);
+}
+
+static void print_ranges(struct draft *draft)
+{
+    for (int number = 0; number < NUMBERS; number++)
+        if (!number || draft->is_allowed[number] != draft->is_allowed[number - 1])
+            draft->starts[draft->count++] = number;
+    if (draft->count < 2)
+        return;
+    if (draft->count >= JUMP_MAX)
+        errx(1, "a filter has too many ranges");
+    print_step((struct sock_filter)BPF_STMT(BPF_LD | BPF_ABS, offsetof(struct seccomp_data, arch)));
+    print_step((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ, seccomp_arch_native(), 0,
+                                            (uint8_t)(draft->count + 1)));
+    print_step((struct sock_filter)BPF_STMT(BPF_LD | BPF_ABS, offsetof(struct seccomp_data, nr)));
+    print_search(draft, 0, draft->count, 0);
+    print_step((struct sock_filter)BPF_STMT(BPF_RET, ALLOW));
+}
+
 static void print_program(int number, const struct filter_table *table)
 {
-    scmp_filter_ctx filter = seccomp_init(table->otherwise);
-    FILE *program = tmpfile();
+    struct draft draft = {seccomp_init(table->otherwise)};
+    FILE *rest = tmpfile();
 
-    if (!filter || !program ||
-        seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) < 0 ||
-        seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, AS_BINARY_TREE) < 0)
+    if (!draft.rest || !rest ||
+        seccomp_attr_set(draft.rest, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) < 0 ||
+        seccomp_attr_set(draft.rest, SCMP_FLTATR_CTL_OPTIMIZE, AS_BINARY_TREE) < 0)
         errx(1, "cannot start filter %d", number);
     for (const struct syscall_rule *const *part = table->parts; *part; part++)
         for (const struct syscall_rule *rule = *part; rule->names; rule++)
-            add_rule(filter, rule);
-    if (seccomp_export_bpf(filter, fileno(program)) < 0)
+            add_rule(&draft, rule);
+    if (seccomp_export_bpf(draft.rest, fileno(rest)) < 0)
         errx(1, "cannot compile filter %d", number);
 
-    rewind(program);
     printf("static struct sock_filter program%d[] = {\n", number);
-    for (struct sock_filter step; fread(&step, sizeof step, 1, program) == 1;)
-        printf("    {%#x, %u, %u, %#x},\n", step.code, step.jt, step.jf, step.k);
+    print_ranges(&draft);
+    rewind(rest);
+    for (struct sock_filter step; fread(&step, sizeof step, 1, rest) == 1;)
+        print_step(step);
     puts("};");
-    fclose(program);
-    seccomp_release(filter);
+    fclose(rest);
+    seccomp_release(draft.rest);
 }
 
 int main(void)
