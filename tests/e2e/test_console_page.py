@@ -396,7 +396,7 @@ def test_a_screen_is_zoomed_on_a_phone_where_a_swipe_moves_it_and_a_tap_clicks(u
         True, 400, 320]
     assert wait_for(lambda: [event["point"] for event in user.events("action")
                              if "point" in event]) == [[380, 50]]
-    assert ["down", 1, 380, 50] in desktop.until("down")
+    assert ["down", 1, 380, 50] in desktop.until("up")
 
 
 LOGIN = """<!doctype html><link rel=icon href=data:,><form method=post action=/login>
