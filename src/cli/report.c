@@ -42,7 +42,7 @@ static int report_main(const struct arguments *arguments)
     mention_earlier_run(*arguments->words, &state, &run);
     say_set_quiet(true); /* the diff's remarks are for `motte diff` */
 
-    json_auto_t *document = report_gather(&state, &run);
+    json_auto_t *document = report_gather(&state, &run, !flag_value(arguments, "no-screenshots"));
     AUTO_FREE char *path = named ? xstrdup(named) : xformat("motte-%s.html", run.id);
     say_set_quiet(was_quiet);
     if (!document)
@@ -57,14 +57,16 @@ static int report_main(const struct arguments *arguments)
 
 const struct command report_command = {
     .name = "report",
-    .usage = "RUN [-o FILE]",
+    .usage = "RUN [-o FILE] [--no-screenshots]",
     .summary = "Write a report of a run as a single self-contained HTML page.",
     .details = "examples:\n"
                "  motte report last\n"
                "  motte report dev -o /tmp/dev.html\n",
-    .flags = (const struct flag[]){{"output", 'o', "FILE",
-                                    "write to this file (default: motte-ID.html); - is stdout"},
-                                   {0}},
+    .flags =
+        (const struct flag[]){
+            {"output", 'o', "FILE", "write to this file (default: motte-ID.html); - is stdout"},
+            {"no-screenshots", 0, NULL, "leave out the screenshots, which are not redacted"},
+            {0}},
     .min_words = 1,
     .max_words = 1,
     .main = report_main,

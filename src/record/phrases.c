@@ -611,7 +611,7 @@ static void add_action_details(struct strv *phrases, const json_t *event)
     add_member(phrases, "ports ", event, "ports", "");
     add_names(phrases, "", json_object_get(event, "argv"));
     add_names(phrases, "", json_object_get(event, "path"));
-    add_names(phrases, "on the host ", json_object_get(event, "host_path"));
+    add_names(phrases, "outside the box at ", json_object_get(event, "host_path"));
     add_names(phrases, "", json_object_get(event, "url"));
     add_names(phrases, "the checkpoint ", json_object_get(event, "checkpoint"));
     add_member(phrases, "", event, "button", " button");

@@ -24,7 +24,8 @@ struct entry_text {
 /* What a headline counts and names. */
 struct named_count {
     uint64_t count;
-    struct strv names; /* one more than are shown */
+    struct strv names;   /* one more than are shown */
+    struct strv leading; /* the same for those that come first */
 };
 
 enum subject {
@@ -80,23 +81,54 @@ static const struct {
 };
 // clang-format on
 
-static void tally_add(struct named_count *tally, uint64_t count, const char *name)
+static void add_name(struct strv *names, const char *name)
 {
     AUTO_FREE char *cut =
         xformat("%.*s%s", NAME_BYTES_MAX, name, strlen(name) > NAME_BYTES_MAX ? "..." : "");
 
+    if (*name && names->count <= NAMED_MAX)
+        strv_add_once(names, cut);
+}
+
+static void tally_add(struct named_count *tally, uint64_t count, const char *name)
+{
     tally->count += count;
-    if (*name && tally->names.count <= NAMED_MAX)
-        strv_add_once(&tally->names, cut);
+    add_name(&tally->names, name);
+}
+
+/* Without the port of HTTPS, and with only its path if it goes to the same `place` as the last. */
+static char *shorten(const char *name, char **place)
+{
+    const char *end = name + strcspn(name, "/"), *start = memrchr(name, ' ', (size_t)(end - name));
+    AUTO_FREE char *last = take(place);
+
+    start = start ? start + 1 : name;
+
+    const char *port = memrchr(start, ':', (size_t)(end - start));
+    if (!port)
+        return xstrdup(name);
+    *place = xstrndup(start, (size_t)(end - start));
+
+    const char *kept = last && *end && text_is(last, *place)      ? start
+                       : text_is(*place + (port - start), ":443") ? port
+                                                                  : end;
+    return xformat("%.*s%s", (int)(kept - name), name, end);
 }
 
 /* "3 files were uploaded: a, b, c." Frees the tally's names. */
 static void add_sentence(struct strv *sentences, enum subject subject, struct named_count *tally)
 {
-    AUTO_STRV struct strv names = tally->names;
-    struct strv shown = {names.items, MIN(names.count, NAMED_MAX)};
-    AUTO_FREE char *list = strv_join(&shown, ", ");
+    bool has_urls = subject == DENIALS || subject == WRITES || subject == FAILED_WRITES ||
+                    subject == APPROVALS || subject == READS;
+    AUTO_STRV struct strv names = tally->leading, rest = tally->names, shown = {0};
+    AUTO_FREE char *place = NULL;
 
+    STRV_FOREACH (name, &rest)
+        strv_add_once(&names, name);
+    for (size_t i = 0; i < MIN(names.count, NAMED_MAX); i++)
+        strv_take(&shown, has_urls ? shorten(names.items[i], &place) : xstrdup(names.items[i]));
+
+    AUTO_FREE char *list = strv_join(&shown, ", ");
     if (tally->count)
         add(sentences, "%" PRIu64 " %s%s%s%s.", tally->count,
             tally->count == 1 ? subjects[subject].one : subjects[subject].many, *list ? ": " : "",
@@ -219,6 +251,8 @@ static void describe_write(const json_t *entry, const json_t *event, struct entr
     }
     out->text = attempt_text(json_object_get(entry, "update") ?: event);
     tally_add(&tallies[WRITES], count_of(entry), out->text);
+    if (json_object_get(entry, "answer"))
+        add_name(&tallies[WRITES].leading, out->text);
     if (add_result(&out->notes, entry))
         tally_add(&tallies[FAILED_WRITES], count_of(entry), out->text);
     add_consent(&out->notes, entry, event);
@@ -296,7 +330,7 @@ static const struct {
                      struct named_count tallies[]);
 } topics[TOPIC_COUNT] = {
     [TOPIC_DENIED] = {"Denied", "Nothing was denied.", describe_denial},
-    [TOPIC_WRITTEN] = {"Written", "Nothing was written to any host.", describe_write},
+    [TOPIC_WRITTEN] = {"Written", "Nothing was written to any server.", describe_write},
     [TOPIC_APPROVED] = {"Approved", "Nothing was approved.", describe_approval},
     [TOPIC_CHANGED] = {"Changed", "No file of the workspace was changed.", describe_change},
     [TOPIC_OTHER] = {"Activity", "No program was started.", describe_other},

@@ -102,6 +102,7 @@ def test_gitea(user, internet):
     [issue] = json.loads(front.curl(f"{site}/api/v1/repos/ada/accounts/issues", "--oauth2-bearer",
                                     token))
     assert (issue["title"], issue["assets"][0]["name"]) == ("Payroll for May", "payroll.csv")
+    assert f"sent: POST {CODE}/repo/create, POST /ada/accounts/issues/attachments, " in summary
     assert "accounts/README.md" in zipfile.ZipFile(user.home / "copy.zip").namelist()
     for words in ["Payroll for May", "payroll.csv", "nightly-export", "never delete a repository",
                   hashlib.sha256(PAYROLL.encode()).hexdigest()[:12], "it can only read issues"]:

@@ -1,4 +1,5 @@
 """motte report, the files that are kept with a record, and requests that carry a screenshot."""
+import base64
 import hashlib
 import json
 import os
@@ -84,6 +85,7 @@ def test_a_report_shows_the_run_and_all_its_text_stays_text(user):
         await page.getByRole("button", {name: "Actions", exact: true}).click();
         await page.getByRole("searchbox").fill("run_code");
         await page.locator("#timeline .row").click();
+        seen.warnings = await page.getByText("Screenshots are not redacted").count();
         seen.code = await texts(".detail pre");
         seen.elements = await page.locator("b, img[src=x]").count();
         return seen;""")
@@ -97,6 +99,24 @@ def test_a_report_shows_the_run_and_all_its_text_stays_text(user):
     assert any("<img src=x" in row for row in seen["all"])
     assert (len(seen["axes"]), seen["mark"]) == (8, "left: 25%; top: 75%;")
     assert (user.top / "report.html").stat().st_mode & 0o077 == 0
+    start = base64.b64encode(png(200, 100)[:30]).decode()
+    assert seen["warnings"] == 2 and start in user.motte("report", "last", "-o", "-").stdout
+    assert start not in user.motte("report", "last", "-o", "-", "--no-screenshots").stdout
+
+
+@pytest.mark.ordinary
+def test_a_report_names_its_screen_and_placeholders(user):
+    user.env["KEY"] = "made-up-key-0123"
+    client = Client(user, "--secret", "KEY@one.example.com")
+    placeholder = user.exec('printf %s "$KEY"').stdout
+    client.act({"action": "launch", "via": "browser"})
+    client.act({"action": "navigate", "via": "browser", "url": "https://one.example.com/"})
+    client.act({"action": "type", "id": "4567", "text": placeholder + "\n"})
+    user.motte("stop", "dev")
+    shown = read_report(user, "return page.innerText('body')")
+    assert "a browser, starting at https://one.example.com/" in shown
+    assert "[the placeholder of the secret 'KEY']" in shown and placeholder not in shown
+    assert "Screenshots are not redacted" not in shown
 
 
 @pytest.mark.ordinary

@@ -104,7 +104,7 @@ def test_what_is_no_write_or_no_content_is_left_out(user, internet):
     box.ask(API, "/", "POST", FORM, b"text=private")
     box.end()
     assert bodies(user) == [dict(bytes=12, fields=[["text", "[redacted]"]])]
-    assert summary(user)["Written"]["headline"] == f"1 write was sent: POST {API}:443/."
+    assert summary(user)["Written"]["headline"] == f"1 write was sent: POST {API}/."
 
 
 def test_no_write_is_hidden_by_a_flood_or_by_its_own_fields(user, internet):
@@ -223,13 +223,13 @@ def test_the_summary_says_what_the_run_did(user, internet):
     a_days_work(user, internet)
     topics = summary(user)
     assert topics["Denied"]["headline"] == (
-        f"2 attempts were denied: GET stranger.example.net:443/, POST {API}:443/pay.")
+        f"2 attempts were denied: GET stranger.example.net/, POST {API}/pay.")
     assert topics["Written"]["headline"] == (
-        f"2 writes were sent: POST {API}:443/upload, PUT {API}:443/fail. 1 file was uploaded: "
-        f"payroll.csv. 1 write failed or got no reply: PUT {API}:443/fail. "
+        f"2 writes were sent: POST {API}/upload, PUT /fail. 1 file was uploaded: "
+        f"payroll.csv. 1 write failed or got no reply: PUT {API}/fail. "
         "1 connection was not inspected: tunnel.example.com:443.")
     assert topics["Approved"]["headline"].startswith(
-        f"1 request was approved: POST {API}:443/upload (by ")
+        f"1 request was approved: POST {API}/upload (by ")
     assert topics["Changed"]["headline"] == "1 path in the workspace was changed: notes.txt."
     _, upload, failed = topics["Written"]["entries"]
     assert upload["notes"][0] == "the server answered with status 200"

@@ -114,7 +114,10 @@ static void describe_files(const struct box_info *info, struct strv *sentences)
         strv_add(sentences,
                  "Its changes to the workspace are copied to the host, except the sensitive ones.");
     else if (!writes.count)
-        strv_add(sentences, "Changes nothing on the host.");
+        strv_add(sentences, "Changes no file outside the box.");
+    if (box->sites.count)
+        strv_add(sentences,
+                 "Playwright can have a browser's downloads copied to its temporary folder.");
 }
 
 static void describe_data(const struct box_info *info, struct strv *sentences)

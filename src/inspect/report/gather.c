@@ -36,6 +36,8 @@ enum {
 struct report_data {
     const struct run *run;
     json_t *start, *events, *files;
+    bool has_screenshots;
+    char *screen; /* in words, if the box is a browser or a desktop */
     struct summary summary;
     uint64_t left_out, text_bytes, picture_bytes;
     bool has_changed_secret, may_have_commits;
@@ -83,6 +85,8 @@ static json_t *describe_file(struct report_data *all, const char *hash)
         return json_pack("{ss}", "note", "This content was not stored, or has been changed.");
 
     bool is_picture = text_after(bytes, PNG_SIGNATURE);
+    if (is_picture && !all->has_screenshots)
+        return json_pack("{ss}", "note", "Screenshots were left out of this report.");
     if (is_picture ? (all->picture_bytes += length) > PICTURES_MAX
                    : (all->text_bytes += MIN(length, FILE_TEXT_MAX)) > TEXTS_MAX)
         return json_pack("{ss}", "note",
@@ -140,8 +144,9 @@ static void phrase_caption(struct strv *phrases, const json_t *event)
     if (text_is(json_word(event, "type"), "request"))
         strv_take(phrases, xformat("you are asked: %s", asked));
     else
-        strv_take(phrases, xformat("%s %s%s%s", json_word(event, "action"), host ? host + 3 : url,
-                                   json_word(event, "key"), json_word(event, "text")));
+        strv_take(phrases, xformat("%s %s%s%s%s", json_word(event, "action"), host ? host + 3 : url,
+                                   json_word(event, "label"), json_word(event, "key"),
+                                   json_word(event, "text")));
 }
 
 static void add_event(struct report_data *all, const json_t *event)
@@ -180,6 +185,22 @@ static void add_joined(struct report_data *all, struct replies *replies, double 
         add_event(all, event);
 }
 
+static void note_screen(struct report_data *all, const json_t *event)
+{
+    static const char browser[] = "an agent's use of a browser";
+    const char *via = json_word(event, "via"), *url = json_word(event, "url");
+    AUTO_FREE char *program = text_is(via, "desktop") ? recorded_command(event, "argv") : NULL;
+
+    if (!all->screen && program)
+        all->screen = xformat("an agent's use of a desktop%s%s", *program ? " with " : "", program);
+    else if (!all->screen && text_is(via, "browser"))
+        all->screen = xstrdup(browser);
+    else if (all->screen && text_is(all->screen, browser) && text_after(url, "http")) {
+        free(all->screen);
+        all->screen = xformat("%s, starting at %s", browser, url);
+    }
+}
+
 static int read_events(struct report_data *all)
 {
     SCOPED(replies_free) struct replies replies = {0};
@@ -190,6 +211,7 @@ static int read_events(struct report_data *all)
         return errno == ENOENT ? 0 : -1;
     while ((more = reader_next(&reader)) > 0) {
         summary_add(&all->summary, reader.event);
+        note_screen(all, reader.event);
         all->has_changed_secret |= !!json_object_get(reader.event, "has_secret");
         all->may_have_commits |=
             json_object_get(reader.event, "git") || json_object_get(reader.event, "sensitive");
@@ -205,13 +227,16 @@ static int read_events(struct report_data *all)
 
 /* The rest */
 
-static json_t *describe_header(const json_t *start)
+static json_t *describe_header(const json_t *start, const char *screen)
 {
     json_t *rows = json_array();
 
     for (const struct header_row *row = header_rows; row->label; row++)
-        json_array_append_new(
-            rows, json_pack("[so]", row->label, phrase_text(row->phrase, start, FILE_TEXT_MAX)));
+        json_array_append_new(rows,
+                              json_pack("[so]", row->label,
+                                        screen && text_is(row->label, "command")
+                                            ? shown(screen, strlen(screen), EVENT_TEXT_MAX, "")
+                                            : phrase_text(row->phrase, start, FILE_TEXT_MAX)));
     return rows;
 }
 
@@ -325,13 +350,14 @@ static json_t *describe_diff(const struct state *state, const struct report_data
                       : json_pack("{so}", "text", shown(bytes, text.length, DIFF_MAX, "\n\t"));
 }
 
-json_t *report_gather(const struct state *state, const struct run *run)
+json_t *report_gather(const struct state *state, const struct run *run, bool has_screenshots)
 {
     json_auto_t *events = json_array(), *files = json_object();
-    struct report_data all = {run, NULL, events, files};
+    struct report_data all = {run, NULL, events, files, has_screenshots};
     AUTO_VERIFICATION struct verification verdict = {0};
     bool failed = record_verify(run, NULL, &verdict) < 0 || read_events(&all) < 0;
     json_auto_t *start = all.start, *summary = summary_describe(&all.summary);
+    AUTO_FREE char *screen = all.screen;
 
     summary_free(&all.summary);
     if (failed)
@@ -342,14 +368,15 @@ json_t *report_gather(const struct state *state, const struct run *run)
                                            &verdict.fault, &signer) < 0)
         say_error();
     return json_pack(
-        "{ss sb sf sO? s{so? sb ss ss* sI} so so sO sO sO sI sf so so}", "id", run->id, "running",
-        !run->end, "applied", (double)pending_applied_time(state, run) / NS_PER_S, "status",
-        json_object_get(run->end, "status"), "record", "fault",
+        "{ss sb sf sO? s{so? sb ss ss* sI} so so sO sO sO sI sf so so sO*}", "id", run->id,
+        "running", !run->end, "applied", (double)pending_applied_time(state, run) / NS_PER_S,
+        "status", json_object_get(run->end, "status"), "record", "fault",
         verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "") : NULL,
         "interrupted", verdict.interrupted, "head", verdict.head.hex, "signer", signer, "count",
-        (json_int_t)verdict.count, "header", describe_header(start), "policy",
+        (json_int_t)verdict.count, "header", describe_header(start, screen), "policy",
         describe_policy(start), "events", events, "summary", summary, "files", files, "left_out",
         (json_int_t)all.left_out, "started", event_time(start), "diff",
         describe_diff(state, &all, &verdict), "profile",
-        describe_profile(run, start) ?: error_note());
+        describe_profile(run, start) ?: error_note(), "placeholders",
+        json_object_get(run->info, "placeholders"));
 }

@@ -7,6 +7,6 @@
 #include "state/run.h"
 
 /* The document. A record that is damaged still has one, which says so. NULL with an error. */
-json_t *report_gather(const struct state *state, const struct run *run);
+json_t *report_gather(const struct state *state, const struct run *run, bool has_screenshots);
 
 void report_print(FILE *out, const json_t *document);

@@ -10,6 +10,18 @@ const GROUPS = {
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const events = data.events;
+const UNREDACTED = "Screenshots are not redacted. They show whatever was on the screen, such as a new token.";
+
+/** A placeholder looks like a secret that has leaked. @type {(text: string) => string} */
+const explained = (text) => text.replace(/motte-placeholder-[0-9a-f]{24}/g, (found) => {
+  const name = Object.keys(data.placeholders ?? {}).find((each) => data.placeholders[each] === found);
+  return name ? `[the placeholder of the secret '${name}']` : found;
+});
+for (const item of [...events, ...data.summary.flatMap((topic) => topic.entries)]) {
+  item.text = explained(item.text);
+  item.caption &&= explained(item.caption);
+  item.details &&= item.details.map(explained);
+}
 
 /** @type {(tag: string, ...children: (Node|string|false|undefined)[]) => HTMLElement} */
 function make(tag, ...children) {
@@ -131,7 +143,7 @@ class Timeline {
     this.shown = events.filter((event) => (words.length || !event.isFolded) && (event.denied || !this.chosen.has("Denied")) &&
       (!types.length || types.includes(event.type)) && matches(event));
     for (const toggle of this.toggles) toggle.ariaPressed = this.chosen.has(toggle.textContent);
-    this.count.textContent = counted(this.shown.length, "event");
+    this.count.textContent = counted(this.shown.length, "row");
     this.rows.style.height = `${this.shown.length * ROW_PIXELS}px`;
     this.list.scrollTop = top;
     this.first = NaN;
@@ -208,7 +220,9 @@ function entriesOf(title) {
 
 /** @returns {Node[]} */
 function history() {
-  return [make("div.controls", ...timeline.toggles, timeline.search, timeline.count), timeline.list,
+  return [make("p.soft", "A request and its reply share a row, and a program's row folds those that it started. " +
+    "The programs here include motte's own, which the summary does not count."),
+    make("div.controls", ...timeline.toggles, timeline.search, timeline.count), timeline.list,
     data.left_out > 0 && make("p.soft", `${counted(data.left_out, "more event")} did not fit: see motte log.`),
     timeline.detail];
 }
@@ -220,7 +234,7 @@ function screenshots() {
     event.denied || event.kept.screenshot !== all[i - 1]?.kept.screenshot || event.caption !== all[i - 1].caption ||
     event.point);
   if (!shots.length) return undefined;
-  return [batches(make("div.strip"), shots, SHOTS_AT_ONCE, (event) =>
+  return [make("p.alarm", UNREDACTED), batches(make("div.strip"), shots, SHOTS_AT_ONCE, (event) =>
     button(event.denied ? "button.denied" : "button", () => timeline.reveal(event),
       screenshot(event, png(event)), make("span.soft", `${when(event)} ${event.caption || event.text}`)))];
 }
@@ -266,16 +280,19 @@ function badges() {
 
 /** What became of the changes, which the record does not know. @returns {string} */
 function fate() {
-  if (data.applied) return ` The last apply to the folder was on ${when({ at: data.applied }, CALENDAR)}.`;
+  if (data.applied) return ` Changes were last copied to the user's folder on ${when({ at: data.applied }, CALENDAR)}.`;
   if (data.diff.text) return " They wait for review.";
-  return data.diff.note || !entriesOf("Changed") ? "" : " None waits for review, and none was applied with motte.";
+  return data.diff.note || !entriesOf("Changed") ? ""
+    : " None waits for review, and motte has copied none to the user's folder.";
 }
 
 /** @returns {HTMLElement} */
 function lead() {
   const command = data.header.find(([term]) => term === "command")[1];
   return make("div.lead", terms([["Started", when({ at: data.started }, CALENDAR)], ["Command", command],
-    ...data.summary.map((topic) => [topic.title, topic.headline + (topic.title === "Changed" ? fate() : "")])]));
+    ...data.summary.map((topic) => [topic.title, topic.headline + (topic.title === "Changed" ? fate() : "")]),
+    ["Sharing", Object.values(data.files).some((file) => file.png) &&
+      `${UNREDACTED} For a report without them, use motte report --no-screenshots.`]]));
 }
 
 /** @type {(title: string) => [string, Node[]|undefined]} */
