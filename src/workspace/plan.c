@@ -72,6 +72,15 @@ int plan_read(int dir, struct plan *plan)
     return is_valid ? 0 : fail("%s is damaged", plan_file);
 }
 
+/* Since Linux 6.13, a file whose times were just read gets a time that is finer than a tick. */
+void plan_touch(int dir)
+{
+    struct stat status;
+
+    if (fstatat(dir, plan_file, &status, 0) == 0)
+        utimensat(dir, plan_file, NULL, 0);
+}
+
 bool plan_exists(int dir)
 {
     return faccessat(dir, plan_file, F_OK, 0) == 0;

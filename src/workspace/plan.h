@@ -30,6 +30,11 @@ struct plan {
 int plan_write(int dir, const struct plan *plan);
 int plan_read(int dir, struct plan *plan); /* errno is ENOENT if there is none */
 bool plan_exists(int dir);
+
+/* Before the box starts: makes `written_ns` later than the times of a real copy's files, if it can.
+ */
+void plan_touch(int dir);
+
 int plan_remove(const struct run *run);
 void plan_free(struct plan *plan);
 

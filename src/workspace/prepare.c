@@ -198,7 +198,11 @@ static int write_plan(struct preparation *job)
     for (size_t i = 0; i < job->plan.tree_count; i++)
         remember_withheld(&job->plan, &job->scanned[i].masked);
     remember_withheld(&job->plan, &job->plan.kept_out);
-    return plan_write(job->request->run->fd, &job->plan);
+    if (plan_write(job->request->run->fd, &job->plan) < 0)
+        return -1;
+    if (job->plan.is_real_copy)
+        plan_touch(job->request->run->fd);
+    return 0;
 }
 
 static void describe_inputs(const struct preparation *job)
