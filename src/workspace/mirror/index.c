@@ -57,7 +57,6 @@ int index_open(int dir, const char *name, struct index_reader *reader)
     reader->file = open_stream(dir, name, O_RDONLY, "r");
     if (!reader->file)
         return fail_errno("cannot read a listing of the workspace");
-    setvbuf(reader->file, reader->buffer, _IOFBF, sizeof reader->buffer);
     return index_rewind(reader);
 }
 

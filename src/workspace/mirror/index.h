@@ -31,7 +31,6 @@ struct index_reader {
     uint64_t position; /* of `item`; header.count once there are no more */
     struct index_item item;
     char path[TREE_PATH_MAX + 1];
-    char buffer[32 << 10]; /* the file's */
 };
 
 struct index_writer {
