@@ -74,19 +74,20 @@ static void try_hunks(struct span input)
 
 static void try_listing(struct span input)
 {
-    json_auto_t *listing = listing_parse(input.data, input.length);
-    AUTO_STRV struct strv blobs = {0};
+    AUTO_LISTING struct git_listing *listing = listing_parse(input.data, input.length);
+    AUTO_STRV struct strv blobs = {0}, paths = {0};
     size_t length;
     AUTO_FREE char *bytes = listing_format(listing, &length);
-    json_auto_t *again = listing_parse(bytes, length);
-    const char *path;
-    json_t *entry;
+    AUTO_LISTING struct git_listing *again = listing_parse(bytes, length);
 
-    assert(json_equal(listing, again));
-    json_object_foreach (listing, path, entry) {
-        entry_blobs(json_string_value(entry), &blobs);
-        (void)entry_is_unmerged(json_string_value(entry));
+    listing_compare(listing, again, &paths);
+    assert(!paths.count);
+    listing_compare(listing, NULL, &paths);
+    STRV_FOREACH (path, &paths) {
+        entry_blobs(listing_entry(listing, path), &blobs);
+        (void)entry_is_unmerged(listing_entry(listing, path));
     }
+    (void)listing_find_clash(listing);
     STRV_FOREACH (id, &blobs)
         assert(!id[strspn(id, "0123456789abcdef")]);
 }

@@ -3,7 +3,8 @@
 #include "lib/base/path.h"
 #include "unit.h"
 #include "workspace/changeset/change.h"
-#include "workspace/git/objects.h"
+#include "workspace/git/listing.h"
+#include "workspace/git/refs.h"
 #include "workspace/mirror/mirror.h"
 #include "workspace/review/hunks.h"
 
@@ -298,6 +299,61 @@ TEST(stored_changes_are_checked_when_read)
     }
 }
 
+static bool has_clash(json_t *model)
+{
+    const char *above, *path;
+    json_t *one, *other;
+
+    json_object_foreach (model, above, one)
+        json_object_foreach (model, path, other)
+            if (*(path_within(path, above) ?: "") && !entry_is_unmerged(json_string_value(one)) &&
+                !entry_is_unmerged(json_string_value(other)))
+                return true;
+    return false;
+}
+
+TEST(a_listing_behaves_as_a_map_in_whatever_order_it_is_written)
+{
+    static const char *const paths[] = {"a", "a-b", "a.c/d", "a/b", "a/b/c", "ab", "b", "\xff"};
+    static const char *const entries[] = {"100644 aa 0", "100644 bb 0", "100644 aa 2", NULL};
+
+    for (int round = 0; round < 2000; round++) {
+        json_auto_t *first = json_object();
+        char text[256], *end = text;
+
+        for (size_t i = below(8); i > 0; i--) {
+            const char *path = ONE_OF(paths), *entry = entries[below(3)];
+
+            end = stpcpy(stpcpy(stpcpy(end, entry), "\t"), path) + 1;
+            git_ref_set(first, path, entry);
+        }
+
+        AUTO_LISTING struct git_listing *read = listing_parse(text, (size_t)(end - text));
+        AUTO_LISTING struct git_listing *changed = listing_copy(read);
+        json_auto_t *second = json_copy(first);
+        for (size_t i = below(6); i > 0; i--) {
+            const char *path = ONE_OF(paths), *entry = ONE_OF(entries);
+
+            listing_set(changed, path, entry);
+            git_ref_set(second, path, entry);
+            path = ONE_OF(paths);
+            assert_true(git_same(listing_entry(changed, path), git_ref(second, path)));
+        }
+
+        AUTO_STRV struct strv found = {0}, expected = {0};
+        size_t length;
+        AUTO_FREE char *bytes = listing_format(changed, &length);
+        AUTO_LISTING struct git_listing *again = listing_parse(bytes, length);
+        listing_compare(read, again, &found);
+        git_refs_compare(first, second, &expected);
+
+        AUTO_FREE char *names = strv_join(&expected, " ");
+        assert_made(strv_join(&found, " "), names);
+        assert_int_equal(listing_find_clash(changed) != NULL, has_clash(second));
+        assert_int_equal(listing_is_empty(changed), !json_object_size(second));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -312,6 +368,7 @@ int main(void)
         cmocka_unit_test(hunks_hold_both_texts_however_many_edits_there_are),
         cmocka_unit_test(a_file_is_matched_with_its_blob_without_git),
         cmocka_unit_test(a_mirror_in_use_is_only_compared),
+        cmocka_unit_test(a_listing_behaves_as_a_map_in_whatever_order_it_is_written),
         cmocka_unit_test(stored_changes_are_checked_when_read),
     };
 

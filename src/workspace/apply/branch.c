@@ -98,7 +98,7 @@ static int take_lfs_objects(struct merge *merge, size_t repository)
 }
 
 /* A submodule's branch is of no use unless the commit around it names that. */
-static void name_submodules(const struct merge *merge, size_t number, json_t *listing)
+static void name_submodules(const struct merge *merge, size_t number, struct git_listing *listing)
 {
     const struct checkout *own = changes_checkout(merge->changes, number);
 
@@ -136,7 +136,7 @@ static int add_files(struct merge *merge, size_t number, const struct strv *path
                    *scratch = changeset_scratch(merge->set, "");
     AUTO_FREE char *objects = path_join(store->folder, "objects"), *start = NULL, *named = NULL;
     AUTO_STRV struct strv settings = {0};
-    json_auto_t *listing = NULL;
+    AUTO_LISTING struct git_listing *listing = NULL;
     struct git adding = {state_of(merge, repository)->folder,
                          work,
                          objects,

@@ -5,6 +5,7 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "workspace/changeset/database.h"
+#include "workspace/git/listing.h"
 #include "workspace/git/refs.h"
 
 #include <stdarg.h>
@@ -39,10 +40,10 @@ static void checkout_state_free(struct checkout_state *state)
     free(state->tip);
     object_store_close(&state->store);
     json_decref(state->refs);
-    json_decref(state->index);
-    json_decref(state->box_side);
-    json_decref(state->base);
-    json_decref(state->merged);
+    listing_free(&state->index);
+    listing_free(&state->box_side);
+    listing_free(&state->base);
+    listing_free(&state->merged);
     for (size_t i = 0; i < COUNT(state->head); i++) {
         free(state->head[i]);
         free(state->commit[i]);

@@ -44,15 +44,15 @@ struct checkout_state {
     char *folder, *work; /* absolute; the second may be NULL */
     struct git git;      /* to read it */
     struct object_store store;
-    json_t *refs;                      /* NULL if it was not read */
-    json_t *index, *box_side, *merged; /* listings: the user's index, the box's, and the result */
-    json_t *base;                      /* the listing that the box started from, or NULL */
-    char *head[2], *commit[2];         /* the box's HEAD before and after, and its commit */
-    bool has_moved;                    /* the box moved its HEAD */
-    bool follows;                      /* the user's HEAD, index and files go along with that */
-    char *tip;                         /* of the branch that `--branch` makes, or NULL */
-    bool is_named;                     /* the enclosing repository refers to that commit */
-    bool has_arrived;                  /* the user's HEAD has the box's commits already */
+    json_t *refs;                                  /* NULL if it was not read */
+    struct git_listing *index, *box_side, *merged; /* the user's, the box's, and the result */
+    struct git_listing *base;  /* the listing that the box started from, or NULL */
+    char *head[2], *commit[2]; /* the box's HEAD before and after, and its commit */
+    bool has_moved;            /* the box moved its HEAD */
+    bool follows;              /* the user's HEAD, index and files go along with that */
+    char *tip;                 /* of the branch that `--branch` makes, or NULL */
+    bool is_named;             /* the enclosing repository refers to that commit */
+    bool has_arrived;          /* the user's HEAD has the box's commits already */
 };
 
 struct merge_options {
@@ -168,8 +168,9 @@ int merge_warn_of_dropped(struct merge *merge, const struct changes *steps);
 int merge_add_ref(struct merge *merge, size_t checkout, const char *name, const char *value);
 
 /* Merges `box_side` into `yours`. Returns 1, and names a path in the error, if they conflict. */
-int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
-                   json_t *box_side, struct merge_options options);
+int merge_listings(const struct merge *merge, const struct git *store, struct git_listing *base,
+                   struct git_listing *yours, struct git_listing *box_side,
+                   struct merge_options options);
 
 /* Stores an entry's blob as content. Returns TEXT_BINARY if it is too large, else 0 or -1. */
 int merge_keep_blob(const struct content *content, const struct git *store, const char *entry,

@@ -260,23 +260,6 @@ static int merge_entry(const struct content *content, const struct git *store,
     return 0;
 }
 
-/* git would make room for such a path by dropping the other. */
-static const char *find_clash(json_t *listing)
-{
-    const char *path;
-    json_t *entry;
-
-    json_object_foreach (listing, path, entry)
-        for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
-            const char *above =
-                json_string_value(json_object_getn(listing, path, (size_t)(slash - path)));
-
-            if (above && !entry_is_unmerged(above) && !entry_is_unmerged(json_string_value(entry)))
-                return path;
-        }
-    return NULL;
-}
-
 static int conflict_at(const char *path)
 {
     (void)fail("both changed %s", path);
@@ -298,8 +281,9 @@ static char *as_unmerged(const char *const entries[3])
     return strv_join(&stages, ",");
 }
 
-int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
-                   json_t *box_side, struct merge_options options)
+int merge_listings(const struct merge *merge, const struct git *store, struct git_listing *base,
+                   struct git_listing *yours, struct git_listing *box_side,
+                   struct merge_options options)
 {
     AUTO_STRV struct strv paths = {0};
 
@@ -320,19 +304,21 @@ int merge_listings(const struct merge *merge, const struct git *store, json_t *b
             return conflict_at(path);
         listing_set(yours, path, merged ?: entries[2]);
     }
-    return find_clash(yours) ? conflict_at(find_clash(yours)) : 0;
+
+    const char *clash = listing_find_clash(yours); /* git would drop one of the two paths */
+    return clash ? conflict_at(clash) : 0;
 }
 
 /* Listings of the commits that the user's HEAD has now and is to have, and of the box's last. */
 struct commit_listings {
-    json_t *yours, *result, *box_side;
+    struct git_listing *yours, *result, *box_side;
 };
 
 static void commits_free(struct commit_listings *commits)
 {
-    json_decref(commits->yours);
-    json_decref(commits->result);
-    json_decref(commits->box_side);
+    listing_free(&commits->yours);
+    listing_free(&commits->result);
+    listing_free(&commits->box_side);
 }
 
 static int read_commits(const struct checkout_state *state, const char *new_commit,
@@ -345,7 +331,7 @@ static int read_commits(const struct checkout_state *state, const char *new_comm
         return -1;
     if (!git_same(new_commit, state->commit[1]))
         return listing_of_commit(store, new_commit, &commits->result);
-    commits->result = json_incref(commits->box_side);
+    commits->result = listing_copy(commits->box_side);
     return 0;
 }
 
@@ -354,7 +340,7 @@ static int read_commits(const struct checkout_state *state, const char *new_comm
  * Otherwise the user's next commit would take back someone's work.
  */
 static void follow_head(const struct checkout_state *state, const struct commit_listings *commits,
-                        json_t *base, json_t *box_side)
+                        struct git_listing *base, struct git_listing *box_side)
 {
     AUTO_STRV struct strv paths = {0};
 
@@ -380,15 +366,17 @@ static int merge_index(const struct merge *merge, const struct change *change,
     struct checkout_state *state = state_of(merge, change->checkout);
     struct merge_outcome *outcome = outcome_of(merge, change);
     SCOPED(commits_free) struct commit_listings commits = {0};
-    json_auto_t *before = NULL;
+    AUTO_LISTING struct git_listing *before = NULL;
 
     if (content_listing(content, &change->before, &before) < 0 ||
         content_listing(content, &change->after, &state->box_side) < 0 ||
         read_commits(state, new_commit, &commits) < 0)
         return -1;
 
-    json_auto_t *base = json_copy(state->has_arrived ? commits.box_side : before);
-    json_auto_t *box_side = json_copy(state->box_side), *merged = json_copy(state->index);
+    AUTO_LISTING struct git_listing *base =
+        listing_copy(state->has_arrived ? commits.box_side : before);
+    AUTO_LISTING struct git_listing *box_side = listing_copy(state->box_side),
+                                    *merged = listing_copy(state->index);
     follow_head(state, &commits, base, box_side);
 
     int result = merge_listings(merge, &state->store.git, base, merged, box_side, merge->options);
@@ -396,8 +384,11 @@ static int merge_index(const struct merge *merge, const struct change *change,
         merge_conflict(merge, change, "you and the box %s in the index", error_text());
     if (result != 0)
         return result < 0 ? -1 : 0;
-    state->merged = json_incref(merged);
-    if (json_equal(merged, state->index)) {
+
+    AUTO_STRV struct strv changed = {0};
+    state->merged = listing_copy(merged);
+    listing_compare(merged, state->index, &changed);
+    if (!changed.count) {
         outcome->decision = DECISION_SKIP;
         return 0;
     }
@@ -464,7 +455,7 @@ static int read_checkout_state(const struct merge *merge, size_t number)
     AUTO_FD int folder = open_folder(merge->roots[checkout->tree], checkout->folder);
     if (folder < 0 && errno == ENOENT && checkout->is_new) {
         state->refs = allocated(json_object());
-        state->index = allocated(json_object());
+        state->index = listing_copy(NULL);
         return 0;
     }
     if (folder < 0)
@@ -595,7 +586,7 @@ static int merge_checkout(const struct merge *merge, size_t number, const json_t
     if (!index || !state->follows)
         return 0;
     if (!will_write(merge, index)) { /* it came with the branch, and now the files follow */
-        state->merged = json_incref(state->index);
+        state->merged = listing_copy(state->index);
         return content_listing(&merge->set->content, &index->after, &state->box_side);
     }
     if (change_is_noop(index) && !state->has_moved) {
@@ -829,7 +820,7 @@ static int guard_branches(const struct merge *merge, size_t repository)
 static void guard_removal(const struct merge *merge, const struct change *folder)
 {
     const struct checkout_state *state = state_of(merge, folder->checkout);
-    bool is_used = json_object_size(state->merged ?: state->index);
+    bool is_used = !listing_is_empty(state->merged ?: state->index);
     const char *name;
     json_t *value;
 

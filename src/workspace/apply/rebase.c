@@ -196,11 +196,11 @@ static int find_commits(struct rebase_job *job)
 }
 
 /* Moves `parent` and `tree` to the new commit. A commit that becomes empty is dropped. */
-static int rebase_commit(const struct rebase_job *job, const char *id, json_t *const sides[2],
-                         char **parent, char **tree)
+static int rebase_commit(const struct rebase_job *job, const char *id,
+                         struct git_listing *const sides[2], char **parent, char **tree)
 {
     AUTO_COMMIT struct commit commit = {0}, old_parent = {0};
-    json_auto_t *box_side = NULL, *merged = json_copy(sides[1]);
+    AUTO_LISTING struct git_listing *box_side = NULL, *merged = listing_copy(sides[1]);
     AUTO_FREE char *new_tree = NULL;
 
     if (commit_read(job->store, id, &commit) < 0 ||
@@ -241,7 +241,7 @@ int merge_rebase(struct merge *merge, const struct change *change)
                              is_sync ? now : after,
                              content_value(&merge->set->content, &change->before)};
     AUTO_FREE char *parent = xstrdup(job.onto), *top = xformat("%s^{tree}", job.onto);
-    json_auto_t *base = NULL, *yours = NULL;
+    AUTO_LISTING struct git_listing *base = NULL, *yours = NULL;
     int result = find_commits(&job);
 
     if (result != 0)
@@ -252,12 +252,13 @@ int merge_rebase(struct merge *merge, const struct change *change)
         return -1;
     job.made = json_object();
     STRV_FOREACH (id, &job.commits) {
-        result = rebase_commit(&job, id, (json_t *const[]){base, yours}, &parent, &tree);
+        result =
+            rebase_commit(&job, id, (struct git_listing *const[]){base, yours}, &parent, &tree);
         if (result != 0)
             return result;
         if (!text_is(parent, job.onto))
             rewritten_add(merge->rewritten, BY_REBASING, id, parent);
-        listing_set(job.made, id, parent);
+        git_ref_set(job.made, id, parent);
     }
     return is_sync ? move_ref(&job, change, parent) : move_refs(&job);
 }

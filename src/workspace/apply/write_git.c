@@ -68,7 +68,7 @@ static int list_objects(const struct content *content, const struct change *step
                         struct strv *ids)
 {
     const struct node *node = is_after ? &step->after : &step->before;
-    json_auto_t *listing = NULL, *other = NULL;
+    AUTO_LISTING struct git_listing *listing = NULL, *other = NULL;
     AUTO_STRV struct strv lines = {0};
 
     if (step->git != GIT_INDEX) {
@@ -138,11 +138,11 @@ static void make_filters_optional(const struct git *git, struct strv *settings)
         strv_take(settings, xformat("%s=false", key));
 }
 
-static int write_entries(const struct value_target *target, const struct git *git, json_t *from,
-                         json_t *to)
+static int write_entries(const struct value_target *target, const struct git *git,
+                         struct git_listing *from, struct git_listing *to)
 {
     AUTO_STRV struct strv paths = {0}, due = {0};
-    json_auto_t *now = NULL;
+    AUTO_LISTING struct git_listing *now = NULL;
 
     if (listing_of_index(git, &now) < 0)
         return -1;
@@ -161,7 +161,7 @@ static int write_index(const struct value_target *target, const struct change *s
     const struct content *content = &target->writer->set->content;
     bool has_work = target->work && access(target->work, F_OK) == 0;
     AUTO_STRV struct strv settings = {0};
-    json_auto_t *from = NULL, *to = NULL;
+    AUTO_LISTING struct git_listing *from = NULL, *to = NULL;
     struct git git = target->git;
     int result;
 

@@ -185,7 +185,8 @@ static int keep_list(const struct content *content, const char *bytes, size_t le
     return 0;
 }
 
-int content_keep_listing(const struct content *content, json_t *listing, struct node *node)
+int content_keep_listing(const struct content *content, struct git_listing *listing,
+                         struct node *node)
 {
     size_t length;
     AUTO_FREE char *bytes = listing_format(listing, &length);
@@ -193,7 +194,8 @@ int content_keep_listing(const struct content *content, json_t *listing, struct 
     return keep_list(content, bytes, length, node);
 }
 
-int content_listing(const struct content *content, const struct node *node, json_t **listing)
+int content_listing(const struct content *content, const struct node *node,
+                    struct git_listing **listing)
 {
     AUTO_FREE char *bytes = NULL;
     size_t length;

@@ -10,6 +10,8 @@
 
 enum { CONTENT_SHOWN_MAX = 32 << 20 }; /* the text of a larger file is never shown */
 
+struct git_listing;
+
 struct content {
     int fd;
     char *path;                   /* for helpers, which get no descriptors */
@@ -55,7 +57,9 @@ int content_keep_value(const struct content *content, const char *value, struct 
 char *content_value(const struct content *content, const struct node *node);
 
 /* The same for a listing and for the entries of a stash. These four set an error message. */
-int content_keep_listing(const struct content *content, json_t *listing, struct node *node);
-int content_listing(const struct content *content, const struct node *node, json_t **listing);
+int content_keep_listing(const struct content *content, struct git_listing *listing,
+                         struct node *node);
+int content_listing(const struct content *content, const struct node *node,
+                    struct git_listing **listing);
 int content_keep_lines(const struct content *content, const struct strv *lines, struct node *node);
 int content_lines(const struct content *content, const struct node *node, struct strv *lines);

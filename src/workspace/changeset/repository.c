@@ -28,7 +28,8 @@ enum { BEFORE, AFTER, SIDES };
 /* One checkout of the repository. */
 struct member {
     size_t number;
-    json_t *refs[SIDES], *index[SIDES];
+    json_t *refs[SIDES];
+    struct git_listing *index[SIDES];
 };
 
 struct repository {
@@ -53,7 +54,7 @@ static void repository_free(struct repository *repository)
     for (int side = BEFORE; side < SIDES; side++) {
         MEMBERS_FOREACH (member, repository) {
             json_decref(member->refs[side]);
-            json_decref(member->index[side]);
+            listing_free(&member->index[side]);
         }
         strv_free(&repository->stash[side]);
     }
@@ -172,7 +173,7 @@ static void take_migrated_refs(const struct repository *repository, struct membe
             AUTO_FREE char *value =
                 content_value(&set->content, side ? &change->after : &change->before);
 
-            listing_set(member->refs[side], change_git_name(change), value);
+            git_ref_set(member->refs[side], change_git_name(change), value);
         }
 }
 
@@ -186,7 +187,7 @@ static int read_side(struct repository *repository, struct member *member, int s
 
     if (side == BEFORE && checkout->is_new) {
         member->refs[side] = allocated(json_object());
-        member->index[side] = allocated(json_object());
+        member->index[side] = listing_copy(NULL);
         return 0;
     }
     if (git_copy_make(&(struct git_copy){capture->set, member->number,
@@ -255,7 +256,7 @@ static int add_refs(struct repository *repository, const struct member *member)
     AUTO_STRV struct strv names = {0};
     bool is_under_way = has_progress(repository, member);
 
-    listing_compare(member->refs[BEFORE], member->refs[AFTER], &names);
+    git_refs_compare(member->refs[BEFORE], member->refs[AFTER], &names);
     strv_add_once(&names, "HEAD");
     MEMBERS_FOREACH (other, repository)
         for (int side = BEFORE; member == repository->members && side < SIDES; side++)
@@ -683,8 +684,8 @@ struct tracking_job {
     struct capture *capture;
     const struct member *member;
     struct checkout checkout;
-    json_t *commit[SIDES]; /* listings of HEAD */
-    bool is_shown;         /* the new commits lead from the old HEAD to the new */
+    struct git_listing *commit[SIDES]; /* of HEAD */
+    bool is_shown;                     /* the new commits lead from the old HEAD to the new */
     const struct repository *repository;
 };
 
@@ -892,7 +893,7 @@ static int tracking_mark(struct repository *repository, const struct member *mem
 {
     const char *start = member_head(repository, member, BEFORE);
     const char *end = member_head(repository, member, AFTER);
-    json_auto_t *before = NULL, *after = NULL;
+    AUTO_LISTING struct git_listing *before = NULL, *after = NULL;
     AUTO_STRV struct strv staged = {0};
 
     listing_compare(member->index[BEFORE], member->index[AFTER], &staged);
@@ -996,7 +997,7 @@ static int read_heads(struct repository *repository)
 
         const char *branch = git_ref_target(git_ref(member->refs[BEFORE], "HEAD"));
         if (branch)
-            listing_set(repository->members->refs[BEFORE], branch,
+            git_ref_set(repository->members->refs[BEFORE], branch,
                         git_ref(member->refs[BEFORE], GIT_HEAD_ID));
     }
     MEMBERS_FOREACH (member, repository)

@@ -8,26 +8,165 @@
 
 enum { SUBMODULE_MODE = 0160000 };
 
-void listing_set(json_t *listing, const char *path, const char *entry)
+/*
+ * A commit makes motte read a dozen listings of the whole repository, and change a few paths. So a
+ * listing is a sorted array that points into the text that it was read from.
+ */
+struct git_listing {
+    struct listing_item {
+        const char *path, *entry; /* the entry is NULL once the path is removed */
+    } * items;
+    size_t count;
+    json_t *added;              /* the paths that `items` lacks as yet */
+    struct strv texts;          /* what the items point into, */
+    struct git_listing *source; /* or that of which this is a copy */
+    size_t users;
+};
+
+static int by_path(const void *left, const void *right)
 {
-    if (entry)
-        json_object_set_new_nocheck(listing, path, json_string_nocheck(entry));
-    else
-        json_object_del(listing, path);
+    return strcmp(((const struct listing_item *)left)->path,
+                  ((const struct listing_item *)right)->path);
 }
 
-void listing_compare(json_t *left, json_t *right, struct strv *paths)
+static struct listing_item *find_item(const struct git_listing *listing, const char *path)
 {
+    /* While a listing is being read, each path is past its end. */
+    if (!listing->count || strcmp(listing->items[listing->count - 1].path, path) < 0)
+        return NULL;
+    return bsearch(&(struct listing_item){path}, listing->items, listing->count,
+                   sizeof *listing->items, by_path);
+}
+
+static const char *keep_text(struct git_listing *listing, char *text)
+{
+    strv_take(&listing->texts, text);
+    return text;
+}
+
+static void append_item(struct git_listing *listing, const char *path, const char *entry)
+{
+    listing->items = xgrow(listing->items, listing->count, sizeof *listing->items);
+    listing->items[listing->count++] = (struct listing_item){path, entry};
+}
+
+/* Sets a path in a listing that is being read. Git's output is in order, unless a box forged it. */
+static void read_item(struct git_listing *listing, const char *path, const char *entry)
+{
+    if (!json_object_size(listing->added) &&
+        (!listing->count || strcmp(listing->items[listing->count - 1].path, path) < 0))
+        append_item(listing, path, entry);
+    else
+        listing_set(listing, path, entry);
+}
+
+/* Puts all paths among the items, and returns the listing; for NULL, an empty one. */
+static const struct git_listing *in_order(struct git_listing *listing)
+{
+    static const struct git_listing empty;
     const char *path;
     json_t *entry;
 
-    json_object_foreach (left, path, entry)
-        if (!json_equal(entry, json_object_get(right, path)))
-            strv_add(paths, path);
-    json_object_foreach (right, path, entry)
-        if (!json_object_get(left, path))
-            strv_add(paths, path);
+    if (!listing || !json_object_size(listing->added))
+        return listing ?: &empty;
+    json_object_foreach (listing->added, path, entry)
+        append_item(listing, keep_text(listing, xstrdup(path)),
+                    keep_text(listing, xstrdup(json_string_value(entry))));
+    json_object_clear(listing->added);
+    qsort(listing->items, listing->count, sizeof *listing->items, by_path);
+    return listing;
+}
+
+struct git_listing *listing_copy(struct git_listing *source)
+{
+    struct git_listing *copy = xalloc(sizeof *copy);
+    const struct git_listing *all = in_order(source);
+
+    *copy = (struct git_listing){.added = allocated(json_object()), .source = source, .users = 1};
+    if (source)
+        source->users++;
+    FOREACH (item, all)
+        append_item(copy, item->path, item->entry);
+    return copy;
+}
+
+void listing_free(struct git_listing **pointer)
+{
+    struct git_listing *listing = take(pointer);
+
+    if (!listing || --listing->users)
+        return;
+    listing_free(&listing->source);
+    strv_free(&listing->texts);
+    json_decref(listing->added);
+    free(listing->items);
+    free(listing);
+}
+
+const char *listing_entry(const struct git_listing *listing, const char *path)
+{
+    const struct listing_item *item = listing ? find_item(listing, path) : NULL;
+
+    if (item || !listing)
+        return item ? item->entry : NULL;
+    return json_string_value(json_object_get(listing->added, path));
+}
+
+void listing_set(struct git_listing *listing, const char *path, const char *entry)
+{
+    struct listing_item *item = find_item(listing, path);
+
+    if (item)
+        item->entry = entry ? keep_text(listing, xstrdup(entry)) : NULL;
+    else
+        git_ref_set(listing->added, path, entry);
+}
+
+bool listing_is_empty(struct git_listing *listing)
+{
+    const struct git_listing *all = in_order(listing);
+
+    FOREACH (item, all)
+        if (item->entry)
+            return false;
+    return true;
+}
+
+void listing_compare(struct git_listing *left, struct git_listing *right, struct strv *paths)
+{
+    const struct git_listing *one = in_order(left), *other = in_order(right);
+
+    for (size_t i = 0, k = 0; i < one->count || k < other->count;) {
+        int order = i == one->count     ? 1
+                    : k == other->count ? -1
+                                        : by_path(&one->items[i], &other->items[k]);
+        struct listing_item first = order <= 0 ? one->items[i++] : (struct listing_item){0};
+        struct listing_item second = order >= 0 ? other->items[k++] : (struct listing_item){0};
+
+        if (!git_same(first.entry, second.entry))
+            strv_add(paths, first.path ?: second.path);
+    }
     strv_sort(paths);
+}
+
+static bool is_merged(const struct listing_item *item)
+{
+    return item->entry && !entry_is_unmerged(item->entry);
+}
+
+/* All the paths that start with a path's bytes follow it directly. */
+const char *listing_find_clash(struct git_listing *listing)
+{
+    const struct git_listing *all = in_order(listing);
+    const char *rest;
+
+    FOREACH (item, all)
+        for (const struct listing_item *later = item + 1;
+             later < all->items + all->count && (rest = text_after(later->path, item->path));
+             later++)
+            if (*rest == '/' && is_merged(item) && is_merged(later))
+                return later->path;
+    return NULL;
 }
 
 bool entry_same(const char *left, const char *right)
@@ -100,90 +239,100 @@ static int list(const struct git *git, const char *const words[], struct strv *r
 }
 
 /* An intent-to-add entry looks like a staged empty file. Only diff-index tells them apart. */
-static int drop_intents(const struct git *git, json_t *listing)
+static int drop_intents(const struct git *git, struct git_listing **listing)
 {
-    AUTO_STRV struct strv real = {0};
-    json_auto_t *kept = allocated(json_object());
+    AUTO_LISTING struct git_listing *kept = listing_copy(NULL);
     AUTO_FREE char *empty = NULL;
 
     if (git_line(git, WORDS("hash-object", "-t", "tree", "--stdin"), &empty) < 0 ||
         list(
             git,
             WORDS("diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "-z", empty),
-            &real) < 0)
+            &kept->texts) < 0)
         return -1;
-    STRV_FOREACH (path, &real)
-        listing_set(kept, path, listing_entry(listing, path));
-    json_object_clear(listing);
-    return json_object_update(listing, kept);
+    for (size_t i = 0, count = kept->texts.count; i < count; i++)
+        read_item(kept, kept->texts.items[i], listing_entry(*listing, kept->texts.items[i]));
+    kept->source = *listing;
+    *listing = take(&kept);
+    return 0;
 }
 
-int listing_of_index(const struct git *git, json_t **listing)
+int listing_of_index(const struct git *git, struct git_listing **listing)
 {
-    json_auto_t *found = allocated(json_object());
-    AUTO_STRV struct strv records = {0};
+    AUTO_LISTING struct git_listing *found = listing_copy(NULL);
     bool has_empty = false;
 
-    if (list(git, WORDS("ls-files", "--stage", "-t", "-z"), &records) < 0)
+    if (list(git, WORDS("ls-files", "--stage", "-t", "-z"), &found->texts) < 0)
         return -1;
-    STRV_FOREACH (record, &records) {
+    for (size_t i = 0, count = found->texts.count; i < count; i++) {
+        char *record = found->texts.items[i];
         const char *path = cut_path(record), *facts = strchr(record, ' ');
 
         if (!path || !facts)
             continue;
 
-        const char *stages = listing_entry(found, path);
-        AUTO_FREE char *entry = xformat("%s%s%s%s", stages ?: "", stages ? "," : "", facts + 1,
-                                        *record == 'S' ? "S" : "");
-        listing_set(found, path, entry);
+        const char *stages = listing_entry(found, path), *entry = facts + 1;
+        if (stages || *record == 'S')
+            entry = keep_text(found, xformat("%s%s%s%s", stages ?: "", stages ? "," : "", entry,
+                                             *record == 'S' ? "S" : ""));
+        read_item(found, path, entry);
         has_empty |= strstr(facts, " e69de29bb2d1") || strstr(facts, " 473a0f4c3be8");
     }
-    if (has_empty && drop_intents(git, found) < 0)
+    if (has_empty && drop_intents(git, &found) < 0)
         return -1;
-    *listing = json_incref(found);
+    *listing = take(&found);
     return 0;
 }
 
-int listing_of_commit(const struct git *git, const char *commit, json_t **listing)
+int listing_of_commit(const struct git *git, const char *commit, struct git_listing **listing)
 {
-    AUTO_STRV struct strv records = {0};
+    AUTO_LISTING struct git_listing *found = listing_copy(NULL);
 
-    if (commit && list(git, WORDS("ls-tree", "-r", "-z", "--full-tree", commit), &records) < 0)
+    if (commit && list(git, WORDS("ls-tree", "-r", "-z", "--full-tree", commit), &found->texts) < 0)
         return -1;
-    *listing = allocated(json_object());
-    STRV_FOREACH (record, &records) {
-        const char *path = cut_path(record), *id = strrchr(record, ' ');
-        AUTO_FREE char *entry = xformat("%06o%s 0", entry_mode(record), id ?: "");
+    for (size_t i = 0, count = found->texts.count; i < count; i++) {
+        char *record = found->texts.items[i], *path = cut_path(record);
+        char *type = strchr(record, ' '), *id = strrchr(record, ' ');
 
-        if (path)
-            listing_set(*listing, path, entry);
+        if (!path || !type || id - type < (ptrdiff_t)strlen(" 0"))
+            continue;
+
+        size_t length = strlen(id); /* "MODE TYPE ID" becomes "MODE ID 0" */
+        memmove(type, id, length + 1);
+        memcpy(type + length, " 0", sizeof " 0");
+        read_item(found, path, record);
     }
+    *listing = take(&found);
     return 0;
 }
 
-char *listing_format(json_t *listing, size_t *length)
+char *listing_format(struct git_listing *listing, size_t *length)
 {
-    AUTO_STRV struct strv paths = {0};
-    char *bytes;
-    FILE *out = allocated(open_memstream(&bytes, length));
+    const struct git_listing *all = in_order(listing);
 
-    listing_compare(listing, NULL, &paths);
-    STRV_FOREACH (path, &paths)
-        fprintf(out, "%s\t%s%c", listing_entry(listing, path), path, '\0');
-    fclose(out);
+    *length = 0;
+    FOREACH (item, all)
+        *length += item->entry ? strlen(item->entry) + strlen(item->path) + sizeof "\t" : 0;
+
+    char *bytes = xalloc(*length + 1), *end = bytes;
+    FOREACH (item, all)
+        if (item->entry)
+            end = stpcpy(stpcpy(stpcpy(end, item->entry), "\t"), item->path) + 1;
     return bytes;
 }
 
-json_t *listing_parse(const char *bytes, size_t length)
+struct git_listing *listing_parse(const char *bytes, size_t length)
 {
-    json_t *listing = allocated(json_object());
+    struct git_listing *listing = listing_copy(NULL);
+    char *text = xalloc(length + 1);
 
-    for (size_t at = 0; at < length; at += strnlen(bytes + at, length - at) + 1) {
-        AUTO_FREE char *record = xstrndup(bytes + at, length - at);
+    strv_take(&listing->texts, memcpy(text, bytes, length));
+    for (char *record = text, *next; record < text + length; record = next) {
+        next = strchr(record, '\0') + 1;
+
         const char *path = cut_path(record);
-
         if (path)
-            listing_set(listing, path, record);
+            read_item(listing, path, record);
     }
     return listing;
 }
@@ -197,7 +346,7 @@ static void add_stages(struct strv *records, const char *entry, const char *path
         strv_take(records, xformat("%s\t%s", stage, path));
 }
 
-int listing_write(const struct git *git, json_t *listing, const struct strv *paths)
+int listing_write(const struct git *git, struct git_listing *listing, const struct strv *paths)
 {
     AUTO_STRV struct strv records = {0}, skipped = {0};
     AUTO_FREE char *any_id = NULL;
@@ -220,7 +369,7 @@ int listing_write(const struct git *git, json_t *listing, const struct strv *pat
     return skipped.count ? git_run(git, &skipping) : 0;
 }
 
-int listing_write_tree(const struct git *git, json_t *listing, char **tree)
+int listing_write_tree(const struct git *git, struct git_listing *listing, char **tree)
 {
     AUTO_STRV struct strv paths = {0};
 

@@ -4,6 +4,28 @@
 #include "lib/base/text.h"
 #include "workspace/git/objects.h"
 
+void git_ref_set(json_t *refs, const char *name, const char *value)
+{
+    if (value)
+        json_object_set_new_nocheck(refs, name, json_string_nocheck(value));
+    else
+        json_object_del(refs, name);
+}
+
+void git_refs_compare(json_t *left, json_t *right, struct strv *names)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (left, name, value)
+        if (!json_equal(value, json_object_get(right, name)))
+            strv_add(names, name);
+    json_object_foreach (right, name, value)
+        if (!json_object_get(left, name))
+            strv_add(names, name);
+    strv_sort(names);
+}
+
 bool git_same(const char *left, const char *right)
 {
     return left && right ? text_is(left, right) : left == right;

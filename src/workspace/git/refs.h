@@ -21,6 +21,11 @@ static inline const char *git_ref(const json_t *refs, const char *name)
     return json_string_value(json_object_get(refs, name));
 }
 
+void git_ref_set(json_t *refs, const char *name, const char *value); /* NULL removes it */
+
+/* Adds the names whose values differ, and sorts the list. */
+void git_refs_compare(json_t *left, json_t *right, struct strv *names);
+
 /* Two values, of which either may be NULL. */
 bool git_same(const char *left, const char *right);
 
