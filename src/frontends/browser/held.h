@@ -15,8 +15,8 @@ struct held_request {
     json_t *news; /* the supervisor's latest */
     struct browser_driver *driver;
     struct page_write write; /* if none matches, only its target and its time are set */
+    int64_t last_chance;     /* to tell its agent */
     bool is_announced;
-    int64_t last_chance;                    /* to tell its agent */
     bool has_failed_command, has_been_read; /* the two ways in which an agent is told */
     json_t *input;                          /* the parameters of the click that has failed for it */
 };
