@@ -158,18 +158,6 @@ int workspace_finalize(const struct state *state, const struct run *run, json_t 
     return 0;
 }
 
-/* These folders only warn a later mount that this one was volatile, and there is no later one. */
-void workspace_tidy_mounted(int run)
-{
-    for (size_t tree = 0; tree < WORKSPACE_TREES_MAX; tree++) {
-        AUTO_FREE char *path = xformat("%s/work", tree_file_name("work", tree).text);
-        AUTO_FD int work = fchmodat(run, path, S_IRWXU, 0) < 0 ? -1 : open_folder(run, path);
-
-        if (work >= 0)
-            remove_tree(work, "incompat");
-    }
-}
-
 bool workspace_is_touched(const struct run *run)
 {
     AUTO_STRV struct strv names = {0};

@@ -117,12 +117,6 @@ int workspace_finalize(const struct state *state, const struct run *run, json_t 
 int workspace_find_hidden(const struct policy *policy, const char *workspace, const char *path,
                           int root, struct strv *masked);
 
-/*
- * Does some of the clean-up early, once the overlays of the run in the folder `run` are mounted. It
- * is for a process that is idle then.
- */
-void workspace_tidy_mounted(int run);
-
 /* Whether a running box may have written in its copy. This is cheap. */
 bool workspace_is_touched(const struct run *run);
 
