@@ -87,10 +87,10 @@ static rlim_t file_size_limit(const struct mount_plan *mounts, const struct limi
 }
 
 /* To hit the limit would end the box, and remove the files that it was saved with. */
-static int check_saved_files(const struct box_plan *plan)
+static int check_saved_files(const struct mount_plan *mounts, const struct limit_set *limits)
 {
-    uint64_t limit = limit_set_bytes(&plan->limits, LIMIT_DISK);
-    uint64_t used = limit && plan->mounts.goes_on ? usage_of_folder(plan->mounts.scratch) : 0;
+    uint64_t limit = limit_set_bytes(limits, LIMIT_DISK);
+    uint64_t used = limit && mounts->goes_on ? usage_of_folder(mounts->scratch) : 0;
 
     if (used && used >= limit)
         return fail("the box stays paused, because its files take %s and its disk_mb is now %s; "
@@ -132,7 +132,7 @@ int box_build(struct box *box)
      * The watchdog starts before anything that it must clean up. With no Landlock, a nested box
      * could open the file of its output again, and read it.
      */
-    if (check_saved_files(plan) < 0 || prepare_home(plan) < 0 ||
+    if (check_saved_files(&plan->mounts, &plan->limits) < 0 || prepare_home(plan) < 0 ||
         (box->fds.signals = job_take_signals()) < 0 || start_watchdog(box) < 0 ||
         limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
         streams_open(&box->streams, changes_user,

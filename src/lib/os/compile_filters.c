@@ -15,13 +15,13 @@
 
 enum { AS_BINARY_TREE = 2, NUMBERS = 1024, JUMP_MAX = UINT8_MAX };
 
-struct draft {
+struct filter_draft {
     scmp_filter_ctx rest;
     bool is_allowed[NUMBERS];
     int starts[NUMBERS], count; /* of the ranges, which take turns at being allowed */
 };
 
-static void add_rule(struct draft *draft, const struct syscall_rule *rule)
+static void add_rule(struct filter_draft *draft, const struct syscall_rule *rule)
 {
     AUTO_STRV struct strv names = {0};
     struct scmp_arg_cmp conditions[COUNT(rule->when)];
@@ -51,12 +51,12 @@ static void print_step(struct sock_filter step)
 
 /* A search among n ranges has n - 1 steps. The last of all is followed by "allow", then the rest.
  */
-static int place_of_search(const struct draft *draft, int first, int end, int next_free)
+static int place_of_search(const struct filter_draft *draft, int first, int end, int next_free)
 {
     return end - first > 1 ? next_free : draft->count - draft->is_allowed[draft->starts[first]];
 }
 
-static void print_search(const struct draft *draft, int first, int end, int place)
+static void print_search(const struct filter_draft *draft, int first, int end, int place)
 {
     int middle = (first + end) / 2;
 
@@ -72,7 +72,7 @@ static void print_search(const struct draft *draft, int first, int end, int plac
     print_search(draft, middle, end, above);
 }
 
-static void print_ranges(struct draft *draft)
+static void print_ranges(struct filter_draft *draft)
 {
     for (int number = 0; number < NUMBERS; number++)
         if (!number || draft->is_allowed[number] != draft->is_allowed[number - 1])
@@ -91,7 +91,7 @@ static void print_ranges(struct draft *draft)
 
 static void print_program(int number, const struct filter_table *table)
 {
-    struct draft draft = {seccomp_init(table->otherwise)};
+    struct filter_draft draft = {seccomp_init(table->otherwise)};
     FILE *rest = tmpfile();
 
     if (!draft.rest || !rest ||
