@@ -29,7 +29,13 @@ const createOn = async (n, template, options) => {
   let box;
   await until(async () => {
     if (others.length > 3) await others.shift().kill();
-    box = await create(template, options);
+    try {
+      box = await create(template, options);
+    } catch (error) {
+      if (!others.length || !/are full/.test(error.message)) throw error;
+      await others.shift().kill();
+      return false;
+    }
     return startedOn(box, n) || !others.push(box);
   });
   await Promise.all(others.map(other => other.kill()));
