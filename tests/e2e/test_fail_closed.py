@@ -10,8 +10,9 @@ from conftest import MOTTE, need
 CALLS = """clone unshare setsid sethostname mount fsopen fsconfig fsmount open_tree move_mount
            mount_setattr pivot_root umount2 landlock_create_ruleset landlock_add_rule
            landlock_restrict_self capset seccomp close_range pidfd_open prctl""".split()
-# The warden's name, and tidying in processes that the command cannot reach.
-HARMLESS = r"prctl\(PR_SET_NAME|close_range\(\d+, \d+, 0"
+# The warden's name, tidying in processes that the command cannot reach, and a thread's pidfd, which
+# only saves reading its ids from /proc.
+HARMLESS = r"prctl\(PR_SET_NAME|close_range\(\d+, \d+, 0|pidfd_open\(\d+, (0x80|PIDFD_THREAD)"
 
 
 def run_traced(user, *strace):
