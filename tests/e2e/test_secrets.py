@@ -4,6 +4,7 @@ import gzip
 import http.client
 import json
 import os
+import threading
 import time
 import urllib.parse
 import zlib
@@ -334,13 +335,20 @@ def test_a_secret_in_a_path(user, internet):
 
 
 def test_events_are_not_held_back(user, internet):
-    site = internet.web(API, routes={"/": lambda it: it.wfile.write(CHUNKED)})
+    events, turn = (b"data: made-up\n\n", b'{"piece": 2}'), threading.Semaphore(0)
+
+    def stream(exchange):
+        exchange.wfile.write(CHUNKED)
+        for event in events:
+            turn.acquire(timeout=60)
+            exchange.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
+
+    internet.web(API, routes={"/": stream})
     with start(user, internet).tls(API) as line:
         line.sendall(request(API))
         read_until(line, b"\r\n\r\n")
-        [upstream] = site.open
-        for event in (b"data: made-up\n\n", b'{"piece": 2}'):
-            upstream.sendall(b"%x\r\n%s\r\n" % (len(event), event))
+        for event in events:
+            turn.release()
             assert read_until(line, event + b"\r\n").split(b"\r\n")[1] == event
 
 
