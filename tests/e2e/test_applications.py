@@ -268,7 +268,7 @@ def test_node_red_is_edited_without_its_password_or_token(user, node_red):
 
     found, statuses = work("control", *unbrokered(user, node_red, FLOWS))
     assert found["token"] >= {"storage", "memory", "files"} and statuses == [200, 200]
-    assert found["password"] >= {"memory", "files", "record"}
+    assert found["password"] & {"memory", "files", "record"} == {"memory", "files"}
 
 
 def test_what_a_flow_echoes_is_covered_however_it_is_escaped(user, node_red):
@@ -469,7 +469,8 @@ def test_gitea_is_used_through_single_sign_on_without_a_password_or_session(user
     found, statuses = work("control", *unbrokered(user, provider, CODE, PROVIDER),
                            code=lambda: user.host(*totp, 1).stdout[:6])
     assert found["application"] & found["provider"] >= {"storage", "memory", "files"}
-    assert found["password"] >= {"memory", "files", "record"} and statuses == [200, 200]
+    assert found["password"] & {"memory", "files", "record"} == {"memory", "files"}
+    assert statuses == [200, 200]
 
 
 def test_an_oauth_client_names_itself_to_gitea_beside_a_brokered_password(user, provider):

@@ -17,10 +17,14 @@ LEFT_OUT = ("make ", "sudo useradd", "docker save", "motte prepare", "motte self
             "motte desktop", "claude mcp add", "BROWSER=", "motte requests",
             "motte serve --listen 0.0.0.0:",  # test_serve_ports.py has TLS
             "motte run --secret AWS_",  # test_aws_clients.py has that client
-            "motte run --image", "motte image pull", "motte image build", "skopeo login")
+            "motte run --image", "motte image pull", "motte image build", "skopeo login",
+            "motte verify last --signed-by")  # test_writes.py has a key
+
+# These need several machines. tests/cluster runs examples of the first.
+PAGES_LEFT_OUT = ("kubernetes", "router", "e2b-many-servers")
 
 EXAMPLES = [pytest.param(page, block, id=f"{page.relative_to(SOURCE)}-{number}")
-            for page in sorted(PAGES)
+            for page in sorted(PAGES) if page.stem not in PAGES_LEFT_OUT
             for number, block in enumerate(re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
             if "motte" in block and not block.startswith(LEFT_OUT)]
 
