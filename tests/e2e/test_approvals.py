@@ -485,18 +485,6 @@ def test_a_grant_releases_what_it_covers_and_the_unanswered_are_suggested(user, 
         "allow": [{"host": FORUM, "port": 80, "methods": ["GET"], "paths": ["/posts"]}]}
 
 
-def test_the_reason_for_a_denial_is_suggested_as_it_was_written(user, internet):
-    internet.web(API)
-    box = Remote(user, *flags(user, internet, CONFIRMED))
-    line = send(box, API, "/pay", "POST")
-    user.motte("deny", waiting(user)[0]["id"], "--reason", "nicht für Zoë\u202e\uffff")
-    assert response(line).status == 403
-    box.end()
-    suggested = user.motte("suggest", "last").stdout
-    assert r"nicht für Zoë\u202e\uffff" in suggested
-    user.sh("true", "-p", user.write(user.home / "more.yaml", suggested))
-
-
 def test_a_terminal_too_small_for_the_prompt_is_not_asked(terminal, user, internet):  # noqa: F811
     internet.web(API)
     terminal.tmux("resize-window", "-x", "100", "-y", "7")

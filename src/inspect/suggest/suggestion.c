@@ -235,12 +235,9 @@ static size_t add_groups(json_t *groups, const struct denied_summary *summary)
 
 static char *shown(const json_t *row, const char *key)
 {
-    AUTO_FREE char *bytes = json_to_bytes(json_object_get(row, key)), *text = text_escape(bytes);
-    size_t length = strnlen(text, REMARK_BYTES);
+    AUTO_FREE char *bytes = json_to_bytes(json_object_get(row, key)), *text = encode(bytes, "");
 
-    while ((text[length] & 0xc0) == 0x80) /* not in the middle of a character */
-        length--;
-    return xformat("%.*s%s", (int)length, text, text[length] ? "..." : "");
+    return xformat("%.*s%s", REMARK_BYTES, text, strlen(text) > REMARK_BYTES ? "..." : "");
 }
 
 static void add_remark(struct strv *lines, const json_t *row)
