@@ -179,6 +179,7 @@ def test_a_store_is_moved_and_records_are_found_as_the_manual_says(prepare, s3):
       console.log(...boxes.map(box => box.sandboxId));""").split()
     found = release.follow_manual("motte runs --all", SANDBOX=box).stdout
     assert "echo before" in found and other not in found
+    wait_for((release.shared / "tenants/default/records").exists)
     wait_for(lambda: other in release.follow_manual(
         "motte verify", STORE="/var/lib/motte-shared", TENANT="default", SANDBOX=other).stdout)
 
