@@ -5,7 +5,7 @@ SANITIZED = $(BUILD)/sanitized
 FUZZ_S ?= 3
 
 .PHONY: all demo check test unit fuzz e2e soak test-kernel cross package lint format bench install clean
-.PHONY: image test-cluster reference test-hosts
+.PHONY: image test-cluster reference test-hosts test-whole
 
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD) programs
@@ -55,6 +55,9 @@ e2e: all
 	@scripts/install-vm $(BUILD)/runtimes
 	@scripts/install-debian-root $(BUILD)/runtimes
 	tests/run-e2e $(BUILD) $(TESTS)
+
+test-whole:
+	WHOLE=1 $(MAKE) e2e
 
 soak: all
 	@scripts/install-packages check e2e soak

@@ -3,6 +3,7 @@ import functools
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import tempfile
@@ -19,9 +20,10 @@ MOTTE = os.environ["MOTTE"]
 SOURCE = Path(__file__).resolve().parents[2]
 IS_ROOT = os.geteuid() == 0
 SOAK = bool(os.environ.get("SOAK"))
+WHOLE = bool(os.environ.get("WHOLE"))
 
-# These test code that never asks who the user is, or that other files test as root. So root runs
-# them only with WHOLE=1, like the microvm's cases in the files of SLOW_IN_A_MICROVM.
+# These test code that seldom asks who the user is, or that other files test as root. So root runs
+# them only with WHOLE=1.
 ALIKE_FOR_ROOT = """agent_logins agents all_day applications apply_property approvals
                     aws aws_clients clients code_interpreter desktop_confirm
                     dev_container dns docs explain gateway git_meanwhile git_preset_lfs
@@ -31,8 +33,17 @@ ALIKE_FOR_ROOT = """agent_logins agents all_day applications apply_property appr
                     requests retention rules serve_client serve_files serve_mcp
                     serve_network serve_pause serve_ports serve_restart sync_property
                     tokens tool_presets toolchain answers writes console console_page route
-                    desktop_live desktop_waiting""".split()
-SLOW_IN_A_MICROVM = ["checkpoints", "git_in_box", "live", "sync"]
+                    desktop_live desktop_waiting alongside apply_secrets browser checkpoints
+                    control data desktop diff_running dotfiles git_apply git_in_box home_logins
+                    kernels live mcp_checkpoints microvm open_files ports presets public pull
+                    rename root_packages secrets serve_many serve_templates setup structure sync
+                    trust trust_layouts vm wasm when workspace_secrets""".split()
+
+# Each of these takes long and has a quicker relative, so it runs only with WHOLE=1 or SOAK=1.
+SLOW = re.compile(r"""test_agent_logins.*(\[(gemini|codex|opencode)|test_both_logins)
+    | test_(boxes|checkpoints|data|desktop|git_in_box|live|notices|scratch|sync)\.py.*microvm
+    | test_agents\.py.*opencode-process | test_it_runs_behind_gvisor
+    | test_gitea_is_used_through_single_sign_on | test_a_broken_part_of_motte""", re.X)
 
 
 def wait_for(condition, seconds=20):
@@ -187,10 +198,10 @@ def pytest_collection_modifyitems(items):
     other = "ordinary" if IS_ROOT else "root"
     items[:] = [item for item in items if not item.get_closest_marker(other)]
     items[:] = [item for item in items if SOAK or not item.get_closest_marker("soak")]
-    if IS_ROOT and not os.environ.get("WHOLE"):
+    items[:] = [item for item in items if SOAK or WHOLE or not SLOW.search(item.nodeid)]
+    if IS_ROOT and not WHOLE:
         items[:] = [item for item in items if item.get_closest_marker("root")
-                    or item.path.stem.removeprefix("test_")
-                    not in ALIKE_FOR_ROOT + SLOW_IN_A_MICROVM * ("[microvm]" in item.name)]
+                    or item.path.stem.removeprefix("test_") not in ALIKE_FOR_ROOT]
 
 
 @pytest.hookimpl(hookwrapper=True)
