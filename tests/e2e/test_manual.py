@@ -14,7 +14,7 @@ pytestmark = pytest.mark.ordinary
 
 # By how they start. These install things, need KVM, Docker, an image or a person, or take long.
 LEFT_OUT = ("make ", "sudo useradd", "docker save", "motte prepare", "motte selftest",
-            "motte desktop", "claude mcp add", "BROWSER=", "motte requests",
+            "motte desktop", "claude mcp add", "BROWSER=", "motte requests", "motte console",
             "motte serve --listen 0.0.0.0:",  # test_serve_ports.py has TLS
             "motte run --secret AWS_",  # test_aws_clients.py has that client
             "motte run --image", "motte image pull", "motte image build", "skopeo login",
