@@ -43,19 +43,6 @@ json_t *answer_picture(const char *bytes, size_t length)
     return json_stringn_nocheck(buffer_span(&url).data, buffer_length(&url));
 }
 
-json_t *answer_excerpt(const char *bytes, size_t length, size_t most, const char *keep)
-{
-    AUTO_FREE char *text = NULL;
-    size_t size;
-    FILE *out = allocated(open_memstream(&text, &size));
-
-    text_print(out, bytes, MIN(length, most), keep);
-    if (length > most)
-        fprintf(out, " ... (%s more)", text_size(length - most).text);
-    fclose(out);
-    return json_bytes(text);
-}
-
 bool answer_wait(int fd, int timeout_ms)
 {
     struct pollfd waits[] = {{STDOUT_FILENO}, {fd, POLLIN}};

@@ -15,8 +15,5 @@ void answer_end(int status, const char *said);
 /* A PNG or a JPEG as a new data: URL, or NULL for anything else. */
 json_t *answer_picture(const char *bytes, size_t length);
 
-/* Text as text_print escapes it, cut after `most` bytes with a note of how many more there are. */
-json_t *answer_excerpt(const char *bytes, size_t length, size_t most, const char *keep);
-
 /* Waits until `fd` is readable or the time has passed. False if the page has stopped listening. */
 bool answer_wait(int fd, int timeout_ms);

@@ -49,7 +49,7 @@ static json_t *phrase_text(phrase_writer *phrase, const json_t *event)
     phrase(&phrases, event);
 
     AUTO_FREE char *text = strv_join(&phrases, "; ");
-    return answer_excerpt(text, strlen(text), EVENT_TEXT_MAX, "");
+    return json_excerpt(text, strlen(text), EVENT_TEXT_MAX, "");
 }
 
 /* Events */
@@ -192,6 +192,6 @@ int console_show_kept(struct console_call *call)
 
     json_t *picture = answer_picture(bytes, length);
     answer_put(json_pack("{so}", picture ? "picture" : "text",
-                         picture ?: answer_excerpt(bytes, length, KEPT_TEXT_MAX, "\n\t")));
+                         picture ?: json_excerpt(bytes, length, KEPT_TEXT_MAX, "\n\t")));
     return 0;
 }

@@ -48,7 +48,7 @@ static json_t *describe_command(const struct run *run)
     json_to_strv(json_object_get(run->info, "command"), &argv);
 
     AUTO_FREE char *command = text_command(argv.items);
-    return answer_excerpt(command, strlen(command), COMMAND_SHOWN_MAX, "");
+    return json_excerpt(command, strlen(command), COMMAND_SHOWN_MAX, "");
 }
 
 static void add_end(const struct run *run, json_t *row)

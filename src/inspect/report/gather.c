@@ -43,19 +43,6 @@ struct report_data {
     bool has_changed_secret, may_have_commits;
 };
 
-static json_t *shown(const char *bytes, size_t length, size_t most, const char *keep)
-{
-    AUTO_FREE char *text = NULL;
-    size_t size;
-    FILE *out = allocated(open_memstream(&text, &size));
-
-    text_print(out, bytes, MIN(length, most), keep);
-    if (length > most)
-        fprintf(out, " ... (%s more)", text_size(length - most).text);
-    fclose(out);
-    return json_bytes(text);
-}
-
 static json_t *phrase_text(phrase_writer *phrase, const json_t *event, size_t most)
 {
     AUTO_STRV struct strv phrases = {0};
@@ -63,7 +50,7 @@ static json_t *phrase_text(phrase_writer *phrase, const json_t *event, size_t mo
     phrase(&phrases, event);
 
     AUTO_FREE char *text = strv_join(&phrases, "; ");
-    return shown(text, strlen(text), most, "");
+    return json_excerpt(text, strlen(text), most, "");
 }
 
 /* Kept files */
@@ -91,8 +78,9 @@ static json_t *describe_file(struct report_data *all, const char *hash)
                    : (all->text_bytes += MIN(length, FILE_TEXT_MAX)) > TEXTS_MAX)
         return json_pack("{ss}", "note",
                          "This content is too large for the page; see `motte log --kept`.");
-    return is_picture ? picture_of(bytes, length)
-                      : json_pack("{so}", "text", shown(bytes, length, FILE_TEXT_MAX, "\n\t"));
+    return is_picture
+               ? picture_of(bytes, length)
+               : json_pack("{so}", "text", json_excerpt(bytes, length, FILE_TEXT_MAX, "\n\t"));
 }
 
 /* By name, the hashes. */
@@ -132,7 +120,7 @@ static void add_code(const struct report_data *all, json_t *row)
     AUTO_FREE char *text = xformat("%.*s  (%s)", CODE_SHOWN_MAX, code, json_word(row, "text"));
 
     if (*code)
-        json_object_set_new(row, "text", shown(text, strlen(text), EVENT_TEXT_MAX, ""));
+        json_object_set_new(row, "text", json_excerpt(text, strlen(text), EVENT_TEXT_MAX, ""));
 }
 
 /* A few words, to stand beneath a screenshot. */
@@ -163,7 +151,7 @@ static void add_event(struct report_data *all, const json_t *event)
 
     json_t *row = json_pack(
         "{sO sf so so so* so* so* sO* sO*}", "seq", json_object_get(event, "seq"), "at",
-        event_time(event), "type", shown(type, strlen(type), EVENT_TEXT_MAX, ""), "text",
+        event_time(event), "type", json_excerpt(type, strlen(type), EVENT_TEXT_MAX, ""), "text",
         phrase_text(phrase_event, event, EVENT_TEXT_MAX), "denied", is_denied ? json_true() : NULL,
         "guest", text_is(json_word(event, "source"), "guest") ? json_true() : NULL, "kept",
         add_files(all, event), "point", json_object_get(event, "point"), "to",
@@ -232,11 +220,11 @@ static json_t *describe_header(const json_t *start, const char *screen)
     json_t *rows = json_array();
 
     for (const struct header_row *row = header_rows; row->label; row++)
-        json_array_append_new(rows,
-                              json_pack("[so]", row->label,
-                                        screen && text_is(row->label, "command")
-                                            ? shown(screen, strlen(screen), EVENT_TEXT_MAX, "")
-                                            : phrase_text(row->phrase, start, FILE_TEXT_MAX)));
+        json_array_append_new(
+            rows, json_pack("[so]", row->label,
+                            screen && text_is(row->label, "command")
+                                ? json_excerpt(screen, strlen(screen), EVENT_TEXT_MAX, "")
+                                : phrase_text(row->phrase, start, FILE_TEXT_MAX)));
     return rows;
 }
 
@@ -244,12 +232,13 @@ static json_t *describe_policy(const json_t *start)
 {
     AUTO_FREE char *text = json_dumps(json_object_get(start, "policy"), JSON_INDENT(2));
 
-    return text ? shown(text, strlen(text), TEXTS_MAX, "\n") : json_string("");
+    return text ? json_excerpt(text, strlen(text), TEXTS_MAX, "\n") : json_string("");
 }
 
 static json_t *error_note(void)
 {
-    return json_pack("{so}", "note", shown(error_text(), strlen(error_text()), ERROR_MAX, ""));
+    return json_pack("{so}", "note",
+                     json_excerpt(error_text(), strlen(error_text()), ERROR_MAX, ""));
 }
 
 static bool was_emulated(const json_t *start)
@@ -346,8 +335,9 @@ static json_t *describe_diff(const struct state *state, const struct report_data
             ?: pending_diff(state, &run,
                             &(struct diff_options){.raw = only_files, .is_unread = true}, out);
     fclose(out);
-    return result < 0 ? error_note()
-                      : json_pack("{so}", "text", shown(bytes, text.length, DIFF_MAX, "\n\t"));
+    return result < 0
+               ? error_note()
+               : json_pack("{so}", "text", json_excerpt(bytes, text.length, DIFF_MAX, "\n\t"));
 }
 
 json_t *report_gather(const struct state *state, const struct run *run, bool has_screenshots)
@@ -371,7 +361,7 @@ json_t *report_gather(const struct state *state, const struct run *run, bool has
         "{ss sb sf sO? s{so? sb ss ss* sI} so so sO sO sO sI sf so so sO*}", "id", run->id,
         "running", !run->end, "applied", (double)pending_applied_time(state, run) / NS_PER_S,
         "status", json_object_get(run->end, "status"), "record", "fault",
-        verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "") : NULL,
+        verdict.fault ? json_excerpt(verdict.fault, strlen(verdict.fault), ERROR_MAX, "") : NULL,
         "interrupted", verdict.interrupted, "head", verdict.head.hex, "signer", signer, "count",
         (json_int_t)verdict.count, "header", describe_header(start, screen), "policy",
         describe_policy(start), "events", events, "summary", summary, "files", files, "left_out",

@@ -5,6 +5,8 @@
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
 
+#include <sys/param.h>
+
 enum { RAW_BYTE_BASE = 0xef00, STORED_MAX = 1 << 30 };
 
 static bool stands_for_byte(uint32_t code)
@@ -132,4 +134,17 @@ void json_print(FILE *out, const json_t *document)
 {
     json_dumpf(document, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
     fputc('\n', out);
+}
+
+json_t *json_excerpt(const char *bytes, size_t length, size_t most, const char *keep)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *out = allocated(open_memstream(&text, &size));
+
+    text_print(out, bytes, MIN(length, most), keep);
+    if (length > most)
+        fprintf(out, " ... (%s more)", text_size(length - most).text);
+    fclose(out);
+    return json_bytes(text);
 }

@@ -32,3 +32,6 @@ json_t *json_from_file(int fd, size_t limit);
 
 /* Prints for a script: indented, in ASCII so that no terminal obeys it, with a final newline. */
 void json_print(FILE *out, const json_t *document);
+
+/* At most `most` of the bytes, as text_print shows them, and then the size of the rest. */
+json_t *json_excerpt(const char *bytes, size_t length, size_t most, const char *keep);

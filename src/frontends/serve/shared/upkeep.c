@@ -12,24 +12,24 @@ static int64_t sweep_due;
 static size_t next_tenant; /* to be listed, so that copies of deleted snapshots are removed */
 
 /* A job that is tried until it succeeds. */
-static struct chore {
+static struct upkeep_job {
     enum shared_job_type type;
     bool is_wanted;
     int64_t due;
     struct shared_wait wait;
 } settling = {SHARED_SETTLE}, copying = {SHARED_COPY_RECORDS};
 
-static void do_chore(struct chore *chore)
+static void follow_upkeep(struct upkeep_job *upkeep)
 {
-    if (shared_poll(&chore->wait, NULL) < 0) {
-        chore->is_wanted = true;
-        chore->due = loop_now() + (int64_t)RETRY_S * NS_PER_S;
+    if (shared_poll(&upkeep->wait, NULL) < 0) {
+        upkeep->is_wanted = true;
+        upkeep->due = loop_now() + (int64_t)RETRY_S * NS_PER_S;
     }
-    if (chore->wait.job || !chore->is_wanted || loop_now() < chore->due)
+    if (upkeep->wait.job || !upkeep->is_wanted || loop_now() < upkeep->due)
         return;
-    chore->is_wanted = false;
-    chore->due = server.drain ? 0 : loop_now() + (int64_t)TICK_MS * NS_PER_MS;
-    shared_begin(&chore->wait, &upkeep_task, chore->type, NULL, json_object());
+    upkeep->is_wanted = false;
+    upkeep->due = server.drain ? 0 : loop_now() + (int64_t)TICK_MS * NS_PER_MS;
+    shared_begin(&upkeep->wait, &upkeep_task, upkeep->type, NULL, json_object());
 }
 
 static void sweep_store(void)
@@ -51,8 +51,8 @@ static void run(struct task *task)
     task_set_timeout(task, TICK_MS);
     if (server.is_stopping)
         return;
-    do_chore(&settling);
-    do_chore(&copying);
+    follow_upkeep(&settling);
+    follow_upkeep(&copying);
     sweep_store();
 }
 
